@@ -1,0 +1,1 @@
+//! The attributes of `workload`.

@@ -1,0 +1,3 @@
+//! The scheduler behind the `workload` crate. Depend on that one instead.
+
+pub mod config;
