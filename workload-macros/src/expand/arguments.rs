@@ -1,0 +1,52 @@
+//! Moves a function's arguments into its work.
+//!
+//! A closure or async block captures only what its body mentions. An argument that is there to
+//! be held, such as a guard, must still live until the work ends, and drop in the usual order.
+
+use proc_macro2::{Span, TokenStream};
+use quote::quote;
+use syn::{Attribute, FnArg, Pat, PatIdent, PatType, Signature, parse_quote};
+
+use super::hidden;
+
+/// Leaves plain names in the signature, and returns statements that bind the written patterns.
+pub(super) fn move_into_work(sig: &mut Signature) -> TokenStream {
+    let arguments = sig.inputs.iter_mut().enumerate();
+    arguments
+        .filter_map(|(position, argument)| match argument {
+            FnArg::Typed(argument) => Some(rebind(position, argument)),
+            FnArg::Receiver(_) => None,
+        })
+        .collect()
+}
+
+fn rebind(position: usize, argument: &mut PatType) -> TokenStream {
+    let cfgs = named(&argument.attrs, &["cfg"]);
+    let attrs = named(&argument.attrs, &["cfg", "allow", "expect", "warn", "deny"]);
+    // An expectation is about the binding, and would go unfulfilled if it stayed here too.
+    argument.attrs.retain(|attr| !attr.path().is_ident("expect"));
+
+    let pattern = (*argument.pat).clone();
+    let (name, capture) = match &pattern {
+        Pat::Ident(PatIdent { ident, by_ref: None, subpat: None, .. }) => {
+            let mut name = ident.clone();
+            name.set_span(Span::mixed_site().located_at(ident.span()));
+            (name, None)
+        }
+        _ => {
+            let name = hidden(&format!("argument_{position}"));
+            let capture = quote!(#(#cfgs)* let mut #name = #name;);
+            (name, Some(capture))
+        }
+    };
+    *argument.pat = parse_quote!(#name);
+    quote!(#capture #(#attrs)* let #pattern = #name;)
+}
+
+fn named(attrs: &[Attribute], names: &[&str]) -> Vec<Attribute> {
+    attrs
+        .iter()
+        .filter(|attr| names.iter().any(|name| attr.path().is_ident(name)))
+        .cloned()
+        .collect()
+}

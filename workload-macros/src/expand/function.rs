@@ -1,0 +1,181 @@
+//! Wraps a function's body, so that it runs only while it holds a slot.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote, quote_spanned};
+
+use super::rename_self::rename_self;
+use super::signature::{self, Written};
+use super::{Context, arguments, generated_at, hidden, registration};
+use crate::parse::{Attribute, Form, Function, Key, is_workload_attribute};
+
+pub(super) fn expand(cx: &Context, mut function: Function) -> TokenStream {
+    // Each of these has been reported, and would be again by the compiler.
+    function.attrs.retain(|attr| !is_workload_attribute(attr));
+    function.sig.constness = None;
+    function.sig.abi = None;
+
+    let form = function.form();
+    let written = signature::wrap_output(cx, &mut function);
+    let definition = registration::workload_function(cx, &function.sig.ident, form);
+    let submit = match form {
+        Form::Plain => plain(cx, &mut function, &written),
+        Form::Async => asynchronous(cx, &mut function, &written),
+        Form::ImplFuture | Form::BoxedFuture => returning_future(cx, &function, &written, form),
+    };
+    let def = hidden("def");
+    function.body = quote! {
+        let #def = #definition;
+        #submit
+    };
+    function.into_token_stream()
+}
+
+fn plain(cx: &Context, function: &mut Function, Written { output, .. }: &Written) -> TokenStream {
+    let Context { root, private, .. } = cx;
+    let (clone, body) = match function.sig.receiver().zip(cx.options.get(Key::CloneSelf)) {
+        Some((receiver, option)) => {
+            let (this, written_self) = (hidden("this"), receiver.self_token);
+            let clone = quote_spanned! {generated_at(&option.name)=>
+                let #this = <_ as ::core::clone::Clone>::clone(#written_self);
+            };
+            let arguments = arguments::move_into_work(&mut function.sig);
+            let body = rename_self(function.body.clone(), &this);
+            (Some(clone), quote!(let #this = &#this; #arguments #body))
+        }
+        None => (None, owning_arguments(function)),
+    };
+    let mut work = quote!(move || -> #output { #body });
+    if cx.options.attribute == Attribute::ElasticWorkload {
+        let judged = reporting_outcome(cx, call_once(&work));
+        work = quote!(move || { #judged });
+    }
+    let def = hidden("def");
+    if cx.is_valid {
+        return quote!(#clone #private::spawn(#def, #work));
+    }
+    // Without `spawn`'s bounds, the compiler does not repeat what was said about a borrow.
+    let clone =
+        clone.map(|_| hidden("this")).zip(function.sig.receiver()).map(|(this, receiver)| {
+            let written_self = receiver.self_token;
+            quote!(let #this = #written_self;)
+        });
+    quote! {
+        fn __workload_stub<T>(_: impl ::core::ops::FnOnce() -> T) -> #root::Task<T> {
+            ::core::unreachable!()
+        }
+        #clone
+        __workload_stub(#work)
+    }
+}
+
+fn asynchronous(cx: &Context, function: &mut Function, written: &Written) -> TokenStream {
+    let (output, never) = (&written.output, hidden("never"));
+    let body = owning_arguments(function);
+    // An async block has no place for its type, which `?` and coercions need. Its first `return`
+    // sets it.
+    let work = quote!(async move {
+        if let ::core::option::Option::Some(#never) = ::core::option::Option::None::<#output> {
+            return #never;
+        }
+        #body
+    });
+    awaiting_slot(cx, work)
+}
+
+/// The body runs at the call, as it did, since the future may not borrow all that the body does.
+/// The future that it makes is first polled when it has a slot.
+fn returning_future(
+    cx: &Context,
+    function: &Function,
+    written: &Written,
+    form: Form,
+) -> TokenStream {
+    let (body, work) = (&function.body, hidden("work"));
+    let Written { returned, output } = written;
+    let awaited = awaiting_slot(cx, work.to_token_stream());
+    if form == Form::BoxedFuture {
+        let make = call_once(&quote!(move || -> #returned { #body }));
+        return quote! {
+            let #work = #make;
+            ::std::boxed::Box::pin(async move { #awaited })
+        };
+    }
+    quote! {
+        let #work = {
+            fn __workload_make<T, F: ::core::future::Future<Output = T>>(
+                make: impl ::core::ops::FnOnce() -> F,
+            ) -> F {
+                make()
+            }
+            __workload_make::<#output, _>(move || { #body })
+        };
+        async move { #awaited }
+    }
+}
+
+/// The body, after statements that make the work own every argument.
+fn owning_arguments(function: &mut Function) -> TokenStream {
+    let receiver = function.sig.receiver().map(|receiver| {
+        let written_self = receiver.self_token;
+        quote!(let _ = &#written_self;)
+    });
+    let (arguments, body) = (arguments::move_into_work(&mut function.sig), &function.body);
+    quote!(#receiver #arguments #body)
+}
+
+/// Calls a closure as an `FnOnce`, whose result may borrow from what it captured.
+fn call_once(closure: &TokenStream) -> TokenStream {
+    quote!({
+        fn __workload_call<T>(work: impl ::core::ops::FnOnce() -> T) -> T {
+            work()
+        }
+        __workload_call(#closure)
+    })
+}
+
+/// Awaits `work` in a slot, and gives what the new signature promises.
+fn awaiting_slot(cx: &Context, mut work: TokenStream) -> TokenStream {
+    let private = &cx.private;
+    let [def, result, error] = ["def", "result", "error"].map(hidden);
+    if cx.options.attribute == Attribute::ElasticWorkload {
+        let judged = reporting_outcome(cx, quote!(#work.await));
+        work = quote!(async move { #judged });
+    }
+    let outcome = quote!(#private::run(#def, #work).await);
+    let Some(option) = cx.options.get(Key::MapErr) else { return outcome };
+    let refusal = match cx.options.path(Key::MapErr) {
+        _ if !cx.is_valid => quote!(::core::unreachable!("{}", #error)),
+        Some(path) => {
+            quote_spanned!(generated_at(path)=> ::core::result::Result::Err(#path(#error)))
+        }
+        None => quote_spanned! {generated_at(&option.name)=>
+            ::core::result::Result::Err(::core::convert::From::from(#error))
+        },
+    };
+    quote! {
+        match #outcome {
+            ::core::result::Result::Ok(#result) => #result,
+            ::core::result::Result::Err(#error) => #refusal,
+        }
+    }
+}
+
+/// Evaluates `work`, and tells the elastic limit how it went while the slot is still held.
+fn reporting_outcome(cx: &Context, work: TokenStream) -> TokenStream {
+    let Context { root, private, .. } = cx;
+    let result = hidden("result");
+    let overload = cx.options.path(Key::OverloadIf).map(|path| {
+        let is_overload = quote_spanned!(generated_at(path)=> #path(&#result));
+        quote!(if #is_overload { #root::report(#root::Outcome::Overload); } else)
+    });
+    quote! {
+        let #result = #work;
+        {
+            use #private::{IsOther as _, IsResult as _};
+            #overload if (&#private::Verdict(&#result)).failed() {
+                #root::report(#root::Outcome::Failure);
+            }
+        }
+        #result
+    }
+}

@@ -1,0 +1,63 @@
+//! Changes what a function returns.
+
+use syn::{ReturnType, Type, parse_quote, parse_quote_spanned};
+
+use super::{Context, generated_at};
+use crate::parse::{Form, Function, Key, future_output, type_arguments, ungrouped};
+
+/// The types that were written, in a form that can annotate the body where it has moved to.
+pub(super) struct Written {
+    /// The whole return type.
+    pub(super) returned: Type,
+    /// The same, or the output if that is a future.
+    pub(super) output: Type,
+}
+
+pub(super) fn wrap_output(cx: &Context, function: &mut Function) -> Written {
+    let (root, form) = (&cx.root, function.form());
+    let (arrow, mut returned) = match function.sig.output.clone() {
+        ReturnType::Type(arrow, ty) => (arrow, *ty),
+        ReturnType::Default => (syn::token::RArrow::default(), parse_quote!(())),
+    };
+    let whole = inferring_impl_trait(returned.clone());
+    let output = match future_output(&mut returned) {
+        Some((_, output)) if form != Form::Async => output,
+        _ => &mut returned,
+    };
+    // Only the mistake is to be reported, not that `!` is unstable as a type argument.
+    let is_never = matches!(ungrouped(output), Type::Never(_));
+    if is_never {
+        *output = parse_quote!(::core::convert::Infallible);
+    }
+    let written = Written { returned: whole, output: inferring_impl_trait(output.clone()) };
+
+    let span = generated_at(output);
+    if form == Form::Plain {
+        *output = parse_quote_spanned!(span=> #root::Task<#output>);
+    } else if !cx.options.has(Key::MapErr) {
+        *output = parse_quote_spanned!(span=> ::core::result::Result<#output, #root::Error>);
+        // The author wrote no `Result`, so has no errors to document.
+        function.attrs.push(parse_quote!(#[allow(clippy::missing_errors_doc)]));
+    }
+    function.sig.output = ReturnType::Type(arrow, Box::new(returned));
+    written
+}
+
+/// Replaces each `impl Trait`, which is not allowed inside a body, with `_`.
+fn inferring_impl_trait(mut ty: Type) -> Type {
+    fn replace(ty: &mut Type) {
+        match ungrouped(ty) {
+            ty @ Type::ImplTrait(_) => *ty = parse_quote!(_),
+            Type::Path(ty) => {
+                ty.path.segments.iter_mut().flat_map(type_arguments).for_each(replace)
+            }
+            Type::Tuple(tuple) => tuple.elems.iter_mut().for_each(replace),
+            Type::Array(array) => replace(&mut array.elem),
+            Type::Slice(slice) => replace(&mut slice.elem),
+            Type::Reference(reference) => replace(&mut reference.elem),
+            _ => {}
+        }
+    }
+    replace(&mut ty);
+    ty
+}

@@ -1,0 +1,14 @@
+//! From tokens to options and items.
+
+mod item;
+mod keys;
+mod options;
+mod returns;
+mod suggest;
+mod value;
+
+pub(crate) use item::{Function, Item, TypeItem, is_workload_attribute};
+pub(crate) use keys::{Attribute, Key, Kind};
+pub(crate) use options::{Entry, Options};
+pub(crate) use returns::{Form, future_output, type_arguments, ungrouped};
+pub(crate) use value::Value;

@@ -1,0 +1,65 @@
+//! Finds the mistakes that show in the tokens. Those that depend on a constant's value, or on
+//! another item, are const assertions in the expansion.
+
+mod borrows;
+mod function;
+
+use proc_macro2::Span;
+
+use crate::mistakes::Mistakes;
+use crate::parse::{Attribute, Item, Key, Options};
+
+pub(crate) fn validate(options: &Options, item: &Item, mistakes: &mut Mistakes) {
+    match (options.attribute, item) {
+        (Attribute::PipelineConfig, _) => pipeline(options, mistakes),
+        (Attribute::WorkloadMapping, _) => mapping(options, mistakes),
+        (_, Item::Type(_)) => workload_type(options, mistakes),
+        (_, Item::Function(item)) => function::validate(options, item, mistakes),
+    }
+}
+
+fn pipeline(options: &Options, mistakes: &mut Mistakes) {
+    if let Some(entry) = options.get(Key::MaxPerTenant)
+        && !options.is(Key::Queue, "Fair")
+    {
+        let message =
+            "`max_per_tenant` needs `queue = Fair`, the one queue that tells tenants apart";
+        mistakes.at(&entry.name, message);
+    }
+    if let Some(entry) = options.get(Key::WhenFull)
+        && options.is(Key::WhenFull, "DropOldest")
+        && options.is(Key::Queue, "Unqueued")
+    {
+        let message =
+            "`queue = Unqueued` keeps nothing that could be dropped; use `Reject` or `Block`";
+        mistakes.at(&entry.value, message);
+    }
+}
+
+fn mapping(options: &Options, mistakes: &mut Mistakes) {
+    let mut missing = |message| mistakes.push(syn::Error::new(Span::call_site(), message));
+    if !options.has(Key::Routes) && !options.has(Key::Keys) {
+        missing("nothing is mapped; add `routes = [\"/path\"]` or `keys = [\"key\"]`");
+    }
+    match (options.get(Key::Pipeline), options.get(Key::Workload)) {
+        (None, None) => {
+            missing("a mapping needs a target; add `pipeline = Type` or `workload = Type`")
+        }
+        (Some(pipeline), Some(_)) => {
+            let message =
+                "a mapping has one target; remove `pipeline`, since the workload has its own";
+            mistakes.at(&pipeline.name, message);
+        }
+        _ => {}
+    }
+}
+
+fn workload_type(options: &Options, mistakes: &mut Mistakes) {
+    for key in [Key::MapErr, Key::CloneSelf, Key::OverloadIf] {
+        if let Some(entry) = options.get(key) {
+            let message =
+                format!("{key} has no effect on a type; it is for a function's attribute");
+            mistakes.at(&entry.name, message);
+        }
+    }
+}
