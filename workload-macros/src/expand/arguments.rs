@@ -4,10 +4,8 @@
 //! be held, such as a guard, must still live until the work ends, and drop in the usual order.
 
 use proc_macro2::{Span, TokenStream};
-use quote::quote;
+use quote::{format_ident, quote};
 use syn::{Attribute, FnArg, Pat, PatIdent, PatType, Signature, parse_quote};
-
-use super::hidden;
 
 /// Leaves plain names in the signature, and returns statements that bind the written patterns.
 pub(super) fn move_into_work(sig: &mut Signature) -> TokenStream {
@@ -22,7 +20,7 @@ pub(super) fn move_into_work(sig: &mut Signature) -> TokenStream {
 
 fn rebind(position: usize, argument: &mut PatType) -> TokenStream {
     let cfgs = named(&argument.attrs, &["cfg"]);
-    let attrs = named(&argument.attrs, &["cfg", "allow", "expect", "warn", "deny"]);
+    let mut attrs = named(&argument.attrs, &["cfg", "allow", "expect", "warn", "deny"]);
     // An expectation is about the binding, and would go unfulfilled if it stayed here too.
     argument.attrs.retain(|attr| !attr.path().is_ident("expect"));
 
@@ -30,11 +28,15 @@ fn rebind(position: usize, argument: &mut PatType) -> TokenStream {
     let (name, capture) = match &pattern {
         Pat::Ident(PatIdent { ident, by_ref: None, subpat: None, .. }) => {
             let mut name = ident.clone();
-            name.set_span(Span::mixed_site().located_at(ident.span()));
+            // Lints must not take the move for a use of what the author marked as unused.
+            if ident.to_string().starts_with('_') {
+                name.set_span(Span::mixed_site().located_at(ident.span()));
+                attrs.push(parse_quote!(#[allow(clippy::no_effect_underscore_binding)]));
+            }
             (name, None)
         }
         _ => {
-            let name = hidden(&format!("argument_{position}"));
+            let name = format_ident!("argument_{position}", span = Span::mixed_site());
             let capture = quote!(#(#cfgs)* let mut #name = #name;);
             (name, Some(capture))
         }

@@ -32,9 +32,10 @@ pub(super) fn expand(cx: &Context, mut function: Function) -> TokenStream {
 
 fn plain(cx: &Context, function: &mut Function, Written { output, .. }: &Written) -> TokenStream {
     let Context { root, private, .. } = cx;
-    let (clone, body) = match function.sig.receiver().zip(cx.options.get(Key::CloneSelf)) {
+    let clone_self = cx.options.get(Key::CloneSelf).filter(|_| cx.is_valid);
+    let (clone, body) = match function.sig.receiver().zip(clone_self) {
         Some((receiver, option)) => {
-            let (this, written_self) = (hidden("this"), receiver.self_token);
+            let (this, written_self) = (hidden("self"), receiver.self_token);
             let clone = quote_spanned! {generated_at(&option.name)=>
                 let #this = <_ as ::core::clone::Clone>::clone(#written_self);
             };
@@ -54,16 +55,10 @@ fn plain(cx: &Context, function: &mut Function, Written { output, .. }: &Written
         return quote!(#clone #private::spawn(#def, #work));
     }
     // Without `spawn`'s bounds, the compiler does not repeat what was said about a borrow.
-    let clone =
-        clone.map(|_| hidden("this")).zip(function.sig.receiver()).map(|(this, receiver)| {
-            let written_self = receiver.self_token;
-            quote!(let #this = #written_self;)
-        });
     quote! {
         fn __workload_stub<T>(_: impl ::core::ops::FnOnce() -> T) -> #root::Task<T> {
             ::core::unreachable!()
         }
-        #clone
         __workload_stub(#work)
     }
 }
@@ -136,21 +131,21 @@ fn call_once(closure: &TokenStream) -> TokenStream {
 /// Awaits `work` in a slot, and gives what the new signature promises.
 fn awaiting_slot(cx: &Context, mut work: TokenStream) -> TokenStream {
     let private = &cx.private;
-    let [def, result, error] = ["def", "result", "error"].map(hidden);
+    let [def, result, mut error] = ["def", "result", "error"].map(hidden);
     if cx.options.attribute == Attribute::ElasticWorkload {
         let judged = reporting_outcome(cx, quote!(#work.await));
         work = quote!(async move { #judged });
     }
     let outcome = quote!(#private::run(#def, #work).await);
     let Some(option) = cx.options.get(Key::MapErr) else { return outcome };
-    let refusal = match cx.options.path(Key::MapErr) {
-        _ if !cx.is_valid => quote!(::core::unreachable!("{}", #error)),
-        Some(path) => {
-            quote_spanned!(generated_at(path)=> ::core::result::Result::Err(#path(#error)))
-        }
-        None => quote_spanned! {generated_at(&option.name)=>
-            ::core::result::Result::Err(::core::convert::From::from(#error))
-        },
+    let span = generated_at(&option.name);
+    let from = || quote_spanned!(span=> ::core::convert::From::from);
+    let convert = cx.options.path(Key::MapErr).map_or_else(from, ToTokens::to_token_stream);
+    error.set_span(error.span().located_at(span));
+    let refusal = if cx.is_valid {
+        quote_spanned!(span=> ::core::result::Result::Err(#convert(#error)))
+    } else {
+        quote!(::core::unreachable!())
     };
     quote! {
         match #outcome {

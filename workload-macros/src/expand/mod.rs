@@ -70,5 +70,5 @@ fn generated_at(tokens: &impl Spanned) -> Span {
 
 /// A variable that the user's code can neither see nor shadow.
 fn hidden(name: &str) -> Ident {
-    Ident::new(name, Span::mixed_site())
+    Ident::new(&format!("__workload_{name}"), Span::mixed_site())
 }

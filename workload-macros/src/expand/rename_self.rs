@@ -1,10 +1,12 @@
 //! Points a body's `self` at a clone, since `self` cannot be bound again.
 
 use proc_macro2::{Delimiter, Group, Ident, Spacing, TokenStream, TokenTree};
+use quote::quote;
+use syn::LitStr;
 
 /// Works on tokens, so that it reaches into macro calls too.
 pub(super) fn rename_self(body: TokenStream, new_name: &Ident) -> TokenStream {
-    let mut output = TokenStream::new();
+    let mut output = Vec::new();
     let mut tokens = body.into_iter().peekable();
     // A nested method has its own `self`, and the one in `use a::{self}` is a module.
     let mut in_nested_item = false;
@@ -23,24 +25,42 @@ pub(super) fn rename_self(body: TokenStream, new_name: &Ident) -> TokenStream {
                 token
             }
             TokenTree::Group(group) => {
-                let mut renamed =
-                    Group::new(group.delimiter(), rename_self(group.stream(), new_name));
+                let mut inside = rename_self(group.stream(), new_name);
+                if output.last().is_some_and(|last| is_punct(last, '!')) {
+                    inside.extend(format_argument(&inside, new_name));
+                }
+                let mut renamed = Group::new(group.delimiter(), inside);
                 renamed.set_span(group.span());
                 renamed.into()
             }
             other => other,
         };
-        output.extend([renamed]);
+        output.push(renamed);
     }
-    output
+    output.into_iter().collect()
+}
+
+/// The named argument that keeps `format!("{self}")` from capturing the original.
+///
+/// The text itself is never edited: in a macro that does not format, that would change data,
+/// whereas a surplus argument does not compile.
+fn format_argument(arguments: &TokenStream, new_name: &Ident) -> Option<TokenStream> {
+    let captures_self = |token: TokenTree| {
+        let text = syn::parse2::<LitStr>(token.into()).map(|text| text.value().replace("{{", ""));
+        text.is_ok_and(|text| text.contains("{self}") || text.contains("{self:"))
+    };
+    let last = arguments.clone().into_iter().last()?;
+    let comma = (!is_punct(&last, ',')).then(|| quote!(,));
+    arguments.clone().into_iter().any(captures_self).then(|| quote!(#comma self = #new_name))
 }
 
 fn ends_item(token: &TokenTree) -> bool {
-    match token {
-        TokenTree::Group(group) => group.delimiter() == Delimiter::Brace,
-        TokenTree::Punct(punct) => punct.as_char() == ';',
-        _ => false,
-    }
+    is_punct(token, ';')
+        || matches!(token, TokenTree::Group(it) if it.delimiter() == Delimiter::Brace)
+}
+
+fn is_punct(token: &TokenTree, symbol: char) -> bool {
+    matches!(token, TokenTree::Punct(it) if it.as_char() == symbol)
 }
 
 fn starts_path(next: Option<&TokenTree>) -> bool {

@@ -55,7 +55,7 @@ impl Options {
         })?;
         let Some(key) = self.attribute.keys().find(|key| name == key.name()) else {
             let (message, meant) = suggest::unknown_option(self.attribute, &name.to_string());
-            // A misspelt `map_err` or `crate` must still shape the item, or more errors follow.
+            // A mistyped `map_err` or `crate` must still shape the item, or more errors follow.
             if let Some(key @ (Key::MapErr | Key::Crate)) = meant
                 && let Ok(value) = Value::parse(key, &name, input)
             {
@@ -66,7 +66,11 @@ impl Options {
         if self.has(key) {
             return Err(Error::new(name.span(), format!("{key} is given twice; keep one")));
         }
-        let value = Value::parse(key, &name, input)?;
+        let value = Value::parse(key, &name, input).inspect_err(|_| {
+            if key == Key::MapErr {
+                self.entries.push(Entry { key, name: name.clone(), value: Value::Flag });
+            }
+        })?;
         self.entries.push(Entry { key, name, value });
         if !input.is_empty() && input.parse::<Option<Token![,]>>()?.is_none() {
             return Err(input.error("expected `,` between options"));
