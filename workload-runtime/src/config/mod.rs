@@ -1,5 +1,17 @@
-//! What can be configured.
+//! What can be configured, and how layers of settings become one plan.
 
 mod kinds;
+mod plan;
+mod problem;
+mod resolve;
+mod setting;
+mod settings;
 
 pub use kinds::{InvocationType, Lane, QueueDiscipline, WhenFull};
+pub(crate) use plan::{LanePlan, Mapping, Pattern, PipelinePlan, Plan, Target, WorkloadPlan};
+pub use problem::ConfigError;
+pub(crate) use problem::{Origin, Problem};
+pub(crate) use resolve::{Layer, resolve};
+pub use setting::Form;
+pub(crate) use setting::{Entry, Reference, Setting, Subject};
+pub use settings::{LaneSettings, PipelineSettings, Settings, WorkloadSettings};

@@ -1,0 +1,118 @@
+//! Time as the scheduler reads it.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::{Duration, Instant, SystemTime};
+
+/// Nanoseconds since a clock's origin, or a span of them.
+pub(crate) type Nanos = u64;
+
+/// Spans stop at about 146 years, so adding one to a reading cannot overflow.
+pub(crate) fn nanos(duration: Duration) -> Nanos {
+    duration.as_nanos().min(1 << 62) as Nanos
+}
+
+#[derive(Clone)]
+pub(crate) struct Clock {
+    origin: Instant,
+    since_epoch: Duration,
+    manual: Option<ManualClock>,
+}
+
+impl Clock {
+    pub(crate) fn new(manual: Option<ManualClock>) -> Self {
+        match &manual {
+            Some(clock) => Self { origin: clock.0.origin, since_epoch: Duration::ZERO, manual },
+            None => Self {
+                origin: Instant::now(),
+                since_epoch: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+                manual,
+            },
+        }
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Nanos {
+        match &self.manual {
+            Some(clock) => clock.0.elapsed.load(Ordering::SeqCst),
+            None => nanos(self.origin.elapsed()),
+        }
+    }
+
+    pub(crate) fn instant(&self) -> Instant {
+        self.origin + Duration::from_nanos(self.now())
+    }
+
+    pub(crate) fn reading_at(&self, instant: Instant) -> Nanos {
+        nanos(instant.saturating_duration_since(self.origin))
+    }
+
+    /// A reading counted from the Unix epoch, so that replicas roughly agree on it.
+    pub(crate) fn since_epoch(&self, reading: Nanos) -> Duration {
+        self.since_epoch + Duration::from_nanos(reading)
+    }
+
+    pub(crate) fn manual(&self) -> Option<&ManualClock> {
+        self.manual.as_ref()
+    }
+}
+
+/// Told when a manual clock has moved.
+pub(crate) trait Follower: Send + Sync {
+    fn clock_moved(&self);
+}
+
+/// A clock for tests that moves only when told to.
+///
+/// It drives `max_latency`, deadlines, timers, the watchdog, the shutdown time-out and measured
+/// latencies. Idle threads still retire in real time.
+#[derive(Clone)]
+pub struct ManualClock(Arc<Manual>);
+
+struct Manual {
+    origin: Instant,
+    elapsed: AtomicU64,
+    followers: Mutex<Vec<Weak<dyn Follower>>>,
+}
+
+impl ManualClock {
+    /// A stopped clock.
+    pub fn new() -> Self {
+        Self(Arc::new(Manual {
+            origin: Instant::now(),
+            elapsed: AtomicU64::new(0),
+            followers: Mutex::default(),
+        }))
+    }
+
+    /// The instant that the clock shows, for building deadlines.
+    pub fn now(&self) -> Instant {
+        self.0.origin + Duration::from_nanos(self.0.elapsed.load(Ordering::SeqCst))
+    }
+
+    /// Jumps forward. When it returns, work that became due has expired or been submitted.
+    pub fn advance(&self, by: Duration) {
+        self.0.elapsed.fetch_add(nanos(by), Ordering::SeqCst);
+        let followers = self.0.followers.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        for follower in followers.iter().filter_map(Weak::upgrade) {
+            follower.clock_moved();
+        }
+    }
+
+    pub(crate) fn add_follower(&self, follower: Weak<dyn Follower>) {
+        self.0.followers.lock().unwrap_or_else(PoisonError::into_inner).push(follower);
+    }
+}
+
+impl Default for ManualClock {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for ManualClock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ManualClock").field(&(self.now() - self.0.origin)).finish()
+    }
+}

@@ -1,0 +1,94 @@
+//! What is wrong with a configuration, and where it was written.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+/// Where a setting was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Code(&'static str, u32),
+    /// Already in words: a file and line, or the name of a variable.
+    Text(Arc<str>),
+}
+
+impl Origin {
+    #[track_caller]
+    pub(crate) fn caller() -> Self {
+        let caller = Location::caller();
+        Self::Code(caller.file(), caller.line())
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(file, line) => write!(f, "{file}:{line}"),
+            Self::Text(text) => f.write_str(text),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Problem {
+    origin: Origin,
+    message: String,
+}
+
+impl Problem {
+    pub(crate) fn new(origin: &Origin, message: impl Into<String>) -> Self {
+        Self { origin: origin.clone(), message: message.into() }
+    }
+}
+
+/// Everything that is wrong with a configuration, each problem with its `file:line`.
+#[derive(Clone)]
+pub struct ConfigError {
+    problems: Vec<Problem>,
+}
+
+impl ConfigError {
+    pub(crate) fn check(problems: Vec<Problem>) -> Result<(), Self> {
+        if problems.is_empty() { Ok(()) } else { Err(Self { problems }) }
+    }
+
+    /// The problems, one line of text each.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        self.problems.iter().map(|Problem { origin, message }| format!("{origin}: {message}"))
+    }
+}
+
+impl From<Problem> for ConfigError {
+    fn from(problem: Problem) -> Self {
+        Self { problems: vec![problem] }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.problems.len() {
+            1 => f.write_str("the workload configuration has a problem:")?,
+            count => write!(f, "the workload configuration has {count} problems:")?,
+        }
+        self.problems().try_for_each(|problem| write!(f, "\n  {problem}"))
+    }
+}
+
+/// The same as `Display`, so that `?` in `main` and `unwrap` print the report.
+impl fmt::Debug for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for ConfigError {}
+
+/// The advice for a word that is none of `known`.
+pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let word = word.to_lowercase();
+    let distance = |other: &&str| strsim::damerau_levenshtein(&word, &other.to_lowercase());
+    match known.into_iter().min_by_key(distance) {
+        Some(nearest) => format!("the nearest is {nearest:?}"),
+        None => "there are none".to_owned(),
+    }
+}

@@ -1,0 +1,155 @@
+//! Applies layers in order, and resolves names.
+
+use std::collections::HashMap;
+
+use super::Layer;
+use crate::config::plan::{Item, Options};
+use crate::config::{
+    Entry, Form, Lane, Origin, Pattern, Problem, Reference, Setting, Subject, Target,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Owner {
+    Manager,
+    Lane(Lane),
+    Pipeline(usize),
+    Workload(usize),
+}
+
+pub(super) struct Claim {
+    pub(super) owner: Owner,
+    pub(super) layer: usize,
+    pub(super) origin: Origin,
+}
+
+#[derive(Default)]
+pub(super) struct Merged {
+    pub(super) options: Options,
+    pub(super) lanes: [Options; 4],
+    pub(super) pipelines: Vec<Item>,
+    pub(super) workloads: Vec<Item>,
+    pub(super) defaults: Vec<Claim>,
+    pub(super) mappings: Vec<(Pattern, Claim)>,
+}
+
+pub(super) fn merge<'a>(
+    layers: impl IntoIterator<Item = &'a Layer>,
+    problems: &mut Vec<Problem>,
+) -> Merged {
+    let mut merged = Merged::default();
+    for (layer, settings) in layers.into_iter().enumerate() {
+        // Declarations go first, so that order within a layer does not matter.
+        let added: HashMap<usize, Owner> = (settings.entries.iter().enumerate())
+            .filter_map(|(place, entry)| Some((place, merged.declare(entry, problems)?)))
+            .collect();
+        for (place, entry) in settings.entries.iter().enumerate() {
+            match added.get(&place).map_or_else(|| merged.find(&entry.subject), |new| Ok(*new)) {
+                Ok(owner) => {
+                    for (setting, origin) in &entry.settings {
+                        let claim = Claim { owner, layer, origin: origin.clone() };
+                        if let Err(message) = merged.apply(setting.clone(), claim) {
+                            problems.push(Problem::new(origin, message));
+                        }
+                    }
+                }
+                Err(message) => problems.push(Problem::new(&entry.origin, message)),
+            }
+        }
+    }
+    merged
+}
+
+fn find(items: &[Item], kind: &str, reference: &Reference) -> Result<usize, String> {
+    match reference {
+        Reference::Nth(index) => Ok(*index),
+        Reference::Named(name) | Reference::Added(name) | Reference::Declared { id: name, .. } => {
+            Item::find(items, kind, name)
+        }
+    }
+}
+
+impl Merged {
+    fn declare(&mut self, entry: &Entry, problems: &mut Vec<Problem>) -> Option<Owner> {
+        let (items, kind, reference, owner): (_, _, _, fn(_) -> _) = match &entry.subject {
+            Subject::Pipeline(new) => (&mut self.pipelines, "pipeline", new, Owner::Pipeline),
+            Subject::Workload(new) => (&mut self.workloads, "workload", new, Owner::Workload),
+            Subject::Manager | Subject::Lane(_) => return None,
+        };
+        let (name, id, form) = match reference {
+            Reference::Declared { name, id, form } => (name, id, *form),
+            Reference::Added(name) => {
+                if let Some(index) = items.iter().position(|item| item.name == *name) {
+                    let message = format!(
+                        "cannot add the {kind} {name:?}: it exists ({}); override it, or choose \
+                         another name",
+                        items[index].origin
+                    );
+                    problems.push(Problem::new(&entry.origin, message));
+                    return Some(owner(index));
+                }
+                (name, name, Form::Type)
+            }
+            Reference::Named(_) | Reference::Nth(_) => return None,
+        };
+        if name.is_empty() {
+            problems.push(Problem::new(&entry.origin, format!("a {kind} needs a name")));
+        }
+        items.push(Item {
+            name: name.clone(),
+            id: id.clone(),
+            form,
+            origin: entry.origin.clone(),
+            options: Options::new(),
+            target: Target::own_queue(Lane::BestEffort),
+        });
+        Some(owner(items.len() - 1))
+    }
+
+    fn find(&self, subject: &Subject) -> Result<Owner, String> {
+        Ok(match subject {
+            Subject::Manager => Owner::Manager,
+            Subject::Lane(lane) => Owner::Lane(*lane),
+            Subject::Pipeline(which) => Owner::Pipeline(find(&self.pipelines, "pipeline", which)?),
+            Subject::Workload(which) => Owner::Workload(find(&self.workloads, "workload", which)?),
+        })
+    }
+
+    fn apply(&mut self, setting: Setting, claim: Claim) -> Result<(), String> {
+        match setting {
+            Setting::Default => self.defaults.push(claim),
+            Setting::Route(route) | Setting::UnmapRoute(route) => {
+                self.mappings.push((Pattern::Route(route), claim));
+            }
+            Setting::Key(key) | Setting::UnmapKey(key) => {
+                self.mappings.push((Pattern::Key(key), claim));
+            }
+            Setting::Pipeline(which) => {
+                // A wrong name is reported here, and not again as a missing default.
+                let found = find(&self.pipelines, "pipeline", &which);
+                let which = found.as_ref().map_or(which, |index| Reference::Nth(*index));
+                self.set(Setting::Pipeline(which), claim);
+                found?;
+            }
+            Setting::Nice(20..) => return Err("nice must be between 0 and 19".to_owned()),
+            zero if zero.is_meaningless_zero() => {
+                return Err(format!("{} must be above zero", zero.name()));
+            }
+            setting => self.set(setting, claim),
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, setting: Setting, claim: Claim) {
+        let options = match claim.owner {
+            Owner::Manager => &mut self.options,
+            Owner::Lane(lane) => &mut self.lanes[lane.index()],
+            Owner::Pipeline(index) => &mut self.pipelines[index].options,
+            Owner::Workload(index) => &mut self.workloads[index].options,
+        };
+        // Tuning that a lower layer gave an elastic limit goes with that limit.
+        if setting == Setting::Elastic(false) {
+            options.retain(|name, _| !super::fill::ELASTIC_OPTIONS.contains(name));
+        }
+        options.insert(setting.name(), (setting, claim.origin));
+    }
+}

@@ -1,0 +1,205 @@
+//! The allocation that a joined task and its lane share.
+
+use std::mem;
+use std::task::{Poll, Waker};
+
+use super::lineage::Link;
+use super::{Carried, Lineage, within};
+use crate::contain::{self, Panic};
+use crate::error::{Error, ErrorKind};
+use crate::sync::{AtomicU32, Mutex, Ordering};
+
+/// The lane's side of a task.
+pub(crate) trait Runnable: Send + Sync {
+    /// Runs the closure and keeps its value for `settle`.
+    fn run(&self) -> Result<(), Panic>;
+
+    /// Publishes the value, or this error. Hands the error back if nobody will see it.
+    fn settle(&self, error: Option<Error>) -> Option<Error>;
+
+    /// Whether `discard` would run a destructor.
+    fn needs_discard(&self) -> bool;
+
+    /// Drops a closure that will never run.
+    fn discard(&self);
+
+    fn caller_is_gone(&self) -> bool;
+
+    fn with_link(&self, f: &mut dyn FnMut(&mut Link));
+
+    /// Where the lane keeps the task. Used only under the lane's lock.
+    fn key(&self) -> u32;
+
+    fn set_key(&self, key: u32);
+}
+
+/// The handle's side of a task.
+pub(super) trait Join<T>: Runnable {
+    fn poll(&self, waker: &Waker) -> Poll<Result<T, Error>>;
+
+    fn give_up(&self);
+
+    /// Drops the handle's claim. Returns an error that has come and should be reported.
+    fn leave(&self, interest: Interest) -> Option<Error>;
+}
+
+/// Who is left to hear of the outcome.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Interest {
+    Handle,
+    /// The handle was dropped without ever being awaited.
+    Hook,
+    /// The handle was dropped by a caller who stopped waiting.
+    Nobody,
+}
+
+impl Interest {
+    pub(super) fn reports(self, error: &Error) -> bool {
+        match self {
+            Self::Handle => false,
+            Self::Hook => error.kind() != ErrorKind::Cancelled,
+            Self::Nobody => error.kind() == ErrorKind::Panicked,
+        }
+    }
+}
+
+enum Stage<F, T> {
+    Unstarted(F, Carried),
+    Empty,
+    Returned(T),
+}
+
+struct State<F, T> {
+    stage: Stage<F, T>,
+    settled: bool,
+    caller_is_gone: bool,
+    interest: Interest,
+    error: Option<Box<Error>>,
+    waker: Option<Waker>,
+    link: Link,
+}
+
+impl<F, T> State<F, T> {
+    fn take_closure(&mut self) -> Option<(F, Carried)> {
+        match mem::replace(&mut self.stage, Stage::Empty) {
+            Stage::Unstarted(closure, carried) => return Some((closure, carried)),
+            other => self.stage = other,
+        }
+        None
+    }
+
+    fn take_value(&mut self) -> Option<T> {
+        match mem::replace(&mut self.stage, Stage::Empty) {
+            Stage::Returned(value) => return Some(value),
+            other => self.stage = other,
+        }
+        None
+    }
+}
+
+pub(super) struct Cell<F, T> {
+    key: AtomicU32,
+    state: Mutex<State<F, T>>,
+}
+
+impl<F, T> Cell<F, T> {
+    pub(super) fn new(closure: F, carried: Carried, submitter: Lineage) -> Self {
+        let state = State {
+            stage: Stage::Unstarted(closure, carried),
+            settled: false,
+            caller_is_gone: false,
+            interest: Interest::Handle,
+            error: None,
+            waker: None,
+            link: Link { parent: submitter, ..Link::default() },
+        };
+        Self { key: AtomicU32::new(u32::MAX), state: Mutex::new(state) }
+    }
+}
+
+impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
+    fn run(&self) -> Result<(), Panic> {
+        let (closure, carried) = self.state.lock().take_closure().expect("a task starts once");
+        let value = contain::catch(|| within(carried, closure))?;
+        let mut state = self.state.lock();
+        if state.interest == Interest::Handle {
+            state.stage = Stage::Returned(value);
+        } else {
+            drop(state);
+            contain::discard(value);
+        }
+        Ok(())
+    }
+
+    fn settle(&self, mut error: Option<Error>) -> Option<Error> {
+        let mut state = self.state.lock();
+        state.settled = true;
+        let interest = state.interest;
+        state.error = error.take_if(|_| interest == Interest::Handle).map(Box::new);
+        let (waker, link) = (state.waker.take(), mem::take(&mut state.link));
+        drop((state, link));
+        if let Some(waker) = waker {
+            contain::shield(|| waker.wake());
+        }
+        error.filter(|error| interest.reports(error))
+    }
+
+    fn needs_discard(&self) -> bool {
+        matches!(&self.state.lock().stage,
+            Stage::Unstarted(_, carried) if mem::needs_drop::<F>() || carried.is_some())
+    }
+
+    fn discard(&self) {
+        let closure = self.state.lock().take_closure();
+        contain::discard(closure);
+    }
+
+    fn caller_is_gone(&self) -> bool {
+        self.state.lock().caller_is_gone
+    }
+
+    fn with_link(&self, f: &mut dyn FnMut(&mut Link)) {
+        let mut state = self.state.lock();
+        if !state.settled {
+            f(&mut state.link);
+        }
+    }
+
+    fn key(&self) -> u32 {
+        self.key.load(Ordering::Relaxed)
+    }
+
+    fn set_key(&self, key: u32) {
+        self.key.store(key, Ordering::Relaxed);
+    }
+}
+
+impl<F: FnOnce() -> T + Send, T: Send> Join<T> for Cell<F, T> {
+    fn poll(&self, waker: &Waker) -> Poll<Result<T, Error>> {
+        let mut state = self.state.lock();
+        if state.settled {
+            return Poll::Ready(match state.error.take() {
+                Some(error) => Err(*error),
+                None => Ok(state.take_value().expect("a settled task has a value or an error")),
+            });
+        }
+        if !state.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
+            let replaced = state.waker.replace(waker.clone());
+            drop((state, replaced));
+        }
+        Poll::Pending
+    }
+
+    fn give_up(&self) {
+        self.state.lock().caller_is_gone = true;
+    }
+
+    fn leave(&self, interest: Interest) -> Option<Error> {
+        let mut state = self.state.lock();
+        state.interest = interest;
+        let (value, waker, error) = (state.take_value(), state.waker.take(), state.error.take());
+        drop((state, waker));
+        contain::discard(value);
+        error.map(|error| *error).filter(|error| interest.reports(error))
+    }
+}

@@ -1,0 +1,150 @@
+//! [`Task`], the handle to a submitted closure.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::{fmt, mem};
+
+use super::cell::{Cell, Interest, Join};
+use super::{Carried, Host, Job, Lineage, WorkId, block_on};
+use crate::config::Target;
+use crate::error::Error;
+use crate::sync::thread;
+
+/// The result of a closure that has been submitted. Await it on any executor, or [`wait`].
+///
+/// Dropping a task that was being awaited withdraws the closure if it has not started. A task that
+/// nobody ever awaited runs anyway, and its error goes to the manager's hook for unobserved errors.
+///
+/// [`wait`]: Task::wait
+#[must_use = "await the task or call `wait()`; `detach()` lets it run unobserved"]
+pub struct Task<T> {
+    host: Arc<dyn Host>,
+    state: State<T>,
+}
+
+enum State<T> {
+    Refused(Error),
+    Accepted(Accepted<T>),
+    Consumed,
+}
+
+/// The handle's share of a task that a lane has taken.
+pub(crate) struct Accepted<T> {
+    cell: Arc<dyn Join<T>>,
+    target: Target,
+    polled: bool,
+    waiter: Option<WorkId>,
+}
+
+pub(crate) fn joined<T: Send + 'static>(
+    closure: impl FnOnce() -> T + Send + 'static,
+    carried: Carried,
+    submitter: Lineage,
+    target: Target,
+) -> (Job, Accepted<T>) {
+    let cell = Arc::new(Cell::new(closure, carried, submitter));
+    (Job::Joined(cell.clone()), Accepted { cell, target, polled: false, waiter: None })
+}
+
+impl<T> Task<T> {
+    pub(crate) fn new(host: Arc<dyn Host>, submitted: Result<Accepted<T>, Error>) -> Self {
+        Self { host, state: submitted.map_or_else(State::Refused, State::Accepted) }
+    }
+
+    /// Blocks this thread until the result is there. In async code, use `.await`.
+    ///
+    /// # Errors
+    ///
+    /// If the closure was refused, withdrawn or panicked.
+    pub fn wait(mut self) -> Result<T, Error> {
+        let poll = |waker: &Waker| {
+            if let State::Accepted(task) = &self.state
+                && self.host.can_help(task.target)
+            {
+                Arc::clone(&self.host).help(task.target, &*task.cell);
+            }
+            self.poll_result(waker)
+        };
+        block_on(poll, thread::park)
+    }
+
+    /// Withdraws the closure if it has not started, and says whether it did. The result is then
+    /// `Cancelled`. A closure that is running goes on, and sees `caller_is_gone()`.
+    pub fn cancel(&self) -> bool {
+        let State::Accepted(task) = &self.state else { return false };
+        task.cell.give_up();
+        Arc::clone(&self.host).withdraw(task.target, &*task.cell)
+    }
+
+    /// Lets the closure run with nobody waiting. An error goes to the hook for unobserved errors.
+    pub fn detach(mut self) {
+        self.leave(Interest::Hook);
+    }
+
+    fn poll_result(&mut self, waker: &Waker) -> Poll<Result<T, Error>> {
+        if let State::Accepted(task) = &mut self.state {
+            let result = task.cell.poll(waker);
+            if result.is_pending() {
+                task.polled = true;
+                task.set_waiter(&self.host, self.host.current_work());
+            }
+            let result = ready!(result);
+            self.state = State::Consumed;
+            return Poll::Ready(result);
+        }
+        match mem::replace(&mut self.state, State::Consumed) {
+            State::Refused(error) => Poll::Ready(Err(error)),
+            _ => panic!("a `Task` was polled after it had given its result"),
+        }
+    }
+
+    fn leave(&mut self, interest: Interest) {
+        let error = match mem::replace(&mut self.state, State::Consumed) {
+            State::Refused(error) => Some(error),
+            State::Accepted(mut task) => {
+                task.set_waiter(&self.host, None);
+                task.cell.leave(interest)
+            }
+            State::Consumed => None,
+        };
+        if let Some(error) = error {
+            self.host.unobserved(&error);
+        }
+    }
+}
+
+impl<T> Accepted<T> {
+    fn set_waiter(&mut self, host: &Arc<dyn Host>, waiter: Option<WorkId>) {
+        if mem::replace(&mut self.waiter, waiter) != waiter {
+            Arc::clone(host).set_awaited(self.target, &*self.cell, waiter.is_some());
+        }
+    }
+}
+
+impl<T> Future for Task<T> {
+    type Output = Result<T, Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.get_mut().poll_result(cx.waker())
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        match &self.state {
+            State::Consumed => {}
+            State::Accepted(task) if task.polled => {
+                self.cancel();
+                self.leave(Interest::Nobody);
+            }
+            _ => self.leave(Interest::Hook),
+        }
+    }
+}
+
+impl<T> fmt::Debug for Task<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Task").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,140 @@
+//! Alarms, rung by one thread that exists only while there are any.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::clock::{Clock, Follower, Nanos};
+use crate::contain;
+use crate::os::Spawner;
+use crate::sync::{Mutex, park_timeout, thread};
+
+/// How long the thread outlives the last alarm.
+const LINGER: Duration = Duration::from_secs(2);
+
+type Ring = Box<dyn FnOnce() + Send>;
+
+/// Names an alarm, which is set for at most one time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct AlarmId(u64);
+
+pub(crate) struct Timer {
+    clock: Clock,
+    spawner: Spawner,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    by_time: BTreeMap<(Nanos, AlarmId), Ring>,
+    times: BTreeMap<AlarmId, Nanos>,
+    ids: u64,
+    has_thread: bool,
+    sleeper: Option<thread::Thread>,
+}
+
+impl State {
+    fn remove(&mut self, id: AlarmId) -> Option<Ring> {
+        let at = self.times.remove(&id)?;
+        self.by_time.remove(&(at, id))
+    }
+
+    fn next(&self) -> Option<(Nanos, AlarmId)> {
+        self.by_time.first_key_value().map(|(key, _)| *key)
+    }
+}
+
+impl Timer {
+    pub(crate) fn new(clock: Clock, spawner: Spawner) -> Arc<Self> {
+        let timer = Arc::new(Self { clock, spawner, state: Mutex::default() });
+        if let Some(clock) = timer.clock.manual() {
+            clock.add_follower(Arc::<Self>::downgrade(&timer));
+        }
+        timer
+    }
+
+    pub(crate) fn new_alarm(&self) -> AlarmId {
+        let mut state = self.state.lock();
+        state.ids += 1;
+        AlarmId(state.ids)
+    }
+
+    /// Sets the alarm, unless it is set for earlier. Call it with no lock held.
+    ///
+    /// On an error the alarm is set, but rings only once a later call has got a thread.
+    pub(crate) fn set(
+        self: &Arc<Self>,
+        id: AlarmId,
+        at: Nanos,
+        ring: impl FnOnce() + Send + 'static,
+    ) -> io::Result<()> {
+        let mut state = self.state.lock();
+        let mut replaced = None;
+        if state.times.get(&id).is_none_or(|&set| at < set) {
+            replaced = state.remove(id);
+            state.times.insert(id, at);
+            state.by_time.insert((at, id), Box::new(ring));
+        }
+        let sleeper = if state.next() == Some((at, id)) { state.sleeper.take() } else { None };
+        let needs_thread = !std::mem::replace(&mut state.has_thread, true);
+        drop((state, replaced));
+
+        if self.clock.manual().is_some() {
+            // The clock may have passed `at` while the caller was working it out.
+            self.ring_due();
+        } else if let Some(sleeper) = sleeper {
+            sleeper.unpark();
+        } else if needs_thread {
+            let timer = Arc::clone(self);
+            let started = self.spawner.spawn("wl-timer", None, move || timer.run());
+            return started.inspect_err(|_| self.state.lock().has_thread = false);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn cancel(&self, id: AlarmId) {
+        let mut state = self.state.lock();
+        let ring = state.remove(id);
+        let sleeper = if state.times.is_empty() { state.sleeper.take() } else { None };
+        drop((state, ring));
+        if let Some(sleeper) = sleeper {
+            sleeper.unpark();
+        }
+    }
+
+    fn ring_due(&self) {
+        loop {
+            let now = self.clock.now();
+            let mut state = self.state.lock();
+            let due = state.next().filter(|(at, _)| *at <= now);
+            let Some(ring) = due.and_then(|(_, id)| state.remove(id)) else { return };
+            drop(state);
+            contain::shield(ring);
+        }
+    }
+
+    fn run(&self) {
+        let mut lingered = false;
+        loop {
+            let mut state = self.state.lock();
+            let next = state.next();
+            if next.is_none() && lingered {
+                (state.has_thread, state.sleeper) = (false, None);
+                return;
+            }
+            lingered = next.is_none();
+            state.sleeper = Some(thread::current());
+            drop(state);
+            let until = |(at, _): (Nanos, _)| at.saturating_sub(self.clock.now());
+            park_timeout(next.map(until).map_or(LINGER, Duration::from_nanos));
+            self.ring_due();
+        }
+    }
+}
+
+impl Follower for Timer {
+    fn clock_moved(&self) {
+        self.ring_due();
+    }
+}
