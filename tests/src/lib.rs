@@ -1,1 +1,60 @@
-//! Helpers shared by the integration tests.
+//! What the tests share. The manual's pages are included here, so that their examples are tests.
+
+mod gate;
+mod manual;
+
+use std::pin::Pin;
+use std::sync::mpsc::Receiver;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+pub use gate::Gate;
+use workload::{Error, ErrorKind, Pipeline, PipelineSettings, Stats, WorkloadManager};
+
+/// How long a test waits for what must happen before it calls that a hang.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A private manager with one more pipeline, named `p`.
+pub fn one_pipeline(
+    set: impl FnOnce(PipelineSettings) -> PipelineSettings,
+) -> (WorkloadManager, Pipeline) {
+    let manager = WorkloadManager::builder().add_pipeline("p", set).build().unwrap();
+    let pipeline = manager.pipeline_named("p").unwrap();
+    (manager, pipeline)
+}
+
+#[track_caller]
+pub fn receive<T>(receiver: &Receiver<T>) -> T {
+    receiver.recv_timeout(PATIENCE).expect("nothing was sent")
+}
+
+/// For a state that another thread is sure to reach, but has no way to signal.
+#[track_caller]
+pub fn eventually(mut reached: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !reached() {
+        assert!(began.elapsed() < PATIENCE, "the state was never reached");
+        std::thread::yield_now();
+    }
+}
+
+pub fn poll_once<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {
+    Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))
+}
+
+#[track_caller]
+pub fn kind<T>(result: Result<T, Error>) -> ErrorKind {
+    result.err().expect("the work should have failed").kind()
+}
+
+/// Checks that nothing runs or waits, and that each submission has had one outcome.
+#[track_caller]
+pub fn assert_at_rest(stats: &Stats) {
+    let Stats { completed, rejected, expired, cancelled, panicked, .. } = stats;
+    assert_eq!(
+        (stats.running, stats.queued, stats.blocked, stats.threads),
+        (0, 0, 0, 0),
+        "{stats:?}"
+    );
+    assert_eq!(stats.submitted, completed + rejected + expired + cancelled + panicked, "{stats:?}");
+}

@@ -1,6 +1,7 @@
 //! Trouble that belongs to no caller, and where it is reported.
 
 use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -56,14 +57,26 @@ pub(crate) struct Reporter {
     pub(crate) on_incident: Option<Hook<Incident>>,
     errors: RateLimit,
     incidents: RateLimit,
+    /// Incidents on their way to the hook.
+    under_way: AtomicUsize,
 }
+
+/// Beyond this many, incidents are dropped rather than kept for a hook that is behind.
+const MAX_UNDER_WAY: usize = 4096;
 
 impl Reporter {
     pub(crate) fn unobserved(&self, error: &Error) {
         report(self.on_unobserved.as_ref(), &self.errors, error);
     }
 
+    /// If it says yes, `incident` must follow.
+    pub(crate) fn admits_incident(&self) -> bool {
+        let add = |count| (count < MAX_UNDER_WAY).then_some(count + 1);
+        self.under_way.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
+    }
+
     pub(crate) fn incident(&self, incident: &Incident) {
+        self.under_way.fetch_sub(1, Ordering::Relaxed);
         report(self.on_incident.as_ref(), &self.incidents, incident);
     }
 }

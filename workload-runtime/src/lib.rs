@@ -1,5 +1,50 @@
 //! The scheduler behind the `workload` crate. Depend on that one instead.
+#![warn(missing_docs)]
 
-pub mod config;
+mod call;
+mod clock;
+mod config;
+mod contain;
+mod courier;
+mod error;
+mod handle;
+mod hooks;
+mod incident;
+mod lane;
+#[doc(hidden)]
 pub mod limit;
+mod manager;
+mod os;
+#[doc(hidden)]
+pub mod private;
+#[doc(hidden)]
 pub mod queue;
+mod registry;
+mod routing;
+mod snapshot;
+mod stats;
+mod sync;
+mod task;
+mod timer;
+
+pub use call::CallContext;
+pub use clock::ManualClock;
+pub use config::{
+    ConfigError, InvocationType, Lane, LaneSettings, PipelineSettings, QueueDiscipline, Settings,
+    WhenFull, WorkloadSettings,
+};
+pub use error::{Error, ErrorKind};
+pub use handle::{
+    LaneHandle, Pipeline, QualifierInUse, Run, Schedulable, SchedulableState, Workload,
+};
+pub use incident::{Incident, IncidentKind};
+pub use lane::{
+    Contender, Event, EventKind, ListenerId, RightsSelector, RoundRobin, Scoped, Shutdown,
+    ShutdownReport, TargetShares, Work, caller_is_gone, report, time_left,
+};
+pub use limit::{Bounds, LimitAlgorithm, Outcome, Sample};
+pub use manager::{Builder, WorkloadManager, init, manager};
+pub use registry::{PipelineType, WorkloadType};
+pub use routing::RequestType;
+pub use stats::{Percentiles, Stats};
+pub use task::Task;

@@ -14,7 +14,7 @@ use std::sync as imp;
 pub(crate) use std::thread;
 
 pub(crate) use imp::MutexGuard;
-pub(crate) use imp::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+pub(crate) use imp::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 
 /// Whether the code runs under the model checker, which can neither spin nor time out.
 pub(crate) const MODELLED: bool = cfg!(workload_loom);

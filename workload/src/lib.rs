@@ -1,1 +1,15 @@
-//! Overload protection by attribute.
+#![doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+#![warn(missing_docs)]
+
+pub use workload_macros::{elastic_workload, pipeline_config, static_workload, workload_mapping};
+#[doc(hidden)]
+pub use workload_runtime::private as __private;
+pub use workload_runtime::{
+    Bounds, Builder, CallContext, ConfigError, Contender, Error, ErrorKind, Event, EventKind,
+    Incident, IncidentKind, InvocationType, Lane, LaneHandle, LaneSettings, LimitAlgorithm,
+    ListenerId, ManualClock, Outcome, Percentiles, Pipeline, PipelineSettings, PipelineType,
+    QualifierInUse, QueueDiscipline, RequestType, RightsSelector, RoundRobin, Run, Sample,
+    Schedulable, SchedulableState, Scoped, Settings, Shutdown, ShutdownReport, Stats, TargetShares,
+    Task, WhenFull, Work, Workload, WorkloadManager, WorkloadSettings, WorkloadType,
+    caller_is_gone, init, manager, report, time_left,
+};

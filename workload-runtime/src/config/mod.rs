@@ -8,10 +8,12 @@ mod setting;
 mod settings;
 
 pub use kinds::{InvocationType, Lane, QueueDiscipline, WhenFull};
-pub(crate) use plan::{LanePlan, Mapping, Pattern, PipelinePlan, Plan, Target, WorkloadPlan};
+pub(crate) use plan::{
+    ElasticPlan, Item, LanePlan, Mapping, Pattern, PipelinePlan, Plan, Target, WorkloadPlan,
+};
 pub use problem::ConfigError;
 pub(crate) use problem::{Origin, Problem};
-pub(crate) use resolve::{Layer, resolve};
+pub(crate) use resolve::resolve;
 pub use setting::Form;
-pub(crate) use setting::{Entry, Reference, Setting, Subject};
+pub(crate) use setting::{Entry, Reference, Setting, Subject, ThreadHook};
 pub use settings::{LaneSettings, PipelineSettings, Settings, WorkloadSettings};

@@ -1,6 +1,7 @@
 //! A configuration with every layer applied and every default filled in.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use super::problem::suggest;
@@ -55,6 +56,8 @@ pub(crate) struct Item {
 pub(crate) struct LanePlan {
     pub(crate) lane: Lane,
     pub(crate) max_running: usize,
+    /// What `max_running` left above the core threads at start-up.
+    pub(crate) shared_part: usize,
     pub(crate) stack_size: Option<usize>,
     pub(crate) nice: u8,
     pub(crate) watchdog: Option<Duration>,
@@ -103,6 +106,15 @@ pub(crate) struct ElasticPlan {
 pub(crate) enum Pattern {
     Route(String),
     Key(String),
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Route(route) => write!(f, "the route {route:?}"),
+            Self::Key(key) => write!(f, "the key {key:?}"),
+        }
+    }
 }
 
 #[derive(Clone)]

@@ -31,7 +31,7 @@ pub(crate) enum Reference {
     Declared { name: String, id: String, form: Form },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Subject {
     Manager,
     Lane(Lane),
@@ -144,6 +144,16 @@ impl Setting {
             Self::InitialConcurrent(_) => "initial_concurrent",
             Self::TargetLatency(_) => "target_latency",
             Self::Algorithm(_) => "algorithm",
+        }
+    }
+
+    /// Whether this leaves an `older` one without effect.
+    pub(crate) fn overrides(&self, older: &Self, same_subject: bool) -> bool {
+        match (self, older) {
+            (Self::Route(a) | Self::UnmapRoute(a), Self::Route(b) | Self::UnmapRoute(b))
+            | (Self::Key(a) | Self::UnmapKey(a), Self::Key(b) | Self::UnmapKey(b)) => a == b,
+            (Self::Default, Self::Default) => true,
+            _ => same_subject && self.name() == older.name(),
         }
     }
 

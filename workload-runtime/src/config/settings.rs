@@ -114,6 +114,21 @@ impl Settings {
         self.with(Subject::Manager, vec![(Setting::UnmapKey(key.to_owned()), Origin::caller())])
     }
 
+    pub(crate) fn remove_overridden_by(&mut self, newer: &Self) {
+        self.entries.retain_mut(|entry| {
+            for other in &newer.entries {
+                let same_subject = other.subject == entry.subject;
+                entry.settings.retain(|(older, _)| {
+                    !other
+                        .settings
+                        .iter()
+                        .any(|(setting, _)| setting.overrides(older, same_subject))
+                });
+            }
+            !entry.settings.is_empty()
+        });
+    }
+
     #[track_caller]
     fn with(mut self, subject: Subject, settings: Vec<(Setting, Origin)>) -> Self {
         self.entries.push(Entry { subject, origin: Origin::caller(), settings });

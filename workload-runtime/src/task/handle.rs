@@ -9,7 +9,6 @@ use super::cell::{Cell, Interest, Join};
 use super::{Carried, Host, Job, Lineage, WorkId, block_on};
 use crate::config::Target;
 use crate::error::Error;
-use crate::sync::thread;
 
 /// The result of a closure that has been submitted. Await it on any executor, or [`wait`].
 ///
@@ -62,11 +61,11 @@ impl<T> Task<T> {
             if let State::Accepted(task) = &self.state
                 && self.host.can_help(task.target)
             {
-                Arc::clone(&self.host).help(task.target, &*task.cell);
+                Arc::clone(&self.host).help(task.target, &*task.cell, waker);
             }
             self.poll_result(waker)
         };
-        block_on(poll, thread::park)
+        block_on(poll)
     }
 
     /// Withdraws the closure if it has not started, and says whether it did. The result is then
@@ -109,7 +108,7 @@ impl<T> Task<T> {
             State::Consumed => None,
         };
         if let Some(error) = error {
-            self.host.unobserved(&error);
+            Arc::clone(&self.host).unobserved(error);
         }
     }
 }

@@ -20,13 +20,14 @@ mod lineage;
 mod park;
 
 use std::sync::Arc;
+use std::task::Waker;
 
 pub(crate) use cell::Runnable;
 pub(crate) use detached::{Detached, detached};
 pub use handle::Task;
 pub(crate) use handle::joined;
 pub(crate) use lineage::{LaneSet, Lineage, WorkId};
-pub(crate) use park::block_on;
+pub(crate) use park::{Bell, block_on};
 
 use crate::config::Target;
 use crate::error::Error;
@@ -68,8 +69,8 @@ pub(crate) trait Host: Send + Sync {
     /// Whether this thread belongs to the task's lane, and so may run it.
     fn can_help(&self, target: Target) -> bool;
 
-    /// Runs the task here if it has a slot, or asks to be unparked when it gets one.
-    fn help(self: Arc<Self>, target: Target, task: &dyn Runnable);
+    /// Runs the task here if it has a slot, or asks to be woken when it gets one.
+    fn help(self: Arc<Self>, target: Target, task: &dyn Runnable, waker: &Waker);
 
-    fn unobserved(&self, error: &Error);
+    fn unobserved(self: Arc<Self>, error: Error);
 }

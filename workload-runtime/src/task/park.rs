@@ -1,31 +1,68 @@
 //! Waiting on a plain thread.
 
-use std::cell::OnceCell;
+use std::cell::Cell;
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
+use std::time::Duration;
 
-use crate::sync::{per_thread, thread};
+use crate::sync::{AtomicBool, Ordering, park_timeout, per_thread, thread};
 
-struct Unpark(thread::Thread);
+/// Wakes one thread. Unlike a bare `unpark`, a ring cannot be swallowed by other code that parks.
+pub(crate) struct Bell {
+    rung: AtomicBool,
+    thread: thread::Thread,
+}
 
-impl Wake for Unpark {
+impl Bell {
+    pub(crate) fn for_this_thread() -> Arc<Self> {
+        Arc::new(Self { rung: AtomicBool::new(false), thread: thread::current() })
+    }
+
+    pub(crate) fn ring(&self) {
+        self.rung.store(true, Ordering::Release);
+        self.thread.unpark();
+    }
+
+    fn answer(&self) -> bool {
+        self.rung.swap(false, Ordering::Acquire)
+    }
+
+    pub(crate) fn wait(&self) {
+        while !self.answer() {
+            thread::park();
+        }
+    }
+
+    /// May return early.
+    pub(crate) fn wait_at_most(&self, timeout: Duration) {
+        if !self.answer() {
+            park_timeout(timeout);
+            self.answer();
+        }
+    }
+}
+
+impl Wake for Bell {
     fn wake(self: Arc<Self>) {
-        self.0.unpark();
+        self.ring();
     }
 }
 
 per_thread! {
-    static WAKER: OnceCell<Waker> = OnceCell::new();
+    /// Taken while in use, so that a nested wait has a bell of its own.
+    static SPARE: Cell<Option<(Arc<Bell>, Waker)>> = Cell::new(None);
 }
 
-/// Polls until ready, calling `park` in between.
-pub(crate) fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>, park: impl Fn()) -> T {
-    let new = || Waker::from(Arc::new(Unpark(thread::current())));
-    let waker = WAKER.try_with(|waker| waker.get_or_init(new).clone()).unwrap_or_else(|_| new());
+pub(crate) fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
+    let (bell, waker) = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_else(|| {
+        let bell = Bell::for_this_thread();
+        (Arc::clone(&bell), Waker::from(bell))
+    });
     loop {
-        match poll(&waker) {
-            Poll::Ready(value) => return value,
-            Poll::Pending => park(),
+        if let Poll::Ready(value) = poll(&waker) {
+            let _ = SPARE.try_with(|spare| spare.set(Some((bell, waker))));
+            return value;
         }
+        bell.wait();
     }
 }

@@ -23,7 +23,7 @@ macro_rules! get {
     };
 }
 
-pub(super) fn fill(merged: Merged, problems: &mut Vec<Problem>) -> Plan {
+pub(super) fn fill(merged: Merged, running: Option<&Plan>, problems: &mut Vec<Problem>) -> Plan {
     let Merged { options, lanes, mut pipelines, mut workloads, defaults, mappings } = merged;
     let default_lane = get!(options, DefaultLane).unwrap_or(Lane::BestEffort);
     for item in &mut pipelines {
@@ -33,7 +33,8 @@ pub(super) fn fill(merged: Merged, problems: &mut Vec<Problem>) -> Plan {
     let mut lane_plans = Lane::ALL.map(|lane| {
         let members = pipelines.iter_mut().zip(&labels);
         let members = members.filter(|(item, _)| item.target.lane == lane).collect();
-        lane_plan(lane, &lanes[lane.index()], members, problems)
+        let running = running.map(|plan| &plan.lanes[lane.index()]);
+        lane_plan(lane, &lanes[lane.index()], members, running, problems)
     });
     let default_pipeline = default_pipeline(&defaults, &pipelines, problems);
     place_workloads(&mut workloads, &pipelines, default_pipeline, &mut lane_plans, problems);
@@ -64,7 +65,11 @@ fn labels(items: &[Item]) -> Vec<String> {
     for item in items {
         *uses.entry(&item.name).or_default() += 1;
     }
-    items.iter().map(|item| if uses[&*item.name] == 1 { &item.name } else { &item.id }).cloned().collect()
+    items
+        .iter()
+        .map(|item| if uses[&*item.name] == 1 { &item.name } else { &item.id })
+        .cloned()
+        .collect()
 }
 
 fn default_shared_part(lane: Lane) -> usize {
@@ -80,14 +85,18 @@ fn lane_plan(
     lane: Lane,
     options: &Options,
     members: Vec<(&mut Item, &String)>,
+    running: Option<&LanePlan>,
     problems: &mut Vec<Problem>,
 ) -> LanePlan {
     let core = |item: &Item| get!(item.options, CoreThreads).unwrap_or(1);
     let reserved = members.iter().map(|(item, _)| core(item)).fold(0, usize::saturating_add);
     let max_running = get!(options, MaxRunning)
         .unwrap_or_else(|| reserved.saturating_add(default_shared_part(lane)));
-    if max_running < reserved {
-        let list = members.iter().map(|(it, name)| format!("{name:?} {} ({})", core(it), it.origin));
+    // While running, a low cap is a throttle, and leaves the default limits as they were.
+    let shared_part = running.map_or(max_running.saturating_sub(reserved), |it| it.shared_part);
+    if max_running < reserved && running.is_none() {
+        let list =
+            members.iter().map(|(it, name)| format!("{name:?} {} ({})", core(it), it.origin));
         let message = format!(
             "max_running = {max_running} of lane {lane} is below the {reserved} core_threads of its \
              pipelines: {}; raise it, or lower theirs",
@@ -104,13 +113,14 @@ fn lane_plan(
     let mut pipelines = vec![own_queue];
     for (item, label) in members {
         item.target.pipeline = pipelines.len() as u32;
-        let plan = pipeline_plan(label, &item.options, max_running.saturating_sub(reserved));
+        let plan = pipeline_plan(label, &item.options, shared_part);
         check_pipeline(item, &plan, problems);
         pipelines.push(plan);
     }
     LanePlan {
         lane,
         max_running,
+        shared_part,
         stack_size: get!(options, StackSize),
         nice: get!(options, Nice).unwrap_or(if lane == Lane::CpuIntense { 10 } else { 0 }),
         watchdog: get!(options, Watchdog).flatten(),
@@ -166,7 +176,8 @@ fn conflict(item: &Item, options: &[&str], message: &str) -> Problem {
     let mut set = options.iter().filter_map(|name| Some((name, &item.options.get(name)?.1)));
     let origin: &Origin = set.next().map_or(&item.origin, |(_, origin)| origin);
     let elsewhere = set.filter(|(_, other)| *other != origin);
-    let elsewhere: Vec<_> = elsewhere.map(|(name, at)| format!(" ({name} is set at {at})")).collect();
+    let elsewhere: Vec<_> =
+        elsewhere.map(|(name, at)| format!(" ({name} is set at {at})")).collect();
     Problem::new(origin, format!("{:?}: {message}{}", item.name, elsewhere.concat()))
 }
 
@@ -201,14 +212,16 @@ fn check_workload(item: &Item, plan: &WorkloadPlan, lane: Lane, problems: &mut V
     }
     if plan.elastic.is_none() {
         for name in ELASTIC_OPTIONS.into_iter().filter(|name| item.options.contains_key(name)) {
-            let message = format!("{name} needs an elastic workload; make it one, or remove {name}");
+            let message =
+                format!("{name} needs an elastic workload; make it one, or remove {name}");
             problems.push(conflict(item, &[name], &message));
         }
     }
     // A lowered maximum only caps `initial_concurrent`, which matters for a moment.
     let min = get!(item.options, MinConcurrent).unwrap_or(1);
     let initial = get!(item.options, InitialConcurrent);
-    for (name, value) in [("max_concurrent", plan.max_concurrent), ("initial_concurrent", initial)] {
+    for (name, value) in [("max_concurrent", plan.max_concurrent), ("initial_concurrent", initial)]
+    {
         if let Some(value) = value.filter(|value| *value < min) {
             let message = format!("{name} = {value} is below min_concurrent = {min}");
             problems.push(conflict(item, &[name, "min_concurrent"], &message));

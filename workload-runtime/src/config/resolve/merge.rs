@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Layer;
 use crate::config::plan::{Item, Options};
 use crate::config::{
-    Entry, Form, Lane, Origin, Pattern, Problem, Reference, Setting, Subject, Target,
+    Entry, Form, Lane, Origin, Pattern, Plan, Problem, Reference, Setting, Subject, Target,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,12 +34,17 @@ pub(super) struct Merged {
 
 pub(super) fn merge<'a>(
     layers: impl IntoIterator<Item = &'a Layer>,
+    running: Option<&Plan>,
     problems: &mut Vec<Problem>,
 ) -> Merged {
     let mut merged = Merged::default();
     for (layer, settings) in layers.into_iter().enumerate() {
         // Declarations go first, so that order within a layer does not matter.
-        let added: HashMap<usize, Owner> = (settings.entries.iter().enumerate())
+        let mut entries: Vec<_> = settings.entries.iter().enumerate().collect();
+        if let Some(running) = running {
+            entries.sort_by_cached_key(|(_, entry)| former_place(entry, running));
+        }
+        let added: HashMap<usize, Owner> = (entries.into_iter())
             .filter_map(|(place, entry)| Some((place, merged.declare(entry, problems)?)))
             .collect();
         for (place, entry) in settings.entries.iter().enumerate() {
@@ -57,6 +62,16 @@ pub(super) fn merge<'a>(
         }
     }
     merged
+}
+
+/// Keeps added items in their places when a file is reloaded with its tables in another order.
+fn former_place(entry: &Entry, running: &Plan) -> usize {
+    let (items, name) = match &entry.subject {
+        Subject::Pipeline(Reference::Added(name)) => (&running.pipelines, name),
+        Subject::Workload(Reference::Added(name)) => (&running.workloads, name),
+        _ => return 0,
+    };
+    items.iter().position(|item| item.name == *name).unwrap_or(usize::MAX)
 }
 
 fn find(items: &[Item], kind: &str, reference: &Reference) -> Result<usize, String> {

@@ -2,17 +2,23 @@
 //! and checks the result. Both go on after a problem, so that one report has them all.
 
 mod fill;
+mod fixed;
 mod merge;
 
 use super::{Plan, Problem, Settings};
 
 /// Settings of one precedence. Within a layer, two defaults or two targets for a route conflict.
-pub(crate) type Layer = Settings;
+type Layer = Settings;
 
+/// `running` is the plan in force, if there is one.
 pub(crate) fn resolve<'a>(
     layers: impl IntoIterator<Item = &'a Layer>,
+    running: Option<&Plan>,
     problems: &mut Vec<Problem>,
 ) -> Plan {
-    let merged = merge::merge(layers, problems);
-    fill::fill(merged, problems)
+    let plan = fill::fill(merge::merge(layers, running, problems), running, problems);
+    if let Some(running) = running {
+        fixed::check(running, &plan, problems);
+    }
+    plan
 }

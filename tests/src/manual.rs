@@ -1,0 +1,2 @@
+//! The pages of `docs/`, one module each.
+#![cfg(doctest)]

@@ -1,0 +1,3 @@
+//! The ten promises, a module each.
+
+mod nesting;

@@ -1,0 +1,45 @@
+//! Where the optional integrations plug in. They live in the `workload` crate.
+
+use crate::error::Error;
+use crate::incident::Incident;
+use crate::task::Carried;
+
+/// Something worth a line in a log. Given with no lock held, on whichever thread found it.
+#[derive(Debug)]
+pub enum Notice<'a> {
+    /// Accepted or not, this work will never start.
+    Refused(&'a Error),
+    /// A limit changed, by itself or by retuning.
+    LimitChanged {
+        /// The pipeline, or the lane for `max_running`.
+        pipeline: &'a str,
+        /// The same as `pipeline` where the limit is not a workload's.
+        workload: &'a str,
+        /// The old limit.
+        from: usize,
+        /// The new limit.
+        to: usize,
+    },
+    /// What the incident hook is told.
+    Incident(&'a Incident),
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Hooks {
+    pub(crate) capture: Option<fn() -> Carried>,
+    pub(crate) notice: Option<fn(Notice<'_>)>,
+}
+
+impl Hooks {
+    #[inline]
+    pub(crate) fn capture(&self) -> Carried {
+        self.capture.and_then(|capture| capture())
+    }
+
+    #[inline]
+    pub(crate) fn notice(&self, notice: Notice<'_>) {
+        if let Some(hook) = self.notice {
+            crate::contain::shield(|| hook(notice));
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! What the code on this thread runs inside of: a manager, a call, and work that holds a slot.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+use std::{fmt, mem};
+
+use pin_project_lite::pin_project;
+
+use super::Scheduler;
+use crate::call::CallContext;
+use crate::config::Lane;
+use crate::limit::Outcome;
+use crate::sync::per_thread;
+use crate::task::{Lineage, Runnable, WorkId};
+
+per_thread! {
+    /// Innermost last. No user code runs while it is borrowed.
+    static STACK: RefCell<Vec<Frame>> = RefCell::new(Vec::new());
+}
+
+#[derive(Default)]
+pub(crate) struct Frame {
+    /// `None` keeps the manager of the frame below.
+    pub(super) scheduler: Option<Arc<Scheduler>>,
+    /// With what it inherits already applied.
+    pub(super) call: CallContext,
+    pub(super) role: Role,
+    pub(super) outcome: Option<Outcome>,
+}
+
+#[derive(Default)]
+pub(super) enum Role {
+    #[default]
+    Scope,
+    /// The bottom of a worker's stack.
+    Worker(Lane),
+    /// A handler or listener, which is not part of the work that happens to be below it.
+    Errand,
+    /// Work that is run by the code below it, which therefore waits for it.
+    Future(WorkId),
+    /// A closure. Its task, if it has one, knows who waits for it.
+    Closure(WorkId, Option<Arc<dyn Runnable>>),
+}
+
+#[inline]
+fn with_stack<R: Default>(read: impl FnOnce(&mut Vec<Frame>) -> R) -> R {
+    STACK.try_with(|stack| read(&mut stack.borrow_mut())).unwrap_or_default()
+}
+
+impl Frame {
+    pub(crate) fn of_manager(scheduler: &Arc<Scheduler>) -> Self {
+        Self { scheduler: Some(Arc::clone(scheduler)), call: current_call(), ..Self::default() }
+    }
+
+    pub(super) fn errand(scheduler: &Arc<Scheduler>) -> Self {
+        Self { scheduler: Some(Arc::clone(scheduler)), role: Role::Errand, ..Self::default() }
+    }
+
+    /// Runs `body` with this frame on the stack. It is moved there and back, not copied.
+    #[inline]
+    pub(crate) fn enter<R>(&mut self, body: impl FnOnce() -> R) -> R {
+        struct Leave<'a>(&'a mut Frame);
+        impl Drop for Leave<'_> {
+            #[inline]
+            fn drop(&mut self) {
+                with_stack(|stack| stack.pop().map(|frame| *self.0 = frame));
+            }
+        }
+        with_stack(|stack| stack.push(mem::take(self)));
+        let _leave = Leave(self);
+        body()
+    }
+}
+
+fn scheduler_of(stack: &[Frame]) -> Option<&Arc<Scheduler>> {
+    stack.iter().rev().find_map(|frame| frame.scheduler.as_ref())
+}
+
+#[inline]
+pub(crate) fn current_scheduler() -> Option<Arc<Scheduler>> {
+    with_stack(|stack| scheduler_of(stack).cloned())
+}
+
+#[inline]
+fn current_call() -> CallContext {
+    with_stack(|stack| stack.last().map(|frame| frame.call.clone()).unwrap_or_default())
+}
+
+impl Scheduler {
+    fn owns(&self, stack: &[Frame]) -> bool {
+        scheduler_of(stack).is_some_and(|scheduler| std::ptr::eq(&**scheduler, self))
+    }
+
+    /// The context that a submission from here inherits, and the holders that it is nested in.
+    #[inline]
+    pub(super) fn surroundings(&self) -> (CallContext, Lineage) {
+        with_stack(|stack| match stack.last() {
+            Some(top) => (top.call.clone(), self.lineage(stack)),
+            None => Default::default(),
+        })
+    }
+
+    fn lineage(&self, stack: &[Frame]) -> Lineage {
+        let mut lineage = Lineage::default();
+        for (depth, frame) in stack.iter().enumerate().rev() {
+            let is_ours = || self.owns(&stack[..=depth]);
+            match &frame.role {
+                Role::Future(id) if is_ours() => lineage.holders.push(*id),
+                // Whatever is below a closure that runs inline cannot go on before it ends.
+                Role::Closure(id, _) if self.inline && is_ours() => lineage.holders.push(*id),
+                Role::Closure(id, task) if is_ours() => {
+                    lineage.holders.push(*id);
+                    lineage.task.clone_from(task);
+                    break;
+                }
+                Role::Closure(..) | Role::Errand => break,
+                _ => {}
+            }
+        }
+        lineage
+    }
+
+    pub(super) fn innermost_holder(&self) -> Option<WorkId> {
+        with_stack(|stack| self.lineage(stack).holders.first().copied())
+    }
+
+    pub(super) fn is_worker_of(&self, lane: Lane) -> bool {
+        with_stack(|stack| {
+            matches!(stack.first(), Some(Frame { role: Role::Worker(own), .. }) if *own == lane)
+                && self.owns(&stack[..1])
+        })
+    }
+}
+
+impl CallContext {
+    /// The context that work submitted from here would inherit.
+    pub fn current() -> Self {
+        current_call()
+    }
+
+    /// Sets the deadline to this long from now, by the current manager's clock.
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        match now().checked_add(timeout) {
+            Some(deadline) => self.with_deadline(deadline),
+            None => self,
+        }
+    }
+
+    /// Applies the context to all that `body` submits, annotated functions included.
+    pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
+        Frame { call: self.inside(&current_call()), ..Frame::default() }.enter(body)
+    }
+
+    /// Applies the context to all that the future submits, wherever it is polled.
+    pub fn scope_future<F: IntoFuture>(&self, future: F) -> Scoped<F::IntoFuture> {
+        Scoped::new(None, self.inside(&current_call()), future.into_future())
+    }
+}
+
+fn now() -> Instant {
+    with_stack(|stack| scheduler_of(stack).map(|it| it.clock.instant()))
+        .unwrap_or_else(Instant::now)
+}
+
+/// How long the current call has until its deadline, if it has one.
+pub fn time_left() -> Option<Duration> {
+    current_call().deadline().map(|deadline| deadline.saturating_duration_since(now()))
+}
+
+/// Whether nobody wants the running closure's result any more: its task was cancelled or dropped
+/// while awaited, or the call's deadline has passed. Long work can ask, and stop early.
+pub fn caller_is_gone() -> bool {
+    let task = with_stack(|stack| {
+        stack.iter().rev().find_map(|frame| match &frame.role {
+            Role::Closure(_, task) => Some(task.clone()),
+            _ => None,
+        })
+    });
+    task.flatten().is_some_and(|task| task.caller_is_gone()) || time_left() == Some(Duration::ZERO)
+}
+
+/// Tells an elastic limit how the work that calls this has gone. Without it, work that returns
+/// counts as a success. An `#[elastic_workload]` function calls it by itself.
+pub fn report(outcome: Outcome) {
+    let is_work = |frame: &&mut Frame| matches!(frame.role, Role::Future(_) | Role::Closure(..));
+    with_stack(|stack| stack.iter_mut().rev().find(is_work).map(|it| it.outcome = Some(outcome)));
+}
+
+pin_project! {
+    /// A future with a manager or a [`CallContext`] set while it is polled.
+    #[must_use = "a future does nothing until it is awaited"]
+    pub struct Scoped<F> {
+        #[pin]
+        future: F,
+        frame: Frame,
+        call: CallContext,
+    }
+}
+
+impl<F> Scoped<F> {
+    pub(crate) fn new(scheduler: Option<Arc<Scheduler>>, call: CallContext, future: F) -> Self {
+        Self { future, frame: Frame { scheduler, ..Frame::default() }, call }
+    }
+}
+
+impl<F: Future> Future for Scoped<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        this.frame.call = this.call.inside(&current_call());
+        this.frame.enter(|| this.future.poll(cx))
+    }
+}
+
+impl<F> fmt::Debug for Scoped<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scoped").field("call", &self.call).finish_non_exhaustive()
+    }
+}

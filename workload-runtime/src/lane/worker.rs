@@ -1,0 +1,222 @@
+//! Lane threads.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::frame::Role;
+use super::scheduler::Guard;
+use super::state::{Assignment, Ending, Rest};
+use super::{Frame, Scheduler};
+use crate::clock::{Nanos, nanos};
+use crate::config::Lane;
+use crate::limit::Outcome;
+use crate::sync::{MODELLED, Ordering};
+use crate::task::{Bell, Job, WorkId};
+use crate::{contain, os};
+
+/// About what a sleep and a wake-up cost. A worker spins this long for more work, and only while
+/// work has lately been coming at shorter gaps.
+const SPIN: Duration = Duration::from_micros(50);
+
+/// A closure that has run, and whose lane has not heard yet.
+struct Done {
+    id: WorkId,
+    ending: Ending,
+    job: Option<Job>,
+}
+
+impl Done {
+    #[inline]
+    fn tell(self, state: &mut Guard<'_>) {
+        state.finish_closure(self.id, self.ending, self.job);
+    }
+}
+
+/// `scheduler` is `None` where the thread's stack already names it.
+#[inline]
+fn run(assignment: Assignment, scheduler: Option<Arc<Scheduler>>) -> Done {
+    let Assignment { id, mut job, call, .. } = assignment;
+    let task = match &job {
+        Job::Joined(task) => Some(Arc::clone(task)),
+        Job::Detached(_) => None,
+    };
+    let mut frame = Frame { scheduler, call, role: Role::Closure(id, task), outcome: None };
+    let result = frame.enter(|| match &mut job {
+        Job::Joined(task) => task.run(),
+        Job::Detached(job) => job.run(),
+    });
+    let ending = match result {
+        Ok(()) => Ending::Returned(frame.outcome.unwrap_or(Outcome::Success)),
+        Err(message) => Ending::Panicked(message),
+    };
+    if let (Ending::Returned(_), Job::Detached(_)) = (&ending, &job) {
+        contain::discard(job);
+        return Done { id, ending, job: None };
+    }
+    Done { id, ending, job: Some(job) }
+}
+
+impl Scheduler {
+    pub(super) fn start_worker(self: &Arc<Self>, lane: Lane) -> io::Result<()> {
+        // Linux shows 15 bytes of a name.
+        let name = match lane {
+            Lane::BestEffort => "wl-best-effort",
+            Lane::WillBlock => "wl-will-block",
+            Lane::CpuIntense => "wl-cpu-intense",
+            Lane::WellBehaved => "wl-well-behaved",
+        };
+        let scheduler = Arc::clone(self);
+        self.spawner.spawn(name, self.lanes[lane.index()].stack_size, move || {
+            let mut base = Frame::of_manager(&scheduler);
+            base.role = Role::Worker(lane);
+            base.enter(|| Worker::new(&scheduler, lane).serve());
+        })
+    }
+
+    /// Runs a closure on a thread that is not looking for work.
+    pub(super) fn run_here(self: &Arc<Self>, assignment: Assignment) -> Guard<'_> {
+        let lane = assignment.id.lane;
+        let done = run(assignment, Some(Arc::clone(self)));
+        let mut state = self.lock(lane);
+        done.tell(&mut state);
+        state
+    }
+
+    pub(super) fn run_inline(self: &Arc<Self>, lane: Lane) {
+        let mut state = self.lock(lane);
+        while let Some(assignment) = state.pick_up() {
+            // This loop sees to the rest, so that the stack stays flat.
+            let mut outbox = state.into_outbox().unwrap_or_default();
+            outbox.retain(|effect| !matches!(effect, super::state::Effect::RunInline));
+            self.perform(lane, outbox);
+            state = self.run_here(assignment);
+        }
+    }
+}
+
+struct Worker<'a> {
+    scheduler: &'a Arc<Scheduler>,
+    lane: Lane,
+    bell: Arc<Bell>,
+    last_served: u32,
+    /// Whether it counts among the watchers of `last_served`.
+    watching: bool,
+    /// Whether the last work came soon after the one before had ended.
+    eager: bool,
+    /// Since when it has had nothing to run, by the manager's clock and in real time.
+    idle_since: Option<(Nanos, Instant)>,
+    /// Whether the start hook has been called.
+    begun: bool,
+    _starter: Option<Arc<os::Starter>>,
+}
+
+impl<'a> Worker<'a> {
+    fn new(scheduler: &'a Arc<Scheduler>, lane: Lane) -> Self {
+        Self {
+            scheduler,
+            lane,
+            bell: Bell::for_this_thread(),
+            last_served: 0,
+            watching: false,
+            eager: false,
+            idle_since: None,
+            begun: false,
+            _starter: None,
+        }
+    }
+
+    fn serve(mut self) {
+        let mut state = self.scheduler.lock(self.lane);
+        state.worker_started();
+        loop {
+            state = match state.pick_up() {
+                Some(assignment) => self.work(state, assignment),
+                None => match self.idle(state) {
+                    Some(state) => state,
+                    None => break,
+                },
+            };
+        }
+        let hook = self.scheduler.lanes[self.lane.index()].on_thread_stop.as_ref();
+        if let Some(hook) = hook.filter(|_| self.begun) {
+            self.scheduler.contain("a thread stop hook", &*hook.0);
+        }
+    }
+
+    #[inline]
+    fn work(&mut self, mut state: Guard<'a>, assignment: Assignment) -> Guard<'a> {
+        self.stop_watching(&mut state);
+        drop(state);
+        if let Some((idle_since, _)) = self.idle_since.take() {
+            self.eager = !MODELLED && assignment.since < idle_since + nanos(SPIN);
+        }
+        if !self.begun {
+            self.begin();
+        }
+        self.last_served = assignment.pipeline;
+        let done = run(assignment, None);
+        let mut state = self.scheduler.lock(self.lane);
+        self.watching = (self.eager || MODELLED) && state.watch(self.last_served);
+        done.tell(&mut state);
+        state
+    }
+
+    /// Done once it has work, so that a slow hook or a low priority holds up no other closure.
+    #[cold]
+    fn begin(&mut self) {
+        let cell = &self.scheduler.lanes[self.lane.index()];
+        self.begun = true;
+        self._starter = os::be_nicer(cell.nice);
+        if let Some(hook) = &cell.on_thread_start {
+            self.scheduler.contain("a thread start hook", &*hook.0);
+        }
+    }
+
+    #[inline]
+    fn stop_watching(&mut self, state: &mut Guard<'_>) {
+        if std::mem::take(&mut self.watching) {
+            state.unwatch(self.last_served);
+        }
+    }
+
+    /// Spins or sleeps. `None` retires the worker.
+    fn idle(&mut self, mut state: Guard<'a>) -> Option<Guard<'a>> {
+        let (_, since) = *self.idle_since.get_or_insert_with(|| (state.now(), Instant::now()));
+        if self.watching {
+            return Some(self.spin(state, since + SPIN));
+        }
+        let idle_for = if MODELLED { Duration::ZERO } else { since.elapsed() };
+        let rest = state.rest(&self.bell, self.last_served, idle_for, self.scheduler.is_unowned());
+        drop(state);
+        let Rest::Sleep(at_most) = rest else { return None };
+        self.bell.wait_at_most(at_most);
+        let mut state = self.scheduler.lock(self.lane);
+        state.wake_up(&self.bell);
+        Some(state)
+    }
+
+    fn spin(&mut self, mut state: Guard<'a>, until: Instant) -> Guard<'a> {
+        let cell = &self.scheduler.lanes[self.lane.index()];
+        let inbox = &cell.inboxes[self.last_served as usize];
+        let seen = cell.signal.load(Ordering::Relaxed);
+        state.begin_spinning();
+        drop(state);
+        let gave_up = loop {
+            if MODELLED || Instant::now() >= until {
+                break true;
+            }
+            if inbox.seems_to_have_arrivals() || cell.signal.load(Ordering::Relaxed) != seen {
+                break false;
+            }
+            // The submitter may be waiting for this very core.
+            std::thread::yield_now();
+        };
+        let mut state = self.scheduler.lock(self.lane);
+        state.end_spinning(self.last_served);
+        if gave_up {
+            self.stop_watching(&mut state);
+        }
+        state
+    }
+}

@@ -1,0 +1,130 @@
+//! Building a manager.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::catalog::{Catalog, Layers};
+use super::{WorkloadManager, integration};
+use crate::clock::{Clock, ManualClock};
+use crate::config::{
+    ConfigError, Lane, LaneSettings, PipelineSettings, Settings, WorkloadSettings,
+};
+use crate::error::Error;
+use crate::incident::{Incident, Reporter};
+use crate::lane::{Parts, Scheduler};
+use crate::os::Spawner;
+
+/// Builds a manager from the attributes, with overrides and additions.
+///
+/// Pipelines and workloads are found by name, or by id (their full path) where two share a name.
+#[must_use = "end with `init()` for the global manager, or `build()` for a private one"]
+pub struct Builder {
+    settings: Settings,
+    reporter: Reporter,
+    clock: Option<ManualClock>,
+    inline: bool,
+    pub(crate) spawner: Spawner,
+}
+
+macro_rules! as_in_settings {
+    ($($(#[$doc:meta])* fn $name:ident($($arg:ident: $ty:ty),*);)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name(mut self, $($arg: $ty),*) -> Self {
+            self.settings = self.settings.$name($($arg),*);
+            self
+        }
+    )*};
+}
+
+impl Builder {
+    pub(super) fn new() -> Self {
+        Self {
+            settings: Settings::new(),
+            reporter: Reporter::default(),
+            clock: None,
+            inline: false,
+            spawner: Spawner::default(),
+        }
+    }
+
+    as_in_settings! {
+        /// Sets options of a lane.
+        fn lane(lane: Lane, set: impl FnOnce(LaneSettings) -> LaneSettings);
+        /// Overrides options of a pipeline that exists.
+        fn pipeline(name: &str, set: impl FnOnce(PipelineSettings) -> PipelineSettings);
+        /// Adds a pipeline.
+        fn add_pipeline(name: &str, set: impl FnOnce(PipelineSettings) -> PipelineSettings);
+        /// Overrides options of a workload that exists.
+        fn workload(name: &str, set: impl FnOnce(WorkloadSettings) -> WorkloadSettings);
+        /// Adds a workload.
+        fn add_workload(name: &str, set: impl FnOnce(WorkloadSettings) -> WorkloadSettings);
+        /// Sets the default lane, which is also that of pipelines that name none.
+        fn default_lane(lane: Lane);
+        /// Sets the pipeline for unmapped requests and for workloads that name none.
+        fn default_pipeline(name: &str);
+        /// Removes the mapping of a route.
+        fn unmap_route(route: &str);
+        /// Removes the mapping of a key.
+        fn unmap_key(key: &str);
+    }
+
+    /// Applies a whole set of settings, as if by the calls above.
+    pub fn settings(mut self, settings: Settings) -> Self {
+        self.settings.entries.extend(settings.entries);
+        self
+    }
+
+    /// Sets who hears of the failures of tasks that nobody awaited, and of schedulables. By default
+    /// they go to standard error, at most five a second.
+    pub fn on_unobserved_error(mut self, hook: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        self.reporter.on_unobserved = Some(Arc::new(hook));
+        self
+    }
+
+    /// Sets who hears of [`Incident`]s. By default they go to standard error, at most five a second.
+    pub fn on_incident(mut self, hook: impl Fn(&Incident) + Send + Sync + 'static) -> Self {
+        self.reporter.on_incident = Some(Arc::new(hook));
+        self
+    }
+
+    /// For tests: tells the time by this clock.
+    pub fn clock(mut self, clock: &ManualClock) -> Self {
+        self.clock = Some(clock.clone());
+        self
+    }
+
+    /// For tests: starts no lane threads. A closure, handler or listener runs on the thread that
+    /// makes it ready, which with a free slot is its submitter. Limits and queues work as usual.
+    pub fn inline(mut self) -> Self {
+        self.inline = true;
+        self
+    }
+
+    /// Builds a private manager, which shares nothing with any other.
+    ///
+    /// # Errors
+    ///
+    /// If the configuration is bad.
+    pub fn build(self) -> Result<WorkloadManager, ConfigError> {
+        let Self { settings, reporter, clock, inline, spawner } = self;
+        let layers = Layers { builder: settings, ..Layers::default() };
+        let live = Arc::new(layers.resolve(None, Vec::new())?);
+        let parts = Parts {
+            clock: Clock::new(clock),
+            hooks: integration::hooks(),
+            publish: integration::publisher(),
+            catalog: Box::new(Catalog::new(layers, Arc::clone(&live))),
+            reporter,
+            spawner,
+            inline,
+        };
+        Ok(WorkloadManager::of(Scheduler::new(&live.plan.lanes, parts)))
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}

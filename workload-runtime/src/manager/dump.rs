@@ -1,0 +1,83 @@
+//! A manager's state, as data and as text.
+
+use std::fmt::{self, Write};
+
+use super::WorkloadManager;
+use crate::config::Pattern;
+use crate::snapshot::{LaneSnapshot, MappingSnapshot, PipelineSnapshot, Snapshot};
+use crate::stats::Stats;
+
+impl WorkloadManager {
+    /// A readable tree of lanes, pipelines and workloads, with the work that has been running and
+    /// waiting longest. It is for people: its form may change.
+    pub fn dump(&self) -> String {
+        let mut text = String::new();
+        for lane in &self.snapshot().lanes {
+            write_lane(&mut text, lane).expect("a `String` takes any text");
+        }
+        text
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        let live = self.catalog().live.load_full();
+        let lanes = live.plan.lanes.iter().map(|plan| {
+            let finish = self.scheduler.lock(plan.lane).snapshot(plan);
+            finish()
+        });
+        let mappings = live.router.in_force.iter().filter_map(|mapping| {
+            let (Pattern::Route(pattern) | Pattern::Key(pattern)) = &mapping.pattern;
+            let target = mapping.target?;
+            Some(MappingSnapshot {
+                pattern: pattern.clone(),
+                is_key: matches!(mapping.pattern, Pattern::Key(_)),
+                pipeline: live.plan.pipeline(target).label.clone(),
+                workload: (target.workload > 0).then(|| live.plan.workload(target).label.clone()),
+            })
+        });
+        Snapshot { lanes: lanes.collect(), mappings: mappings.collect() }
+    }
+}
+
+fn write_lane(out: &mut String, lane: &LaneSnapshot) -> fmt::Result {
+    let LaneSnapshot { running, max_running, pending, threads, peak_threads, .. } = lane;
+    write!(out, "lane {}: {running}/{max_running} running, {pending} pending, ", lane.lane)?;
+    writeln!(out, "{threads} threads (peak {peak_threads})")?;
+    let Some((own_queue, pipelines)) = lane.pipelines.split_first() else { return Ok(()) };
+    write_work(out, "  ", own_queue)?;
+    for pipeline in pipelines {
+        write!(out, "  pipeline {:?}", pipeline.name)?;
+        if !pipeline.description.is_empty() {
+            write!(out, " ({})", pipeline.description.escape_debug())?;
+        }
+        write_stats(out, &pipeline.stats, if pipeline.overloaded { ", OVERLOADED" } else { "" })?;
+        for workload in pipeline.workloads.iter().skip(1) {
+            write!(out, "    workload {:?}", workload.name)?;
+            write_stats(out, &workload.stats, if workload.elastic { ", elastic" } else { "" })?;
+        }
+        write_work(out, "    ", pipeline)?;
+    }
+    Ok(())
+}
+
+fn write_stats(out: &mut String, stats: &Stats, remark: &str) -> fmt::Result {
+    let Stats { running, limit, queued, completed, rejected, expired, cancelled, panicked, .. } =
+        stats;
+    write!(out, ": {running}/{limit} running, {queued} queued{remark}; {completed} completed, ")?;
+    writeln!(
+        out,
+        "{rejected} rejected, {expired} expired, {cancelled} cancelled, {panicked} panicked"
+    )
+}
+
+fn write_work(out: &mut String, indent: &str, pipeline: &PipelineSnapshot) -> fmt::Result {
+    let Stats { running, queued, blocked, .. } = pipeline.stats;
+    let groups =
+        [("running", &pipeline.running, running), ("waiting", &pipeline.waiting, queued + blocked)];
+    for (doing, named, count) in groups {
+        named.iter().try_for_each(|work| writeln!(out, "{indent}{doing} {work}"))?;
+        if count > named.len() {
+            writeln!(out, "{indent}{doing} {} more", count - named.len())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! The global manager, and which manager is current.
+
+use std::sync::Arc;
+
+use once_cell::sync::OnceCell;
+
+use super::{Builder, Catalog, WorkloadManager};
+use crate::config::{ConfigError, Origin, Problem, Target};
+use crate::handle::Locate;
+use crate::lane::{Scheduler, current_scheduler};
+use crate::registry::WorkloadDef;
+
+static GLOBAL: OnceCell<WorkloadManager> = OnceCell::new();
+
+/// The global manager, built from the attributes at first use.
+///
+/// # Panics
+///
+/// If the configuration is bad, with every problem in the message. [`init`] returns that instead.
+#[inline]
+#[track_caller]
+pub fn manager() -> &'static WorkloadManager {
+    match init() {
+        Ok(manager) => manager,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+/// The global manager, built now if it does not exist. Call it early, to fail at start-up.
+///
+/// # Errors
+///
+/// If the configuration is bad.
+#[inline]
+pub fn init() -> Result<&'static WorkloadManager, ConfigError> {
+    GLOBAL.get_or_try_init(|| Builder::new().build())
+}
+
+impl Builder {
+    /// Builds the global manager.
+    ///
+    /// # Errors
+    ///
+    /// If the configuration is bad, or the global manager exists already.
+    #[track_caller]
+    pub fn init(self) -> Result<&'static WorkloadManager, ConfigError> {
+        let mut unused = Some(self);
+        let global =
+            GLOBAL.get_or_try_init(|| unused.take().expect("it is called once").build())?;
+        if unused.is_none() {
+            return Ok(global);
+        }
+        let message = "the global manager exists already; call `init` once, before any annotated \
+                       function or `manager()`, or change it with `retune`";
+        Err(Problem::new(&Origin::caller(), message).into())
+    }
+}
+
+#[inline]
+pub(crate) fn with_current<R>(use_it: impl FnOnce(&Arc<Scheduler>) -> R) -> R {
+    match current_scheduler() {
+        Some(scheduler) => use_it(&scheduler),
+        None => use_it(&manager().scheduler),
+    }
+}
+
+impl WorkloadDef {
+    #[inline]
+    pub(crate) fn target_in(&self, scheduler: &Scheduler) -> Target {
+        Catalog::of(scheduler).workloads[self.index.get()]
+    }
+}
+
+impl Locate for WorkloadDef {
+    #[inline]
+    fn locate(&self) -> (Arc<Scheduler>, Target) {
+        let scheduler = current_scheduler().unwrap_or_else(|| Arc::clone(&manager().scheduler));
+        let target = self.target_in(&scheduler);
+        (scheduler, target)
+    }
+}

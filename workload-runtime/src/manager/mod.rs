@@ -1,0 +1,190 @@
+//! The manager: names and routes in front of a scheduler.
+
+mod builder;
+mod catalog;
+mod dump;
+mod global;
+mod integration;
+mod retune;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use builder::Builder;
+pub(crate) use catalog::Catalog;
+pub(crate) use global::with_current;
+pub use global::{init, manager};
+pub use integration::Integration;
+
+use crate::call::CallContext;
+use crate::config::{ConfigError, Item, Lane, Origin, Problem, Target};
+use crate::contain;
+use crate::error::Error;
+use crate::handle::{Address, LaneHandle, Pipeline, Workload};
+use crate::lane::{Frame, Owner, Scheduler, Scoped, Shutdown, Submission};
+use crate::registry::{PipelineType, WorkloadType};
+use crate::routing::RequestType;
+use crate::task::Task;
+
+/// Serves the lanes, pipelines and workloads that were registered and configured.
+///
+/// [`manager()`] is the global one, and [`Builder::build`] makes a private one. A clone is a handle
+/// on the same manager. When the last handle on a private manager is gone, accepted work still
+/// runs, and then its threads end.
+#[derive(Clone)]
+pub struct WorkloadManager {
+    pub(crate) scheduler: Owner,
+}
+
+impl WorkloadManager {
+    /// A builder that starts from the attributes.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    /// The manager that annotated functions use here: that of the enclosing scope or running work,
+    /// else the global one.
+    ///
+    /// # Panics
+    ///
+    /// As [`manager()`] does.
+    pub fn current() -> Self {
+        with_current(|scheduler| Self::of(Arc::clone(scheduler)))
+    }
+
+    pub(crate) fn of(scheduler: Arc<Scheduler>) -> Self {
+        Self { scheduler: Owner::new(scheduler) }
+    }
+
+    #[inline]
+    pub(crate) fn catalog(&self) -> &Catalog {
+        Catalog::of(&self.scheduler)
+    }
+
+    #[inline]
+    pub(crate) fn route(&self, request: &RequestType<'_>) -> Option<Submission> {
+        let target = self.catalog().live.load().router.find(request)?;
+        Some(self.scheduler.submission(target, &request.call))
+    }
+
+    /// Submits a closure to where the request is mapped, with nobody waiting for it.
+    ///
+    /// `on_error` hears of every failure, a panic too. It is called on this thread for an immediate
+    /// refusal, and on another for a later one or for a refusal inside a handler.
+    #[inline]
+    pub fn execute(
+        &self,
+        request: &RequestType<'_>,
+        on_error: impl FnOnce(Error) + Send + 'static,
+        work: impl FnOnce() + Send + 'static,
+    ) {
+        if let Some(submission) = self.route(request) {
+            self.scheduler.execute(&submission, on_error, work);
+        } else {
+            contain::discard(work);
+            self.scheduler.refuse_now(on_error, Error::no_pipeline());
+        }
+    }
+
+    /// Submits a closure to where the request is mapped.
+    #[inline]
+    pub fn submit<T: Send + 'static>(
+        &self,
+        request: &RequestType<'_>,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Task<T> {
+        if let Some(submission) = self.route(request) {
+            return self.scheduler.spawn(&submission, work);
+        }
+        contain::discard(work);
+        Task::new(Arc::<Scheduler>::clone(&self.scheduler), Err(Error::no_pipeline()))
+    }
+
+    /// Whether a closure submitted now for this request would find no room, given its tenant,
+    /// priority and deadline. It is `false` for a request that maps to nothing.
+    pub fn is_pipeline_overloaded(&self, request: &RequestType<'_>) -> bool {
+        self.route(request).is_some_and(|it| self.scheduler.lock(it.target.lane).is_overloaded(&it))
+    }
+
+    /// The pipeline that `P` declares.
+    pub fn pipeline<P: PipelineType>(&self) -> Pipeline {
+        Pipeline(self.address(self.catalog().pipelines[P::def().index.get()]))
+    }
+
+    /// The workload that `W` declares.
+    pub fn workload<W: WorkloadType>(&self) -> Workload {
+        Workload(self.address(self.catalog().workloads[W::def().index.get()]))
+    }
+
+    /// The pipeline with this name or id.
+    ///
+    /// # Errors
+    ///
+    /// If there is none, or several.
+    #[track_caller]
+    pub fn pipeline_named(&self, name: &str) -> Result<Pipeline, ConfigError> {
+        self.named(&self.catalog().live.load().plan.pipelines, "pipeline", name).map(Pipeline)
+    }
+
+    /// The workload with this name or id. An annotated function is one.
+    ///
+    /// # Errors
+    ///
+    /// If there is none, or several.
+    #[track_caller]
+    pub fn workload_named(&self, name: &str) -> Result<Workload, ConfigError> {
+        self.named(&self.catalog().live.load().plan.workloads, "workload", name).map(Workload)
+    }
+
+    #[track_caller]
+    fn named(&self, items: &[Item], kind: &str, name: &str) -> Result<Address, ConfigError> {
+        match Item::find(items, kind, name) {
+            Ok(index) => Ok(self.address(items[index].target)),
+            Err(message) => Err(Problem::new(&Origin::caller(), message).into()),
+        }
+    }
+
+    pub(crate) fn address(&self, target: Target) -> Address {
+        Address { scheduler: self.scheduler.clone(), target, call: CallContext::new() }
+    }
+
+    /// One of the lanes.
+    pub fn lane(&self, lane: Lane) -> LaneHandle {
+        LaneHandle { scheduler: self.scheduler.clone(), lane }
+    }
+
+    /// The default lane.
+    pub fn default_lane(&self) -> LaneHandle {
+        let lane = *self.catalog().default_lane.lock();
+        self.lane(lane)
+    }
+
+    /// Changes what [`default_lane`](Self::default_lane) gives. Pipelines and schedulables that
+    /// exist keep their lanes.
+    pub fn set_default_lane(&self, lane: Lane) {
+        *self.catalog().default_lane.lock() = lane;
+    }
+
+    /// Makes this the manager of the annotated functions that `body` calls, and of their nested work.
+    pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
+        Frame::of_manager(&self.scheduler).enter(body)
+    }
+
+    /// Like [`scope`](Self::scope), for a future, wherever it is polled.
+    pub fn scope_future<F: IntoFuture>(&self, future: F) -> Scoped<F::IntoFuture> {
+        Scoped::new(Some(Arc::clone(&self.scheduler)), CallContext::current(), future.into_future())
+    }
+
+    /// Refuses new work from now on, but admits what running work submits. When everything has
+    /// drained, or at the time-out, it fails what is still queued and reports what is still running.
+    pub fn shutdown(&self, timeout: Duration) -> Shutdown {
+        self.scheduler.shutdown(timeout)
+    }
+}
+
+impl fmt::Debug for WorkloadManager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WorkloadManager").finish_non_exhaustive()
+    }
+}

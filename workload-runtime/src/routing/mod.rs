@@ -1,0 +1,9 @@
+//! From a request to where it goes.
+
+mod request;
+mod route;
+mod table;
+
+pub use request::RequestType;
+pub use route::route_problem;
+pub(crate) use table::Router;

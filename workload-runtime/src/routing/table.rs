@@ -1,0 +1,158 @@
+//! The mappings in force, as a tree of segments and a table of keys.
+
+use rustc_hash::FxHashMap;
+
+use super::RequestType;
+use super::request::Name;
+use super::route::{Route, segments};
+use crate::config::{Mapping, Pattern, Plan, Problem, Target};
+
+/// Only configuration fills the tables, so requests cannot make their hashes collide.
+#[derive(Default)]
+pub(crate) struct Router {
+    root: Node,
+    keys: FxHashMap<Box<str>, Target>,
+    default: Option<Target>,
+    /// In the order of their first appearance.
+    pub(crate) in_force: Vec<Mapping>,
+}
+
+#[derive(Default)]
+struct Node {
+    literals: FxHashMap<Box<str>, Node>,
+    any_segment: Option<Box<Node>>,
+    methods: Vec<(String, Target)>,
+    any_method: Option<Target>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Parsed<'a> {
+    Route(Route<'a>),
+    Key(&'a str),
+}
+
+impl Router {
+    /// Unmapping what is not mapped is a problem in the layers below `lenient_from`.
+    pub(crate) fn new(plan: &Plan, lenient_from: usize, problems: &mut Vec<Problem>) -> Self {
+        let mut places = FxHashMap::default();
+        let mut rivals: Vec<(Parsed<'_>, Vec<&Mapping>)> = Vec::new();
+        for mapping in &plan.mappings {
+            let parsed = match &mapping.pattern {
+                Pattern::Key(key) => Ok(Parsed::Key(key)),
+                Pattern::Route(route) => Route::parse(route).map(Parsed::Route),
+            };
+            match parsed {
+                Ok(parsed) => {
+                    let place = *places.entry(parsed.clone()).or_insert_with(|| {
+                        rivals.push((parsed, Vec::new()));
+                        rivals.len() - 1
+                    });
+                    rivals[place].1.push(mapping);
+                }
+                Err(why) => {
+                    let message = format!("{} is not valid: {why}", mapping.pattern);
+                    problems.push(Problem::new(&mapping.origin, message));
+                }
+            }
+        }
+
+        let mut router = Self { default: plan.default_pipeline, ..Self::default() };
+        for (parsed, rivals) in rivals {
+            if let [first, ..] = rivals[..]
+                && first.layer < lenient_from
+                && rivals.iter().all(|mapping| mapping.target.is_none())
+            {
+                let message = format!("{} cannot be unmapped: nothing maps it", first.pattern);
+                problems.push(Problem::new(&first.origin, message));
+            }
+            if let Some((mapping, target)) = winner(&rivals, plan, problems) {
+                router.insert(parsed, target);
+                router.in_force.push(mapping.clone());
+            }
+        }
+        router
+    }
+
+    fn insert(&mut self, parsed: Parsed<'_>, target: Target) {
+        let route = match parsed {
+            Parsed::Key(key) => {
+                self.keys.insert(key.into(), target);
+                return;
+            }
+            Parsed::Route(route) => route,
+        };
+        let node = route.segments.iter().fold(&mut self.root, |node, segment| match segment {
+            Some(literal) => node.literals.entry((*literal).into()).or_default(),
+            None => node.any_segment.get_or_insert_default(),
+        });
+        match route.method {
+            Some(method) => node.methods.push((method, target)),
+            None => node.any_method = Some(target),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, request: &RequestType<'_>) -> Option<Target> {
+        let mapped = match request.name {
+            Name::Key(key) => self.keys.get(key).copied(),
+            Name::Http { method, path } => {
+                let path = path.split_once('?').map_or(path, |(path, _query)| path);
+                self.root.longest(method, segments(path)).map(|(_, target)| target)
+            }
+        };
+        mapped.or(self.default)
+    }
+}
+
+/// The mapping of the highest layer. Within that layer, all must agree.
+fn winner<'a>(
+    rivals: &[&'a Mapping],
+    plan: &Plan,
+    problems: &mut Vec<Problem>,
+) -> Option<(&'a Mapping, Target)> {
+    let top = rivals.last()?.layer;
+    let on_top = rivals.iter().filter(|mapping| mapping.layer == top);
+    let mut mapped = on_top.filter_map(|mapping| Some((*mapping, mapping.target?)));
+    let (first, target) = mapped.next()?;
+    for (other, elsewhere) in mapped.filter(|(_, other)| *other != target) {
+        let message = format!(
+            "{} is mapped two ways: to {}, and to {} ({}); keep one, or choose with the builder",
+            other.pattern,
+            plan.describe(elsewhere),
+            plan.describe(target),
+            first.origin,
+        );
+        problems.push(Problem::new(&other.origin, message));
+    }
+    Some((first, target))
+}
+
+impl Node {
+    /// The best match at or below this node, and how many more segments it has.
+    fn longest<'a>(
+        &self,
+        method: &str,
+        mut path: impl Iterator<Item = &'a str> + Clone,
+    ) -> Option<(usize, Target)> {
+        let below = path.next().and_then(|segment| {
+            let children =
+                self.any_segment.as_deref().into_iter().chain(self.literals.get(segment));
+            // Of equals, `max_by_key` takes the last: the literal.
+            let matches = children.filter_map(|child| child.longest(method, path.clone()));
+            matches.max_by_key(|(length, _)| *length)
+        });
+        match below {
+            Some((length, target)) => Some((length + 1, target)),
+            None => self.for_method(method).map(|target| (0, target)),
+        }
+    }
+
+    fn for_method(&self, method: &str) -> Option<Target> {
+        let exact = |wanted: &str| {
+            let found = self.methods.iter().find(|(known, _)| known.eq_ignore_ascii_case(wanted));
+            found.map(|(_, target)| *target)
+        };
+        let get = || method.eq_ignore_ascii_case("HEAD").then(|| exact("GET"))?;
+        exact(method).or_else(get).or(self.any_method)
+    }
+}

@@ -1,0 +1,90 @@
+//! Everything about a manager at one moment, for dumps, metrics and the dashboard.
+#![allow(missing_docs, reason = "hidden from users; the fields are named as the options are")]
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::config::{Lane, QueueDiscipline};
+use crate::stats::Stats;
+
+/// Each lane is read under its lock, one after another.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub lanes: Vec<LaneSnapshot>,
+    pub mappings: Vec<MappingSnapshot>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LaneSnapshot {
+    pub lane: Lane,
+    pub running: usize,
+    pub pending: usize,
+    pub max_running: usize,
+    /// OS threads, idle ones included.
+    pub threads: usize,
+    pub peak_threads: usize,
+    /// The first is the lane's own queue, which is named as the lane is.
+    pub pipelines: Vec<PipelineSnapshot>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PipelineSnapshot {
+    pub name: String,
+    pub description: String,
+    pub queue: QueueDiscipline,
+    pub core_threads: usize,
+    pub max_queue_depth: usize,
+    pub max_latency: Option<Duration>,
+    /// A closure submitted now would find no room.
+    pub overloaded: bool,
+    pub stats: Stats,
+    /// The first is work submitted to the pipeline itself, which is named as the pipeline is.
+    pub workloads: Vec<WorkloadSnapshot>,
+    /// The few that have run longest, longest first.
+    pub running: Vec<WorkSnapshot>,
+    /// The few that have waited longest, longest first.
+    pub waiting: Vec<WorkSnapshot>,
+}
+
+#[derive(Clone, Debug)]
+pub struct WorkloadSnapshot {
+    pub name: String,
+    pub elastic: bool,
+    pub stats: Stats,
+    /// Since start-up, by a fixed set of reasons such as `completed` and `queue_full`.
+    pub outcomes: Vec<(&'static str, u64)>,
+    /// Since start-up: each distinct time, ascending, and how often it was seen.
+    pub wait_times: Vec<(Duration, u64)>,
+    pub run_times: Vec<(Duration, u64)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct WorkSnapshot {
+    pub name: String,
+    pub consumer: String,
+    pub tenant: Option<String>,
+    /// How long it has been running, or waiting.
+    pub elapsed: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct MappingSnapshot {
+    /// A route as it was written, or a key.
+    pub pattern: String,
+    pub is_key: bool,
+    pub pipeline: String,
+    pub workload: Option<String>,
+}
+
+impl fmt::Display for WorkSnapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.name != self.consumer {
+            write!(f, "{:?} in ", self.name)?;
+        }
+        write!(f, "{:?}", self.consumer)?;
+        if let Some(tenant) = &self.tenant {
+            write!(f, " of tenant {tenant:?}")?;
+        }
+        write!(f, " for {:.1?}", self.elapsed)
+    }
+}
