@@ -9,8 +9,8 @@ use std::time::Duration;
 pub use algorithm::{Bounds, LimitAlgorithm, Outcome, Sample};
 use governor::Governor;
 
-/// Low enough that the first latencies are usually those of an unloaded backend.
-const DEFAULT_INITIAL: usize = 4;
+/// High enough that a cold start seldom fills the queue, and a few halvings from any small backend.
+const DEFAULT_INITIAL: usize = 16;
 
 /// The limit of one elastic workload: an algorithm, held within bounds.
 pub struct ElasticLimit {

@@ -1,0 +1,115 @@
+//! Finding the backend's capacity, at start-up and after a change.
+
+use super::{Estimate, Evidence, LIKELY, Phase, RELIEF, Reading, Tuner};
+
+const FULL_STEP: f64 = 2.0;
+/// A doubling that raises latency by less than this began on the plateau.
+const PLATEAU: f64 = 1.55;
+/// The part of the backend's roughly known capacity at which a baseline is refined.
+const WELL_UNDER: f64 = 0.7;
+/// A climb that ends this far over the anchor may have passed over a faster backend.
+const FAR: f64 = 1.5;
+
+impl Tuner {
+    pub(super) fn begin_descent(&mut self, reading: &Reading) {
+        // This reading may span a change, so the next cannot be compared with it.
+        let descend =
+            Phase::Descend { from: Some(self.anchor.max(self.level)), above: f64::INFINITY };
+        self.enter(descend, reading.in_flight / FULL_STEP);
+    }
+
+    pub(super) fn descend(
+        &mut self,
+        reading: &Reading,
+        baseline: Estimate,
+        from: Option<f64>,
+        above: f64,
+    ) {
+        let latency = reading.latency;
+        let shift = latency.errors_above(baseline);
+        if self.evidence == Evidence::Refined && (-LIKELY..1.5).contains(&shift) {
+            return self.begin_climb(reading, 1.5);
+        }
+        if latency.mean * RELIEF < above && self.can_shrink() {
+            let descend = Phase::Descend { from, above: latency.mean };
+            return self.enter(descend, reading.in_flight / FULL_STEP);
+        }
+        if from.is_some() {
+            self.ceiling = self.ceiling.or(from);
+            self.may_descend = false;
+        }
+        self.baseline = Some(latency);
+        self.evidence = if self.can_shrink() { Evidence::None } else { Evidence::Plateau };
+        self.begin_climb(reading, FULL_STEP);
+    }
+
+    pub(super) fn begin_climb(&mut self, reading: &Reading, step: f64) {
+        let step = step.min(self.target() / reading.latency.mean);
+        if reading.is_pressed() && step > 1.0 && self.wary_windows == 0 {
+            self.enter(Phase::Climb { step }, (self.level * step).max(self.limit() as f64 + 1.0));
+        } else {
+            self.settle(self.level);
+        }
+    }
+
+    pub(super) fn climb(&mut self, reading: &Reading, baseline: Estimate, step: f64) {
+        let latency = reading.latency;
+        let rise = latency.mean / baseline.mean;
+        if self.evidence == Evidence::None && rise < PLATEAU {
+            self.evidence = Evidence::Plateau;
+        }
+        if !reading.is_pressed() {
+            return self.settle(self.level);
+        }
+        if latency.mean < self.full_at(baseline, step) && self.can_grow() {
+            if self.evidence != Evidence::Refined && latency.errors_above(baseline) < 1.5 {
+                self.baseline = Some(baseline.updated_by(latency));
+            }
+            return self.begin_climb(reading, (step * step).clamp(1.25, FULL_STEP));
+        }
+        let throughput = reading.throughput();
+        let capacity = self.level.min(throughput * baseline.mean);
+        match self.evidence {
+            Evidence::None => {
+                let descend = Phase::Descend { from: None, above: baseline.mean };
+                self.enter(descend, capacity / FULL_STEP);
+            }
+            Evidence::Refined if capacity < self.anchor * FAR => {
+                self.settle(self.level.min(throughput * self.aim(baseline.mean)));
+            }
+            _ => self.enter(Phase::Refine { full: *reading }, capacity * WELL_UNDER),
+        }
+    }
+
+    pub(super) fn refine(&mut self, reading: &Reading, baseline: Estimate, full: &Reading) {
+        let latency = reading.latency;
+        let was_loaded =
+            latency.errors_above(baseline) < -2.0 && latency.mean * 1.15 < baseline.mean;
+        if was_loaded && reading.is_pressed() {
+            self.evidence = Evidence::None;
+            let descend = Phase::Descend { from: None, above: latency.mean };
+            return self.enter(descend, self.level / FULL_STEP);
+        }
+        // Other replicas may be loading the backend now, so a trusted baseline can only fall.
+        let refined = baseline.updated_by(latency);
+        let baseline = if self.evidence == Evidence::Refined && refined.mean > baseline.mean {
+            baseline
+        } else {
+            refined
+        };
+        self.baseline = Some(baseline);
+        self.evidence = Evidence::Refined;
+        if full.latency.mean < self.aim(baseline.mean) && full.in_flight < self.highest() - 1.0 {
+            // The rough baseline was too low, and ended the climb early.
+            self.set_level(full.in_flight);
+            self.anchor = self.level;
+            return self.begin_climb(reading, FULL_STEP);
+        }
+        self.settle((full.throughput() * self.aim(baseline.mean)).min(full.in_flight));
+    }
+
+    /// The latency that ends a climb: between what the step gives with room and without.
+    pub(super) fn full_at(&self, baseline: Estimate, step: f64) -> f64 {
+        (baseline.mean * self.headroom().max(step.sqrt())).min(self.target())
+    }
+}
