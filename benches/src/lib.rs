@@ -1,1 +1,3 @@
 //! Code shared by the benchmarks.
+
+pub mod simulation;
