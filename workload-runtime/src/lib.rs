@@ -21,6 +21,7 @@ pub mod private;
 pub mod queue;
 mod registry;
 mod routing;
+mod server;
 mod snapshot;
 mod stats;
 mod sync;

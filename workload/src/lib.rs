@@ -1,6 +1,9 @@
 #![doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 #![warn(missing_docs)]
 
+#[cfg(feature = "tower")]
+pub mod http;
+
 pub use workload_macros::{elastic_workload, pipeline_config, static_workload, workload_mapping};
 #[doc(hidden)]
 pub use workload_runtime::private as __private;

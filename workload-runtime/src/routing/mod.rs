@@ -3,7 +3,9 @@
 mod request;
 mod route;
 mod table;
+mod tree;
 
 pub use request::RequestType;
 pub use route::route_problem;
 pub(crate) use table::Router;
+pub use tree::RouteSet;

@@ -4,25 +4,18 @@ use rustc_hash::FxHashMap;
 
 use super::RequestType;
 use super::request::Name;
-use super::route::{Route, segments};
+use super::route::Route;
+use super::tree::Tree;
 use crate::config::{Mapping, Pattern, Plan, Problem, Target};
 
 /// Only configuration fills the tables, so requests cannot make their hashes collide.
 #[derive(Default)]
 pub(crate) struct Router {
-    root: Node,
+    routes: Tree<Target>,
     keys: FxHashMap<Box<str>, Target>,
     default: Option<Target>,
     /// In the order of their first appearance.
     pub(crate) in_force: Vec<Mapping>,
-}
-
-#[derive(Default)]
-struct Node {
-    literals: FxHashMap<Box<str>, Node>,
-    any_segment: Option<Box<Node>>,
-    methods: Vec<(String, Target)>,
-    any_method: Option<Target>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -74,20 +67,9 @@ impl Router {
     }
 
     fn insert(&mut self, parsed: Parsed<'_>, target: Target) {
-        let route = match parsed {
-            Parsed::Key(key) => {
-                self.keys.insert(key.into(), target);
-                return;
-            }
-            Parsed::Route(route) => route,
-        };
-        let node = route.segments.iter().fold(&mut self.root, |node, segment| match segment {
-            Some(literal) => node.literals.entry((*literal).into()).or_default(),
-            None => node.any_segment.get_or_insert_default(),
-        });
-        match route.method {
-            Some(method) => node.methods.push((method, target)),
-            None => node.any_method = Some(target),
+        match parsed {
+            Parsed::Key(key) => drop(self.keys.insert(key.into(), target)),
+            Parsed::Route(route) => self.routes.insert(route, target),
         }
     }
 
@@ -95,10 +77,7 @@ impl Router {
     pub(crate) fn find(&self, request: &RequestType<'_>) -> Option<Target> {
         let mapped = match request.name {
             Name::Key(key) => self.keys.get(key).copied(),
-            Name::Http { method, path } => {
-                let path = path.split_once('?').map_or(path, |(path, _query)| path);
-                self.root.longest(method, segments(path)).map(|(_, target)| target)
-            }
+            Name::Http { method, path } => self.routes.find(method, path),
         };
         mapped.or(self.default)
     }
@@ -125,34 +104,4 @@ fn winner<'a>(
         problems.push(Problem::new(&other.origin, message));
     }
     Some((first, target))
-}
-
-impl Node {
-    /// The best match at or below this node, and how many more segments it has.
-    fn longest<'a>(
-        &self,
-        method: &str,
-        mut path: impl Iterator<Item = &'a str> + Clone,
-    ) -> Option<(usize, Target)> {
-        let below = path.next().and_then(|segment| {
-            let children =
-                self.any_segment.as_deref().into_iter().chain(self.literals.get(segment));
-            // Of equals, `max_by_key` takes the last: the literal.
-            let matches = children.filter_map(|child| child.longest(method, path.clone()));
-            matches.max_by_key(|(length, _)| *length)
-        });
-        match below {
-            Some((length, target)) => Some((length + 1, target)),
-            None => self.for_method(method).map(|target| (0, target)),
-        }
-    }
-
-    fn for_method(&self, method: &str) -> Option<Target> {
-        let exact = |wanted: &str| {
-            let found = self.methods.iter().find(|(known, _)| known.eq_ignore_ascii_case(wanted));
-            found.map(|(_, target)| *target)
-        };
-        let get = || method.eq_ignore_ascii_case("HEAD").then(|| exact("GET"))?;
-        exact(method).or_else(get).or(self.any_method)
-    }
 }

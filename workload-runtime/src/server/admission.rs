@@ -1,0 +1,84 @@
+//! From a request to a slot, a refusal or a free pass.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use crate::call::CallContext;
+use crate::config::{Form, Target};
+use crate::error::Error;
+use crate::handle::{Permit, Run};
+use crate::hooks::Notice;
+use crate::lane::{Frame, Kind, Scheduler};
+use crate::manager::{Catalog, with_current};
+use crate::routing::RequestType;
+
+/// What a server does with a request.
+pub enum Admission {
+    /// Serve it without a slot: it maps to nothing, or to a function that takes its own.
+    Pass,
+    /// The function that it maps to would refuse it. This has been counted.
+    Refuse(Error),
+    /// Serve it in a slot.
+    Run(Destination),
+}
+
+/// The pipeline or workload that a request maps to.
+pub struct Destination(Arc<Scheduler>, Target);
+
+impl Destination {
+    /// Runs `serve` there, once it has a slot.
+    pub fn run<F>(self, serve: F) -> Run<F> {
+        Run::at(self.0, self.1, CallContext::new(), serve)
+    }
+}
+
+/// Routes a request in the current manager, with the current call's context.
+pub fn admit(method: &str, path: &str) -> Admission {
+    with_current(|scheduler| {
+        let live = Catalog::of(scheduler).live.load();
+        let Some(target) = live.router.find(&RequestType::http(method, path)) else {
+            return Admission::Pass;
+        };
+        let kind = match live.plan.workload(target).form {
+            Form::Closure => Kind::Closure,
+            Form::Future => Kind::Future,
+            Form::Type => return Admission::Run(Destination(Arc::clone(scheduler), target)),
+        };
+        drop(live);
+        let submission = scheduler.submission(target, &CallContext::new());
+        let refusal = scheduler.lock(target.lane).refuse_early(&submission, kind);
+        let Some(error) = refusal else { return Admission::Pass };
+        scheduler.hooks.notice(Notice::Refused(&error));
+        Admission::Refuse(error)
+    })
+}
+
+/// A manager and a call's context, kept so that a response and then its body are made in them.
+pub struct Scope(Frame);
+
+impl Scope {
+    /// Those that are current.
+    pub fn current() -> Self {
+        Self(with_current(Frame::of_manager))
+    }
+
+    /// Makes them current for one step.
+    #[inline]
+    pub fn enter<R>(&mut self, step: impl FnOnce() -> R) -> R {
+        self.0.enter(step)
+    }
+}
+
+/// Polls a `Run`, and at its end hands over the slot instead of giving it back.
+pub fn poll_keeping_slot<F: Future>(
+    run: Pin<&mut Run<F>>,
+    cx: &mut Context<'_>,
+) -> Poll<Result<(F::Output, Permit), Error>> {
+    run.poll_keeping_slot(cx)
+}
+
+/// Whether it is the call's own deadline that has passed, rather than a pipeline's patience.
+pub fn is_past_deadline(error: &Error) -> bool {
+    error.is_past_deadline()
+}

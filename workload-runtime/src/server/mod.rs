@@ -1,0 +1,9 @@
+//! What a server's middleware needs of the scheduler.
+
+mod admission;
+#[cfg(feature = "http")]
+mod response;
+
+pub use admission::{Admission, Destination, Scope, admit, is_past_deadline, poll_keeping_slot};
+#[cfg(feature = "http")]
+pub use response::http_response;

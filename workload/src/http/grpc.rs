@@ -1,0 +1,95 @@
+//! The little of gRPC's wire format that the layer needs.
+
+use std::io;
+use std::time::Duration;
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Response};
+use workload_runtime::private::is_past_deadline;
+use workload_runtime::{Error, ErrorKind, Outcome};
+
+struct Status {
+    code: u16,
+    message: &'static str,
+    /// A kind that tonic turns into `code`.
+    io_kind: io::ErrorKind,
+}
+
+const DEADLINE_EXCEEDED: Status =
+    Status { code: 4, message: "deadline exceeded", io_kind: io::ErrorKind::TimedOut };
+const INTERNAL: Status =
+    Status { code: 13, message: "internal error", io_kind: io::ErrorKind::Interrupted };
+const UNAVAILABLE: Status =
+    Status { code: 14, message: "service unavailable", io_kind: io::ErrorKind::ConnectionRefused };
+
+fn status_of(error: &Error) -> Status {
+    match error.kind() {
+        ErrorKind::Panicked | ErrorKind::NoPipeline => INTERNAL,
+        _ if is_past_deadline(error) => DEADLINE_EXCEEDED,
+        _ => UNAVAILABLE,
+    }
+}
+
+/// Turns an error into a `tonic::Status`: write `map_err = workload::http::grpc_status`.
+///
+/// The code is the one that the layer sends: `DEADLINE_EXCEEDED` once the call's deadline has
+/// passed, `INTERNAL` for a panic or a missing mapping, and else `UNAVAILABLE`. The message names
+/// nothing internal. It goes through tonic's `From<std::io::Error>`, so it needs no particular
+/// version of tonic.
+pub fn grpc_status<S: From<io::Error>>(error: Error) -> S {
+    let Status { io_kind, message, .. } = status_of(&error);
+    io::Error::new(io_kind, message).into()
+}
+
+/// The request's content type, if it is one of gRPC or gRPC-Web.
+pub(super) fn content_type(headers: &HeaderMap) -> Option<&HeaderValue> {
+    const GRPC: &[u8] = b"application/grpc";
+    let value = headers.get(CONTENT_TYPE)?;
+    let (start, rest) = value.as_bytes().split_at_checked(GRPC.len())?;
+    let is_whole = matches!(rest, [] | [b'+' | b';', ..]) || rest.starts_with(b"-web");
+    (start.eq_ignore_ascii_case(GRPC) && is_whole).then_some(value)
+}
+
+/// A "trailers-only" response: the status is in the head, and there is no body.
+pub(super) fn response(error: Error, content_type: HeaderValue) -> Response<()> {
+    let status = status_of(&error);
+    let mut response = Response::new(());
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, content_type);
+    headers.insert("grpc-status", status.code.into());
+    headers.insert("grpc-message", HeaderValue::from_static(status.message));
+    if let Some(wait) = error.retry_after().filter(|_| status.code == UNAVAILABLE.code) {
+        let millis = i32::try_from(wait.as_millis()).unwrap_or(i32::MAX);
+        // Zero would tell clients to skip their own back-off and retry at once.
+        if millis > 0 {
+            headers.insert("grpc-retry-pushback-ms", millis.into());
+        }
+    }
+    response.extensions_mut().insert(error);
+    response
+}
+
+/// What the status of a trailers-only response says to an elastic limit.
+pub(super) fn trouble_in(headers: &HeaderMap) -> Option<Outcome> {
+    let code: u16 = headers.get("grpc-status")?.to_str().ok()?.parse().ok()?;
+    let is_overload = [DEADLINE_EXCEEDED.code, UNAVAILABLE.code].contains(&code);
+    (code != 0).then_some(if is_overload { Outcome::Overload } else { Outcome::Failure })
+}
+
+/// `grpc-timeout` is one to eight digits and a unit. Anything else is ignored, as tonic does.
+pub(super) fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    let (unit, digits) = headers.get("grpc-timeout")?.as_bytes().split_last()?;
+    if !(1..=8).contains(&digits.len()) || !digits.iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    let count = digits.iter().fold(0, |count, digit| count * 10 + u64::from(digit - b'0'));
+    Some(match unit {
+        b'H' => Duration::from_secs(count * 3600),
+        b'M' => Duration::from_secs(count * 60),
+        b'S' => Duration::from_secs(count),
+        b'm' => Duration::from_millis(count),
+        b'u' => Duration::from_micros(count),
+        b'n' => Duration::from_nanos(count),
+        _ => return None,
+    })
+}

@@ -1,0 +1,90 @@
+//! The layer and its options.
+
+use std::fmt;
+use std::sync::Arc;
+
+use http::request::Parts;
+use tower_layer::Layer;
+use workload_runtime::{CallContext, WorkloadManager};
+
+use super::service::{Options, WorkloadService};
+
+/// Gives each request a slot in the pipeline or workload that its route maps to, or refuses it.
+///
+/// A refusal is a 503 with `Retry-After`, or the matching `grpc-status`. It names nothing internal,
+/// and comes before the body is read or the inner service is called. A request that maps to nothing
+/// passes. For the routes of an annotated function the layer only refuses early, because the
+/// function takes its own slot.
+///
+/// The limits live in the manager, so every clone of the layer shares them.
+///
+/// ```
+/// use workload::{CallContext, http::WorkloadLayer};
+///
+/// let layer = WorkloadLayer::new().exempt("GET /health").context(|head| {
+///     let is_batch = head.headers.contains_key("x-batch");
+///     CallContext::new().with_priority(if is_batch { -1 } else { 0 })
+/// });
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct WorkloadLayer {
+    options: Arc<Options>,
+}
+
+impl WorkloadLayer {
+    /// A layer on the manager that is current when a request arrives: as a rule, the global one.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A layer on this manager, which is then the current one for handlers and response bodies.
+    pub fn with_manager(manager: &WorkloadManager) -> Self {
+        Self::new().with(|options| options.manager = Some(manager.clone()))
+    }
+
+    /// Lets a route, and everything below it, pass without a slot, whatever it maps to.
+    ///
+    /// # Panics
+    ///
+    /// If `route` is not a valid `"/path"` or `"METHOD /path"`.
+    #[track_caller]
+    pub fn exempt(mut self, route: &str) -> Self {
+        if let Err(why) = Arc::make_mut(&mut self.options).exempt.insert(route) {
+            panic!("cannot exempt the route {route:?}: {why}");
+        }
+        self
+    }
+
+    /// Holds each slot until the response's body has ended or been dropped, and not only until its
+    /// head. That limits streams, but lets a client that reads slowly keep a slot.
+    pub fn hold_through_body(self) -> Self {
+        self.with(|options| options.hold_through_body = true)
+    }
+
+    /// Takes each request's tenant, priority and deadline from its head. They apply to the layer's
+    /// slot and to all that the handler submits. Of this deadline and `grpc-timeout`, the earlier
+    /// holds.
+    pub fn context(self, of: impl Fn(&Parts) -> CallContext + Send + Sync + 'static) -> Self {
+        self.with(|options| options.context = Some(Arc::new(of)))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(Arc::make_mut(&mut self.options));
+        self
+    }
+}
+
+impl<S> Layer<S> for WorkloadLayer {
+    type Service = WorkloadService<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        WorkloadService::new(inner, Arc::clone(&self.options))
+    }
+}
+
+impl fmt::Debug for WorkloadLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WorkloadLayer").finish_non_exhaustive()
+    }
+}
