@@ -1,0 +1,24 @@
+//! The cost of a task, beside other pools. Words on the command line choose sections by name.
+
+mod measure;
+mod pools;
+mod sections;
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let sections: [(&str, fn()); 8] = [
+        ("execute", sections::execute),
+        ("awaited", sections::awaited),
+        ("slot", sections::slot),
+        ("workers", sections::workers),
+        ("size", sections::size),
+        ("trickle", sections::trickle),
+        ("comparator", sections::comparator),
+        ("integrations", sections::integrations),
+    ];
+    for (name, section) in sections {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            section();
+        }
+    }
+}

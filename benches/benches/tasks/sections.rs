@@ -1,0 +1,193 @@
+//! The comparisons.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use cpu_time::ProcessTime;
+use workload::{CallContext, Lane, WorkloadManager};
+
+use crate::measure::{Countdown, compare, flood, on_threads, per_task};
+use crate::pools::{self, REQUEST, TASKS};
+
+const SUBMITTERS: [usize; 2] = [1, 4];
+
+fn flood_manager(manager: &WorkloadManager, submitters: usize) -> f64 {
+    flood(TASKS, submitters, |countdown| pools::execute(manager, countdown))
+}
+
+pub fn execute() {
+    let (manager, tokio, rayon) = (pools::manager(2), pools::tokio(2), pools::rayon(2));
+    let (threadpool, channel) = (threadpool::ThreadPool::new(2), pools::channel(2));
+    for n in SUBMITTERS {
+        compare(
+            &format!("Closures that nobody awaits: 2 workers, {n} submitting"),
+            &[
+                ("workload execute", &|| flood_manager(&manager, n)),
+                ("spawn_blocking", &|| flood(TASKS, n, |it| pools::spawn_blocking(&tokio, it))),
+                ("rayon spawn", &|| flood(TASKS, n, |it| rayon.spawn(|| it.tick()))),
+                ("threadpool", &|| flood(TASKS, n, |it| threadpool.execute(|| it.tick()))),
+                ("crossbeam channel", &|| {
+                    flood(TASKS, n, |it| channel.send(Box::new(|| it.tick())).unwrap())
+                }),
+            ],
+        );
+    }
+}
+
+/// Each submitter is a tokio task that submits `at_once` closures, awaits them all, and repeats.
+fn await_batches<F: Future>(
+    submitters: usize,
+    at_once: usize,
+    spawn: impl Fn() -> F + Sync,
+) -> f64 {
+    let batches = if at_once == 1 { 4_000 } else { 600 } / submitters;
+    let each = || {
+        pools::tokio(1).block_on(async {
+            let mut batch = Vec::with_capacity(at_once);
+            for _ in 0..batches {
+                batch.extend((0..at_once).map(|_| spawn()));
+                for task in batch.drain(..) {
+                    black_box(task.await);
+                }
+            }
+        });
+    };
+    per_task(on_threads(submitters, each, || ()), batches * at_once * submitters)
+}
+
+pub fn awaited() {
+    let (manager, tokio) = (pools::manager(2), pools::tokio(2));
+    for (at_once, n) in [64, 1].into_iter().flat_map(|at_once| SUBMITTERS.map(|n| (at_once, n))) {
+        compare(
+            &format!("Awaited closures, {at_once} at a time: 2 workers, {n} submitting"),
+            &[
+                ("workload submit", &|| {
+                    await_batches(n, at_once, || manager.submit(&REQUEST, || 1))
+                }),
+                ("spawn_blocking", &|| await_batches(n, at_once, || tokio.spawn_blocking(|| 1))),
+            ],
+        );
+    }
+    let stats = manager.pipeline_named("bench").unwrap().stats();
+    assert_eq!(stats.completed, stats.submitted);
+}
+
+pub fn slot() {
+    fn repeat(step: impl AsyncFn()) -> f64 {
+        pools::tokio(1).block_on(async {
+            let began = Instant::now();
+            for _ in 0..TASKS {
+                step().await;
+            }
+            per_task(began.elapsed(), TASKS)
+        })
+    }
+    let pipeline = pools::manager(2).pipeline_named("bench").unwrap();
+    let semaphore = tokio::sync::Semaphore::new(2);
+    compare(
+        "An uncontended async slot",
+        &[
+            ("workload run", &|| {
+                repeat(async || pipeline.run(async { black_box(()) }).await.unwrap())
+            }),
+            ("tokio Semaphore", &|| repeat(async || drop(black_box(semaphore.acquire().await)))),
+        ],
+    );
+}
+
+pub fn workers() {
+    for (workers, n) in [16, 256].into_iter().flat_map(|workers| SUBMITTERS.map(|n| (workers, n))) {
+        let (manager, tokio) = (pools::manager(workers), pools::tokio(workers));
+        compare(
+            &format!("Closures that nobody awaits: {workers} workers, {n} submitting"),
+            &[
+                ("workload execute", &|| flood_manager(&manager, n)),
+                ("spawn_blocking", &|| flood(TASKS, n, |it| pools::spawn_blocking(&tokio, it))),
+            ],
+        );
+    }
+}
+
+pub fn size() {
+    let large = (0..1000).fold(pools::builder(2), |builder, index| {
+        let routes = (0..10).map(|route| format!("/api/service-{index}/{{id}}/part-{route}"));
+        builder.add_pipeline(&format!("idle-{index}"), |it| it.lane(Lane::WillBlock).routes(routes))
+    });
+    let (large, small, tokio) = (large.build().unwrap(), pools::manager(2), pools::tokio(2));
+    for n in SUBMITTERS {
+        compare(
+            &format!("Beside 1,000 idle pipelines and 10,000 routes: 2 workers, {n} submitting"),
+            &[
+                ("workload execute", &|| flood_manager(&large, n)),
+                ("workload execute, 1 pipeline", &|| flood_manager(&small, n)),
+                ("spawn_blocking", &|| flood(TASKS, n, |it| pools::spawn_blocking(&tokio, it))),
+            ],
+        );
+    }
+}
+
+pub fn trickle() {
+    fn cpu_time(submit: impl Fn(&'static Countdown)) -> f64 {
+        const TASKS: usize = 200;
+        let (countdown, ended) = Countdown::new(TASKS);
+        let began = ProcessTime::now();
+        for _ in 0..TASKS {
+            submit(countdown);
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        ended.recv().unwrap();
+        per_task(began.elapsed(), TASKS)
+    }
+    let (manager, tokio) = (pools::manager(2), pools::tokio(2));
+    compare(
+        "CPU time of the process per task, at about 1,000 tasks a second",
+        &[
+            ("workload execute", &|| cpu_time(|it| pools::execute(&manager, it))),
+            ("spawn_blocking", &|| cpu_time(|it| pools::spawn_blocking(&tokio, it))),
+            ("no pool: the submitter's sleep", &|| cpu_time(Countdown::tick)),
+        ],
+    );
+}
+
+pub fn comparator() {
+    /// Fills a paused lane with closures of random priorities, and lets one thread drain it.
+    fn drain(manager: &WorkloadManager, waiting: usize) -> f64 {
+        let (lane, pipeline) =
+            (manager.lane(Lane::WillBlock), manager.pipeline_named("bench").unwrap());
+        let mut random = fastrand::Rng::with_seed(1);
+        let with_priority =
+            |_| pipeline.with_context(CallContext::new().with_priority(random.i32(..)));
+        let handles: Vec<_> = (0..waiting).map(with_priority).collect();
+        let (countdown, ended) = Countdown::new(waiting);
+        lane.set_max_running(0);
+        let began = Instant::now();
+        handles.iter().for_each(|it| it.execute(|error| panic!("{error}"), || countdown.tick()));
+        lane.set_max_running(1);
+        ended.recv().unwrap();
+        per_task(began.elapsed(), waiting)
+    }
+    let (plain, ordered, cleared) = (pools::manager(2), pools::manager(2), pools::manager(2));
+    for manager in [&ordered, &cleared] {
+        manager.lane(Lane::WillBlock).set_comparator(|a, b| b.priority.cmp(&a.priority));
+    }
+    compare(
+        "Submitting and running behind a comparator",
+        &[
+            ("none, 100,000 waiting", &|| drain(&plain, 100_000)),
+            ("1,000 waiting", &|| drain(&ordered, 1_000)),
+            ("10,000 waiting", &|| drain(&ordered, 10_000)),
+            ("100,000 waiting", &|| drain(&ordered, 100_000)),
+        ],
+    );
+    cleared.lane(Lane::WillBlock).clear_comparator();
+    plain.lane(Lane::WillBlock).set_max_running(512);
+    compare(
+        "After a policy is cleared: 2 workers, 1 submitting",
+        &[
+            ("never set", &|| flood_manager(&plain, 1)),
+            ("set and cleared", &|| flood_manager(&cleared, 1)),
+        ],
+    );
+}
+
+pub fn integrations() {}
