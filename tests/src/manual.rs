@@ -1,2 +1,5 @@
 //! The pages of `docs/`, one module each.
 #![cfg(doctest)]
+
+#[doc = include_str!("../../docs/attributes.md")]
+mod attributes {}

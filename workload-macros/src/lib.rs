@@ -15,24 +15,138 @@ use crate::mistakes::Mistakes;
 use crate::parse::{Attribute, Item, Options};
 
 /// Declares a pipeline: a bulkhead with its own threads, limit and queue. Goes on a struct or enum.
+///
+/// ```
+/// use workload::pipeline_config;
+///
+/// #[pipeline_config(lane = CpuIntense, max_concurrent = 2, max_latency = "2s")]
+/// struct Reports;
+///
+/// let reports = workload::manager().pipeline::<Reports>();
+/// assert_eq!(reports.spawn(|| 42).wait().unwrap(), 42);
+/// ```
+///
+/// Numbers are constant expressions. Durations are text like `"250ms"` or a constant `Duration`.
+///
+/// | Option | Default | Meaning |
+/// |---|---|---|
+/// | `name` | the identifier | What builders and files call it. |
+/// | `description` | none | Shown in dumps and on the dashboard. |
+/// | `lane` | the default lane | `BestEffort`, `WillBlock`, `CpuIntense` or `WellBehaved`. |
+/// | `default` | off | Takes unmapped requests, and workloads that name no pipeline. |
+/// | `core_threads` | 1 | How many of the lane's threads no other pipeline can take. |
+/// | `max_concurrent` | the lane's shared part | The number of slots. |
+/// | `keep_alive` | 60 s | How long an idle thread stays. |
+/// | `queue` | `Fifo` | `Fifo`, `Unqueued`, `Priority`, `Fair` or `AdaptiveLifo`. |
+/// | `max_queue_depth` | 1024 | How much work may wait. |
+/// | `when_full` | `Reject` | `Reject`, `DropOldest` or `Block`. |
+/// | `max_latency` | none | Bounds the wait for a slot, not the run. |
+/// | `max_per_tenant` | none | The most slots that one tenant holds. Needs `queue = Fair`. |
+/// | `crate` | `::workload` | The path of a renamed dependency. |
 #[proc_macro_attribute]
 pub fn pipeline_config(options: TokenStream, item: TokenStream) -> TokenStream {
     apply(Attribute::PipelineConfig, options.into(), item.into()).into()
 }
 
 /// Runs a function in a pipeline, under a fixed limit. On a type, declares a workload.
+///
+/// ```
+/// use workload::{pipeline_config, static_workload};
+///
+/// #[pipeline_config(lane = CpuIntense)]
+/// struct Reports;
+///
+/// #[static_workload(pipeline = Reports, max_concurrent = 1)]
+/// fn render(id: u64) -> String {
+///     format!("report {id}")
+/// }
+///
+/// assert_eq!(render(7).wait().unwrap(), "report 7"); // or `.await`
+/// ```
+///
+/// | Written | Becomes | Runs |
+/// |---|---|---|
+/// | `fn f(a: A) -> T` | `fn f(a: A) -> Task<T>` | On a lane thread, so arguments are `Send + 'static`. |
+/// | `async fn f(a: &A) -> T` | `async fn f(a: &A) -> Result<T, Error>` | Where it is awaited, so not in a `CpuIntense` pipeline. |
+/// | `async fn f() -> Result<T, E>` with `map_err` | unchanged | The same. A refusal becomes an `E`. |
+///
+/// A function that returns `impl Future` or a boxed future counts as async.
+///
+/// | Option | Default | Meaning |
+/// |---|---|---|
+/// | `pipeline` | the default pipeline | A type with [`macro@pipeline_config`] on it. |
+/// | `name` | the identifier | What builders and files call it. |
+/// | `max_concurrent` | the pipeline's | The most slots that the workload holds. |
+/// | `priority` | 0 | Higher goes first in a `Priority` queue. |
+/// | `weight` | 1 | Its share of slot time in a `Fair` queue. |
+/// | `invocation` | `Blocking` | `Blocking`, `NonBlocking` or `Either`. Read by strategies. |
+/// | `routes`, `keys` | none | The requests that map to it, as in [`macro@workload_mapping`]. |
+/// | `map_err`, `map_err = path` | off | Converts a refusal with `From`, or with that function. |
+/// | `clone_self` | off | Runs a plain `&self` method on a clone. |
+/// | `crate` | `::workload` | The path of a renamed dependency. |
 #[proc_macro_attribute]
 pub fn static_workload(options: TokenStream, item: TokenStream) -> TokenStream {
     apply(Attribute::StaticWorkload, options.into(), item.into()).into()
 }
 
 /// Runs a function in a pipeline, under a limit that tunes itself. On a type, declares a workload.
+///
+/// ```
+/// use std::io;
+/// use workload::{elastic_workload, pipeline_config};
+///
+/// #[pipeline_config(lane = WillBlock, max_concurrent = 200)]
+/// struct Partners;
+///
+/// #[elastic_workload(pipeline = Partners, overload_if = timed_out)]
+/// fn quote(sku: String) -> io::Result<usize> {
+///     Ok(sku.len())
+/// }
+///
+/// fn timed_out(result: &io::Result<usize>) -> bool {
+///     result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut)
+/// }
+///
+/// assert_eq!(quote("A-1".into()).wait().unwrap().unwrap(), 3);
+/// ```
+///
+/// It has the forms and options of [`macro@static_workload`], and these:
+///
+/// | Option | Default | Meaning |
+/// |---|---|---|
+/// | `min_concurrent` | 1 | The lowest limit. `max_concurrent` is the highest. |
+/// | `initial_concurrent` | 4, within the bounds | The first limit. |
+/// | `target_latency` | none | The run time to stay under, even at a cost in throughput. |
+/// | `overload_if` | none | The path of a `fn(&T) -> bool`. A result that it flags counts as overload. |
+/// | `algorithm` | the built-in one | The path of a `fn() -> impl LimitAlgorithm`. |
+///
+/// Any other `Err` counts as a failure, which never raises the limit.
 #[proc_macro_attribute]
 pub fn elastic_workload(options: TokenStream, item: TokenStream) -> TokenStream {
     apply(Attribute::ElasticWorkload, options.into(), item.into()).into()
 }
 
 /// Maps routes and keys to a pipeline or a workload, and leaves its item as it is.
+///
+/// ```
+/// use workload::{RequestType, pipeline_config, workload_mapping};
+///
+/// #[pipeline_config]
+/// struct Reports;
+///
+/// #[workload_mapping(pipeline = Reports, routes = ["POST /api/reports"], keys = ["nightly"])]
+/// struct ReportTraffic;
+///
+/// let request = RequestType::http("POST", "/api/reports/7");
+/// assert_eq!(workload::manager().submit(&request, || 42).wait().unwrap(), 42);
+/// ```
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `pipeline` or `workload` | The type that declares the target. |
+/// | `routes` | Each is `"/path"` or `"METHOD /path"`, and covers everything below it. `{name}` matches one segment. |
+/// | `keys` | Each matches exactly. |
+/// | `crate` | The path of a renamed dependency. |
 #[proc_macro_attribute]
 pub fn workload_mapping(options: TokenStream, item: TokenStream) -> TokenStream {
     apply(Attribute::WorkloadMapping, options.into(), item.into()).into()

@@ -43,7 +43,7 @@ pub(crate) fn expand(options: &Options, item: Item, is_valid: bool) -> TokenStre
 }
 
 fn on_type(cx: &Context, item: &TypeItem) -> TokenStream {
-    let TypeItem { ident, generics, tokens } = item;
+    let TypeItem { ident, generics, is_deprecated, tokens } = item;
     let registration = match cx.options.attribute {
         Attribute::PipelineConfig => registration::pipeline(cx, item),
         Attribute::StaticWorkload | Attribute::ElasticWorkload => {
@@ -54,8 +54,10 @@ fn on_type(cx: &Context, item: &TypeItem) -> TokenStream {
     // A type that exists only to carry the attribute is not dead code.
     let mention =
         generics.params.is_empty().then(|| quote!(let _ = ::core::marker::PhantomData::<#ident>;));
+    let allow = is_deprecated.then(|| quote!(#[allow(deprecated)]));
     quote! {
         #tokens
+        #allow
         const _: () = {
             #registration
             #mention

@@ -1,6 +1,6 @@
 //! Changes what a function returns.
 
-use syn::{ReturnType, Type, parse_quote, parse_quote_spanned};
+use syn::{ReturnType, Type, TypeParamBound, parse_quote, parse_quote_spanned};
 
 use super::{Context, generated_at};
 use crate::parse::{Form, Function, Key, future_output, type_arguments, ungrouped};
@@ -50,6 +50,13 @@ fn inferring_impl_trait(mut ty: Type) -> Type {
             ty @ Type::ImplTrait(_) => *ty = parse_quote!(_),
             Type::Path(ty) => {
                 ty.path.segments.iter_mut().flat_map(type_arguments).for_each(replace)
+            }
+            Type::TraitObject(object) => {
+                for bound in &mut object.bounds {
+                    if let TypeParamBound::Trait(bound) = bound {
+                        bound.path.segments.iter_mut().flat_map(type_arguments).for_each(replace);
+                    }
+                }
             }
             Type::Tuple(tuple) => tuple.elems.iter_mut().for_each(replace),
             Type::Array(array) => replace(&mut array.elem),

@@ -16,6 +16,7 @@ pub(crate) enum Item {
 pub(crate) struct TypeItem {
     pub(crate) ident: Ident,
     pub(crate) generics: Generics,
+    pub(crate) is_deprecated: bool,
     pub(crate) tokens: TokenStream,
 }
 
@@ -32,8 +33,9 @@ pub(crate) struct Function {
 
 impl Item {
     pub(crate) fn parse(attribute: Attribute, tokens: TokenStream) -> syn::Result<Self> {
-        if let Ok(DeriveInput { ident, generics, .. }) = syn::parse2(tokens.clone()) {
-            return Ok(Self::Type(TypeItem { ident, generics, tokens }));
+        if let Ok(DeriveInput { attrs, ident, generics, .. }) = syn::parse2(tokens.clone()) {
+            let is_deprecated = attrs.iter().any(|attr| attr.path().is_ident("deprecated"));
+            return Ok(Self::Type(TypeItem { ident, generics, is_deprecated, tokens }));
         }
         let head = Head::parse.parse2(tokens.clone())?;
         let message = if attribute == Attribute::PipelineConfig {

@@ -80,9 +80,11 @@ fn argument_of<'a>(name: &str, segment: &'a mut PathSegment) -> Option<&'a mut T
     if segment.ident == name { type_arguments(segment).next() } else { None }
 }
 
+/// The types between the angle brackets, those of `Item = T` too.
 pub(crate) fn type_arguments(segment: &mut PathSegment) -> impl Iterator<Item = &mut Type> {
     arguments(segment).filter_map(|argument| match argument {
         GenericArgument::Type(ty) => Some(ty),
+        GenericArgument::AssocType(binding) => Some(&mut binding.ty),
         _ => None,
     })
 }

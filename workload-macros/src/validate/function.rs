@@ -1,7 +1,7 @@
 //! What a workload attribute asks of a function.
 
 use quote::ToTokens;
-use syn::{FnArg, Receiver, ReceiverKind, ReturnType, Signature, Type};
+use syn::{FnArg, Receiver, ReceiverKind, ReturnType, Signature, Type, TypeParamBound};
 
 use super::borrows::{find_borrow, is_static};
 use crate::mistakes::Mistakes;
@@ -24,10 +24,23 @@ pub(super) fn validate(options: &Options, function: &Function, mistakes: &mut Mi
     if let Some(never @ Type::Never(_)) = &output {
         mistakes.at(never, "a workload's result cannot be `!`; return `std::convert::Infallible`");
     }
+    if let Some(Type::ImplTrait(opaque)) = &output
+        && function.form() == Form::Plain
+        && let Some(bound) = opaque.bounds.iter().find(|bound| is_future(bound))
+    {
+        let message =
+            "the attribute wraps a future's output, so it must be written: `Future<Output = T>`";
+        return mistakes.at(bound, message);
+    }
     match function.form() {
         Form::Plain => plain(options, sig, mistakes),
         _ => future(options, output.as_ref(), mistakes),
     }
+}
+
+fn is_future(bound: &TypeParamBound) -> bool {
+    let TypeParamBound::Trait(bound) = bound else { return false };
+    bound.path.segments.last().is_some_and(|last| last.ident == "Future")
 }
 
 /// The type of the body's result, if it is written.

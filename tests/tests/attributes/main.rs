@@ -1,0 +1,13 @@
+//! The attributes, in every form and with every option, against a real manager.
+
+mod arguments;
+mod elastic;
+mod futures;
+mod identity;
+mod mappings;
+mod methods;
+mod pipeline_options;
+mod plain;
+mod support;
+mod traits;
+mod workload_options;
