@@ -3,6 +3,7 @@
 mod arguments;
 mod elastic;
 mod futures;
+mod handlers;
 mod identity;
 mod mappings;
 mod methods;
