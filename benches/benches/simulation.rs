@@ -14,11 +14,12 @@ const TYPICAL: f64 = 0.1;
 const HOUR: f64 = 3600.0;
 
 fn main() {
-    let sections: [(&str, fn()); 8] = [
+    let sections: [(&str, fn()); 9] = [
         ("changes", changes),
         ("start", overloaded_start),
         ("drift", drift),
         ("replicas", replicas),
+        ("replica-changes", replica_changes),
         ("half-load", half_load),
         ("fair", fair),
         ("priority", priority),
@@ -126,6 +127,25 @@ fn replicas() {
         for &limiter in &Limiter::ALL[1..] {
             let rival = |case| Scenario { limiter, ..case };
             report(label(limiter, shape, TYPICAL), 1, &rival, TYPICAL, shape);
+        }
+    }
+}
+
+fn replica_changes() {
+    heading("The same ten replicas, as their backend changes every 4,000 service times");
+    println!("No target. Figures are the worst seed's, from {SETTLING} service times on.");
+    columns(&["160, starting", "40", "320", "160, slower", "160"]);
+    for shape in Shape::ALL {
+        for time in [0.001, TYPICAL] {
+            let run = |seed| {
+                let mut scenario = cases::ten_replicas(cases::changing_backend(time, shape, seed));
+                scenario.phases.iter_mut().for_each(|phase| phase.length = 4000);
+                scenario.run().phases
+            };
+            let runs: Vec<_> = seeds(3).map(run).collect();
+            let cells = [0, 1, 2, 3, 4]
+                .map(|phase| pair(worst(runs.iter().map(|run| run[phase].score_from(SETTLING)))));
+            row(&label(Limiter::Elastic, shape, time), &cells);
         }
     }
 }

@@ -85,8 +85,9 @@ impl Tuner {
             return dip.above.is_none();
         };
         self.ceiling = None;
-        self.may_descend = true;
-        if is_shock(reading.latency, old, LIKELY) {
+        // A rise may be a change during the dip, unless a descent has already met it.
+        if std::mem::replace(&mut self.may_descend, true) && is_shock(reading.latency, old, LIKELY)
+        {
             self.begin_descent(&reading);
             return false;
         }

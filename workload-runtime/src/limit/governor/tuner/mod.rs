@@ -65,7 +65,7 @@ pub(super) struct Tuner {
     /// Caps the level from a rise of the baseline until the next dip. The rise may be other
     /// replicas' load, and to grow on the strength of it would raise their baselines in turn.
     ceiling: Option<f64>,
-    /// One new baseline between dips is enough. Replicas that kept searching would miss the dips.
+    /// One unexplained surprise between dips is enough: replicas that kept searching would miss them.
     may_descend: bool,
     baseline: Option<Estimate>,
     evidence: Evidence,
@@ -192,7 +192,7 @@ impl Tuner {
     /// The latency to hold, over the baseline. It shrinks as the limit grows, so that of replicas
     /// that see the same latency, those with small shares gain on those with large ones.
     fn headroom(&self) -> f64 {
-        1.14 + 0.42 / self.level.sqrt()
+        1.16 + 0.4 / self.level.sqrt()
     }
 
     fn aim(&self, baseline: f64) -> f64 {

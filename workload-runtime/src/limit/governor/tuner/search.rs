@@ -9,9 +9,12 @@ const PLATEAU: f64 = 1.55;
 const WELL_UNDER: f64 = 0.7;
 /// A climb that ends this far over the anchor may have passed over a faster backend.
 const FAR: f64 = 1.5;
+/// Between dips, a trusted baseline rises by this factor or not at all.
+const CLEARLY_SLOWER: f64 = 2.0;
 
 impl Tuner {
     pub(super) fn begin_descent(&mut self, reading: &Reading) {
+        self.may_descend = false;
         // This reading may span a change, so the next cannot be compared with it.
         let descend =
             Phase::Descend { from: Some(self.anchor.max(self.level)), above: f64::INFINITY };
@@ -27,17 +30,22 @@ impl Tuner {
     ) {
         let latency = reading.latency;
         let shift = latency.errors_above(baseline);
-        if self.evidence == Evidence::Refined && (-LIKELY..1.5).contains(&shift) {
-            return self.begin_climb(reading, 1.5);
+        let is_trusted = self.evidence == Evidence::Refined;
+        if is_trusted && (-LIKELY..1.5).contains(&shift) {
+            let throughput =
+                self.last.map_or(0.0, |last| last.throughput()).max(reading.throughput());
+            self.may_descend = true;
+            return self.settle((throughput * self.aim(baseline.mean)).min(self.level * FULL_STEP));
         }
         if latency.mean * RELIEF < above && self.can_shrink() {
             let descend = Phase::Descend { from, above: latency.mean };
             return self.enter(descend, reading.in_flight / FULL_STEP);
         }
-        if from.is_some() {
-            self.ceiling = self.ceiling.or(from);
-            self.may_descend = false;
+        if is_trusted && (1.0..CLEARLY_SLOWER).contains(&(latency.mean / baseline.mean)) {
+            // Other replicas, settling after the same shock, would look the same. A dip will tell.
+            return self.settle(self.level * FULL_STEP);
         }
+        self.ceiling = self.ceiling.or(from);
         self.baseline = Some(latency);
         self.evidence = if self.can_shrink() { Evidence::None } else { Evidence::Plateau };
         self.begin_climb(reading, FULL_STEP);
