@@ -14,6 +14,8 @@ mod lane;
 #[doc(hidden)]
 pub mod limit;
 mod manager;
+#[cfg(workload_loom)]
+mod models;
 mod os;
 #[doc(hidden)]
 pub mod private;

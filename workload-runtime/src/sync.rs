@@ -6,15 +6,18 @@ use std::time::Duration;
 
 #[cfg(workload_loom)]
 use loom::sync as imp;
-#[cfg(workload_loom)]
-pub(crate) use loom::thread;
 #[cfg(not(workload_loom))]
-use std::sync as imp;
+use std::sync::{self as imp, atomic};
 #[cfg(not(workload_loom))]
 pub(crate) use std::thread;
 
+#[cfg(workload_loom)]
+use crate::models::atomic;
+#[cfg(workload_loom)]
+pub(crate) use crate::models::thread;
+
+pub(crate) use atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 pub(crate) use imp::MutexGuard;
-pub(crate) use imp::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 
 /// Whether the code runs under the model checker, which can neither spin nor time out.
 pub(crate) const MODELLED: bool = cfg!(workload_loom);
