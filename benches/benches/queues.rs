@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
-use workload_runtime::config::QueueDiscipline::{self, AdaptiveLifo, Fair, Fifo, Priority};
+use workload_runtime::QueueDiscipline::{self, AdaptiveLifo, Fair, Fifo, Priority};
 use workload_runtime::queue::{Item, Queue};
 
 #[global_allocator]

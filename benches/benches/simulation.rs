@@ -4,7 +4,7 @@
 
 use workload_benches::simulation::cases::{self, ALONE, SETTLING, SHARED};
 use workload_benches::simulation::{Contention, Course, Limiter, Scenario, Score, Shape, shares};
-use workload_runtime::config::QueueDiscipline;
+use workload_runtime::QueueDiscipline;
 
 /// The algorithm's constants were chosen on seeds below this.
 const FIRST_SEED: u64 = 1000;

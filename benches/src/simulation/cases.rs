@@ -1,6 +1,6 @@
 //! The scenarios that the benchmark reports and the tests check, with their targets.
 
-use workload_runtime::config::QueueDiscipline;
+use workload_runtime::QueueDiscipline;
 
 use super::{Phase, Scenario, Score, Shape, Source};
 

@@ -1,6 +1,6 @@
 //! What to simulate.
 
-use workload_runtime::config::QueueDiscipline;
+use workload_runtime::QueueDiscipline;
 
 use super::{Contention, Limiter, Shape};
 
