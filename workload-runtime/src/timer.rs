@@ -23,6 +23,8 @@ pub(crate) struct Timer {
     clock: Clock,
     spawner: Spawner,
     state: Mutex<State>,
+    /// Held while the thread is started, so that nobody relies on one that the OS then refuses.
+    starting: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -47,7 +49,8 @@ impl State {
 
 impl Timer {
     pub(crate) fn new(clock: Clock, spawner: Spawner) -> Arc<Self> {
-        let timer = Arc::new(Self { clock, spawner, state: Mutex::default() });
+        let timer =
+            Arc::new(Self { clock, spawner, state: Mutex::default(), starting: Mutex::default() });
         if let Some(clock) = timer.clock.manual() {
             clock.add_follower(Arc::<Self>::downgrade(&timer));
         }
@@ -77,7 +80,6 @@ impl Timer {
             state.by_time.insert((at, id), Box::new(ring));
         }
         let sleeper = if state.next() == Some((at, id)) { state.sleeper.take() } else { None };
-        let needs_thread = !std::mem::replace(&mut state.has_thread, true);
         drop((state, replaced));
 
         if self.clock.manual().is_some() {
@@ -85,12 +87,20 @@ impl Timer {
             self.ring_due();
         } else if let Some(sleeper) = sleeper {
             sleeper.unpark();
-        } else if needs_thread {
-            let timer = Arc::clone(self);
-            let started = self.spawner.spawn("wl-timer", None, move || timer.run());
-            return started.inspect_err(|_| self.state.lock().has_thread = false);
+        } else {
+            return self.ensure_thread();
         }
         Ok(())
+    }
+
+    fn ensure_thread(self: &Arc<Self>) -> io::Result<()> {
+        let _starting = self.starting.lock();
+        if std::mem::replace(&mut self.state.lock().has_thread, true) {
+            return Ok(());
+        }
+        let timer = Arc::clone(self);
+        let started = self.spawner.spawn("wl-timer", None, move || timer.run());
+        started.inspect_err(|_| self.state.lock().has_thread = false)
     }
 
     pub(crate) fn cancel(&self, id: AlarmId) {

@@ -25,10 +25,21 @@ pin_project! {
     /// it becomes a `Panicked` error.
     #[must_use = "a future does nothing until it is awaited"]
     pub struct Run<F> {
-        // Declared first, so that it is dropped before the slot goes back.
         #[pin]
         future: Option<F>,
         stage: Stage,
+    }
+
+    impl<F> PinnedDrop for Run<F> {
+        // The future's destructor is part of the work: it comes before the slot's, and may nest.
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            if let Stage::Submitted(slot) = this.stage
+                && slot.is_running()
+            {
+                slot.enter_unguarded(|| this.future.set(None));
+            }
+        }
     }
 }
 

@@ -17,15 +17,20 @@ impl Scheduler {
     pub(super) fn perform(self: &Arc<Self>, lane: Lane, mut outbox: Outbox) {
         while !outbox.is_empty() {
             let mut more = Outbox::new();
-            let mut run_inline = false;
+            // Those who wait for a result hear before anything that takes long or ends the manager.
+            let (mut run_inline, mut drained) = (false, false);
             for effect in outbox {
                 match effect {
                     Effect::RunInline => run_inline = true,
+                    Effect::Drained => drained = true,
                     effect => more.extend(self.perform_one(lane, effect).into_iter().flatten()),
                 }
             }
             if run_inline {
                 self.run_inline(lane);
+            }
+            if drained {
+                self.finish_if_drained();
             }
             outbox = more;
         }
@@ -73,8 +78,7 @@ impl Scheduler {
             Effect::Discard(value) => contain::discard(value),
             Effect::Announce => self.post(move |scheduler| scheduler.announce(lane)),
             Effect::Publish => self.post(self.publish?),
-            Effect::Drained => self.finish_if_drained(),
-            Effect::RunInline => unreachable!("`perform` keeps it for last"),
+            Effect::RunInline | Effect::Drained => unreachable!("`perform` keeps them for last"),
         }
         None
     }

@@ -1,6 +1,8 @@
 //! The end of a busy pipeline's queue, which submitters reach without the lane's lock.
 //! The protocol is in `README.md`.
 
+use std::collections::VecDeque;
+
 use crate::call::CallContext;
 use crate::clock::{Clock, Nanos};
 use crate::sync::{AtomicBool, Mutex, Ordering};
@@ -26,7 +28,7 @@ pub(crate) struct Inbox {
 struct Contents {
     /// Places in the queue that the lane has set aside for arrivals.
     room: usize,
-    arrivals: Vec<Arrival>,
+    arrivals: VecDeque<Arrival>,
 }
 
 impl Inbox {
@@ -42,18 +44,23 @@ impl Inbox {
             return false;
         }
         contents.room -= 1;
-        contents.arrivals.push(arrive(now));
+        contents.arrivals.push_back(arrive(now));
         self.has_arrivals.store(true, Ordering::Relaxed);
         true
     }
 
-    /// Swaps the arrivals for an empty vector. `room` is told their number, and says the new room.
-    pub(crate) fn exchange(&self, empty: &mut Vec<Arrival>, room: impl FnOnce(usize) -> usize) {
+    /// Appends the arrivals to `tail`. What that leaves of `room` is the new room, and is returned.
+    pub(crate) fn empty_into(&self, tail: &mut VecDeque<Arrival>, room: usize) -> usize {
         let mut contents = self.contents.lock();
-        std::mem::swap(&mut contents.arrivals, empty);
-        contents.room = room(empty.len());
+        if tail.is_empty() {
+            std::mem::swap(&mut contents.arrivals, tail);
+        } else {
+            tail.append(&mut contents.arrivals);
+        }
+        contents.room = room.saturating_sub(tail.len());
         self.has_room.store(contents.room > 0, Ordering::Relaxed);
         self.has_arrivals.store(false, Ordering::Relaxed);
+        contents.room
     }
 
     #[inline]

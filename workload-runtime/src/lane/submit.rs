@@ -95,12 +95,24 @@ impl Scheduler {
         contain::forbid_in_policy();
         let Target { lane, pipeline, workload } = submission.target;
         let inbox = &self.lanes[lane.index()].inboxes[pipeline as usize];
-        let arrive = |since| Arrival { job: job(), workload, call: submission.call.clone(), since };
-        if submission.is_plain() && inbox.offer(&self.clock, arrive) {
+        let mut offer = || {
+            let call = &submission.call;
+            inbox.offer(&self.clock, |since| Arrival {
+                job: job(),
+                workload,
+                call: call.clone(),
+                since,
+            })
+        };
+        if submission.is_plain() && offer() {
             return Ok(None);
         }
-        let admitted =
-            self.lock(lane).admit(submission, Kind::Closure, &mut || Payload::Job(job()));
+        let mut state = self.lock(lane);
+        if submission.is_plain() && state.renew_inbox(pipeline) && offer() {
+            return Ok(None);
+        }
+        let admitted = state.admit(submission, Kind::Closure, &mut || Payload::Job(job()));
+        drop(state);
         match admitted {
             Ok(admitted) => {
                 if let Admitted::Blocked(_, bell) = &admitted {

@@ -36,25 +36,28 @@ impl Done {
 /// `scheduler` is `None` where the thread's stack already names it.
 #[inline]
 fn run(assignment: Assignment, scheduler: Option<Arc<Scheduler>>) -> Done {
-    let Assignment { id, mut job, call, .. } = assignment;
+    let Assignment { id, job, call, .. } = assignment;
     let task = match &job {
         Job::Joined(task) => Some(Arc::clone(task)),
         Job::Detached(_) => None,
     };
     let mut frame = Frame { scheduler, call, role: Role::Closure(id, task), outcome: None };
-    let result = frame.enter(|| match &mut job {
-        Job::Joined(task) => task.run(),
-        Job::Detached(job) => job.run(),
+    let (result, job) = frame.enter(|| match job {
+        Job::Joined(task) => (task.run(), Some(Job::Joined(task))),
+        Job::Detached(mut job) => match job.run() {
+            // The unused handler's destructor is part of the work: it may nest.
+            Ok(()) => {
+                contain::discard(job);
+                (Ok(()), None)
+            }
+            panicked => (panicked, Some(Job::Detached(job))),
+        },
     });
     let ending = match result {
         Ok(()) => Ending::Returned(frame.outcome.unwrap_or(Outcome::Success)),
         Err(message) => Ending::Panicked(message),
     };
-    if let (Ending::Returned(_), Job::Detached(_)) = (&ending, &job) {
-        contain::discard(job);
-        return Done { id, ending, job: None };
-    }
-    Done { id, ending, job: Some(job) }
+    Done { id, ending, job }
 }
 
 impl Scheduler {
@@ -145,7 +148,7 @@ impl<'a> Worker<'a> {
     }
 
     #[inline]
-    fn work(&mut self, mut state: Guard<'a>, assignment: Assignment) -> Guard<'a> {
+    fn work(&mut self, mut state: Guard<'a>, mut assignment: Assignment) -> Guard<'a> {
         self.stop_watching(&mut state);
         drop(state);
         if let Some((idle_since, _)) = self.idle_since.take() {
@@ -155,11 +158,23 @@ impl<'a> Worker<'a> {
             self.begin();
         }
         self.last_served = assignment.pipeline;
-        let done = run(assignment, None);
-        let mut state = self.scheduler.lock(self.lane);
-        self.watching = (self.eager || MODELLED) && state.watch(self.last_served);
-        done.tell(&mut state);
-        state
+        loop {
+            let done = run(assignment, None);
+            let mut state = self.scheduler.lock(self.lane);
+            if let Ending::Returned(_) = done.ending
+                && let Some(next) = state.succeed(done.id)
+            {
+                drop(state);
+                if let Some(Job::Joined(task)) = done.job {
+                    task.settle(None);
+                }
+                assignment = next;
+                continue;
+            }
+            self.watching = (self.eager || MODELLED) && state.watch(self.last_served);
+            done.tell(&mut state);
+            return state;
+        }
     }
 
     /// Done once it has work, so that a slow hook or a low priority holds up no other closure.

@@ -200,13 +200,18 @@ impl State {
             return Some(Room::Spare(host));
         }
         let item = entry.item(key, pipeline.workloads[entry.workload as usize].weight);
-        let displace = || pipeline.queue.victim(&item, self.now).map(Room::Displace);
+        // An entry from when the pipeline was set to `Block` may have no room to give.
+        let has_room = |victim: &Key| !self.entries[*victim].blocked;
+        let displace =
+            || pipeline.queue.victim(&item, self.now).filter(has_room).map(Room::Displace);
         match pipeline.when_full {
             WhenFull::Block if submission.patience == Patience::AsConfigured => Some(Room::Block),
             WhenFull::Block => None,
             _ if pipeline.depth == 0 => None,
             WhenFull::Reject => displace(),
-            WhenFull::DropOldest => displace().or(pipeline.oldest.map(Room::DropOldest)),
+            WhenFull::DropOldest => {
+                displace().or(pipeline.oldest.filter(has_room).map(Room::DropOldest))
+            }
         }
     }
 

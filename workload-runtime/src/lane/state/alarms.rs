@@ -127,6 +127,13 @@ impl State {
         }
     }
 
+    #[inline]
+    pub(super) fn start_watchdog(&mut self) {
+        if let Some(allowed) = self.alarms.watchdog {
+            self.want_alarm(self.now + allowed);
+        }
+    }
+
     pub(super) fn find_overruns(&mut self) {
         let Some(allowed) = self.alarms.watchdog else { return };
         let watched = self.entries.iter().filter(|(_, entry)| {

@@ -1,4 +1,4 @@
-//! One submission, from its arrival until it holds nothing.
+//! One submission, from its arrival to its outcome.
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -33,7 +33,7 @@ pub(super) enum Stage {
     /// It has its slot. A thread or its executor is on the way.
     Ready,
     Running,
-    /// It has its outcome, but a borrower still uses what it holds, or its future has not looked.
+    /// A future that was refused, and has not looked yet.
     Ended,
 }
 
@@ -55,6 +55,13 @@ pub(super) enum Hold {
     None,
     Own,
     Borrowed(Key),
+}
+
+impl Hold {
+    #[inline]
+    pub(super) fn is_borrowed(&self) -> bool {
+        matches!(self, Self::Borrowed(_))
+    }
 }
 
 /// One `Hold` per `Resource`.
@@ -91,7 +98,10 @@ pub(crate) struct Entry {
     pub(super) kind: Kind,
     pub(super) stage: Stage,
     pub(super) holds: Holds,
-    pub(super) lent: [bool; 4],
+    /// Who has each `Resource` on loan from it.
+    pub(super) borrowers: [Option<Key>; 4],
+    /// The pipeline and workload that its thread counts against: its own, or an ended lender's.
+    pub(super) right_of: (u32, u32),
     /// It waits for room, and does not count as queued.
     pub(super) blocked: bool,
     pub(super) has_guest: bool,

@@ -49,7 +49,7 @@ impl State {
             let right = self.right_for(index).filter(|right| *right == Right::Core || shared > 0);
             let held = pipeline.held;
             let Some(key) = self.next_in_line(index, right.is_some() && !held) else {
-                if self.collect_inbox(index) {
+                if self.enter_next_arrival(index) {
                     continue;
                 }
                 if right.is_none() && !held && self.next_in_line(index, true).is_some() {
@@ -122,7 +122,7 @@ impl State {
         let mut borrows = false;
         for (resource, hold) in holds.into_iter().enumerate() {
             if let Hold::Borrowed(lender) = hold {
-                self.entries[lender].lent[resource] = true;
+                self.entries[lender].borrowers[resource] = Some(key);
                 borrows = true;
             }
         }

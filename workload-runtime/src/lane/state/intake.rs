@@ -4,21 +4,16 @@ use super::{Kind, Payload, Phase, State};
 use crate::config::{QueueDiscipline, Target};
 use crate::lane::inbox::Arrival;
 
-/// Bounds the time that taking in arrivals holds the lane's lock.
-const MAX_ROOM: usize = 256;
-
 impl State {
     /// Brings a pipeline up to date with its inbox and the time.
     pub(super) fn catch_up(&mut self, index: u32) {
-        self.collect_inbox(index);
+        self.enter_arrivals(index);
         self.mark_dirty(index);
         self.settle();
     }
 
     pub(super) fn catch_up_all(&mut self) {
-        for index in 0..self.pipelines.len() as u32 {
-            self.collect_inbox(index);
-        }
+        (0..self.pipelines.len() as u32).for_each(|index| self.enter_arrivals(index));
         self.settle();
     }
 
@@ -44,21 +39,27 @@ impl State {
                 self.close_inbox(index);
             }
         } else if self.inbox_may_be_open(index) && pipeline.queued < pipeline.depth {
-            self.exchange(index, MAX_ROOM);
+            self.pipelines[index as usize].inbox_is_open = true;
+            if let Some(wait) = self.pipelines[index as usize].max_latency {
+                self.want_alarm(self.now + wait);
+            }
+            self.renew_inbox(index);
         }
     }
 
-    /// Takes in the arrivals, and says whether there were any.
-    #[inline]
-    pub(super) fn collect_inbox(&mut self, index: u32) -> bool {
-        let pipeline = &self.pipelines[index as usize];
-        pipeline.inbox_is_open
-            && self.exchange(index, if pipeline.inbox_is_wanted { MAX_ROOM } else { 0 })
+    /// Moves an open inbox's arrivals to the tail, and gives it the room that has come free.
+    pub(crate) fn renew_inbox(&mut self, index: u32) -> bool {
+        let may_renew = !self.handlers_are_behind(index);
+        let pipeline = &mut self.pipelines[index as usize];
+        let room = if may_renew { pipeline.depth.saturating_sub(pipeline.queued) } else { 0 };
+        pipeline.inbox_is_open && pipeline.inbox.empty_into(&mut pipeline.tail, room) > 0
     }
 
     pub(super) fn close_inbox(&mut self, index: u32) {
-        if self.pipelines[index as usize].inbox_is_open {
-            self.exchange(index, 0);
+        let pipeline = &mut self.pipelines[index as usize];
+        if std::mem::take(&mut pipeline.inbox_is_open) {
+            pipeline.inbox.empty_into(&mut pipeline.tail, 0);
+            while self.enter_from_tail(index) {}
         }
     }
 
@@ -66,31 +67,43 @@ impl State {
         (0..self.pipelines.len() as u32).for_each(|index| self.close_inbox(index));
     }
 
-    fn exchange(&mut self, index: u32, max_room: usize) -> bool {
-        let mut arrivals = std::mem::take(&mut self.arrivals);
-        let pipeline = &mut self.pipelines[index as usize];
-        let mut room = 0;
-        pipeline.inbox.exchange(&mut arrivals, |arrived| {
-            room = pipeline.depth.saturating_sub(pipeline.queued + arrived).min(max_room);
-            room
-        });
-        pipeline.inbox_is_open = room > 0;
-        // Arrival times must not decrease along the line, since only its head is checked.
-        let mut latest = pipeline.newest.map_or(0, |newest| self.entries[newest].since);
-        if let Some(wait) = pipeline.max_latency.filter(|_| room > 0) {
-            self.want_alarm(self.now + wait);
+    fn enter_arrivals(&mut self, index: u32) {
+        if self.pipelines[index as usize].inbox_is_wanted {
+            self.renew_inbox(index);
+            while self.enter_from_tail(index) {}
+        } else {
+            self.close_inbox(index);
         }
+    }
 
-        let any = !arrivals.is_empty();
-        for Arrival { job, workload, call, since } in arrivals.drain(..) {
-            latest = latest.max(since);
-            let target = Target { lane: self.lane, pipeline: index, workload };
-            let key = self.insert(target, Kind::Closure, call, latest);
-            self.accept(key, Payload::Job(job));
-            self.enqueue(key);
+    /// The oldest arrival, which is left at the front of the tail.
+    #[inline]
+    pub(super) fn next_arrival(&mut self, index: u32) -> Option<&Arrival> {
+        let pipeline = &self.pipelines[index as usize];
+        if pipeline.inbox_is_open && pipeline.tail.is_empty() {
+            self.renew_inbox(index);
         }
-        self.now = self.now.max(latest);
-        self.arrivals = arrivals;
-        any
+        self.pipelines[index as usize].tail.front()
+    }
+
+    /// Makes an entry of the oldest arrival, and says whether there was one.
+    #[inline]
+    pub(super) fn enter_next_arrival(&mut self, index: u32) -> bool {
+        self.next_arrival(index).is_some() && self.enter_from_tail(index)
+    }
+
+    fn enter_from_tail(&mut self, index: u32) -> bool {
+        let pipeline = &mut self.pipelines[index as usize];
+        let Some(Arrival { job, workload, call, since }) = pipeline.tail.pop_front() else {
+            return false;
+        };
+        // Arrival times must not decrease along the line, since only its head is checked.
+        let since = since.max(pipeline.newest.map_or(0, |newest| self.entries[newest].since));
+        self.now = self.now.max(since);
+        let target = Target { lane: self.lane, pipeline: index, workload };
+        let key = self.insert(target, Kind::Closure, call, since);
+        self.accept(key, Payload::Job(job));
+        self.enqueue(key);
+        true
     }
 }

@@ -21,7 +21,8 @@ impl Lenders {
     pub(super) fn offer(&self, resource: Resource, entries: &Entries) -> Option<Key> {
         let id = self.0[resource as usize]?;
         let lender = entries.find(id)?;
-        (lender.stage == Stage::Running && !lender.lent[resource as usize]).then_some(id.key)
+        (lender.stage == Stage::Running && lender.borrowers[resource as usize].is_none())
+            .then_some(id.key)
     }
 }
 
@@ -79,6 +80,25 @@ impl State {
             }
         });
         lenders
+    }
+
+    /// Takes an ended entry out of each chain of loans. What it has lent stays with the borrower.
+    pub(super) fn end_loans(&mut self, key: Key) {
+        for resource in Resource::ALL {
+            let entry = &mut self.entries[key];
+            let (hold, right_of) = (entry.holds[resource as usize], entry.right_of);
+            let borrower = entry.borrowers[resource as usize].take();
+            if let Some(borrower) = borrower {
+                entry.holds[resource as usize] = Hold::None;
+                self.entries[borrower].holds[resource as usize] = hold;
+                if resource == Resource::Thread {
+                    self.entries[borrower].right_of = right_of;
+                }
+            }
+            if let Hold::Borrowed(lender) = hold {
+                self.entries[lender].borrowers[resource as usize] = borrower;
+            }
+        }
     }
 
     /// Records who waits for an entry, if it is still waiting itself.

@@ -17,6 +17,7 @@ mod pool;
 mod ranking;
 mod release;
 mod rights;
+mod succession;
 mod view;
 
 use std::sync::Arc;
@@ -58,7 +59,6 @@ pub(crate) struct State {
     alarms: alarms::Alarms,
     policies: Policies,
     events: events::Events,
-    arrivals: Vec<super::inbox::Arrival>,
     outbox: Outbox,
 }
 
@@ -93,7 +93,6 @@ impl State {
             alarms: alarms::Alarms::new(plan.watchdog, mode.publishes),
             policies: Policies::default(),
             events: events::Events::default(),
-            arrivals: Vec::new(),
             outbox: Outbox::new(),
         }
     }
@@ -132,7 +131,8 @@ impl State {
             kind,
             stage: Stage::Loose,
             holds: [Hold::None; 4],
-            lent: [false; 4],
+            borrowers: [None; 4],
+            right_of: (target.pipeline, target.workload),
             blocked: false,
             has_guest: false,
             overran: false,

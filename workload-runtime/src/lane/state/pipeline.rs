@@ -1,6 +1,6 @@
 //! What a lane keeps for each pipeline and workload.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use super::entry::Key;
 use crate::clock::{Nanos, nanos};
 use crate::config::{ElasticPlan, PipelinePlan, QueueDiscipline, WhenFull, WorkloadPlan};
 use crate::error::Label;
-use crate::lane::inbox::Inbox;
+use crate::lane::inbox::{Arrival, Inbox};
 use crate::limit::{Bounds, ElasticLimit};
 use crate::queue::Queue;
 use crate::stats::Tally;
@@ -60,6 +60,8 @@ pub(super) struct Pipeline {
     pub(super) held: bool,
 
     pub(super) inbox: Arc<Inbox>,
+    /// Arrivals that have left the inbox and have no entry yet.
+    pub(super) tail: VecDeque<Arrival>,
     pub(super) inbox_is_open: bool,
     /// The last submission could have used the inbox.
     pub(super) inbox_is_wanted: bool,
@@ -113,6 +115,7 @@ impl Pipeline {
             hungry: false,
             held: false,
             inbox,
+            tail: VecDeque::new(),
             inbox_is_open: false,
             inbox_is_wanted: false,
             watchers: 0,
@@ -142,6 +145,15 @@ impl Pipeline {
     #[inline]
     pub(super) fn has_free_slot(&self) -> bool {
         self.slots < self.limit
+    }
+
+    #[inline]
+    pub(super) fn record_run(&mut self, workload: u32, ran: Nanos, now: Nanos) {
+        self.mean_run_time = match self.mean_run_time {
+            0 => ran,
+            mean => mean - mean / 16 + ran / 16,
+        };
+        self.workloads[workload as usize].tally.run_time.record(ran, now);
     }
 
     #[inline]

@@ -135,8 +135,8 @@ impl State {
         let (entry, pipeline) = self.locate(key);
         (entry.stage, entry.started) = (Stage::Running, now);
         pipeline.workloads[entry.workload as usize].tally.wait_time.record(now - entry.since, now);
-        if let (Kind::Closure, Some(allowed)) = (self.entries[key].kind, self.alarms.watchdog) {
-            self.want_alarm(now + allowed);
+        if self.entries[key].kind == Kind::Closure {
+            self.start_watchdog();
         }
         self.announce(EventKind::Started, key);
         true

@@ -47,12 +47,8 @@ impl State {
         };
         let (entry, pipeline) = self.locate(key);
         let ran = now - entry.started;
-        pipeline.mean_run_time = match pipeline.mean_run_time {
-            0 => ran,
-            mean => mean - mean / 16 + ran / 16,
-        };
-        let workload = &mut pipeline.workloads[entry.workload as usize];
-        workload.tally.run_time.record(ran, now);
+        pipeline.record_run(entry.workload, ran, now);
+        let workload = &pipeline.workloads[entry.workload as usize];
         if workload.elastic.is_some() && entry.holds[Resource::Workload as usize] == Hold::Own {
             self.adapt_limit(key, Duration::from_nanos(ran), outcome);
         }
@@ -182,27 +178,24 @@ impl State {
         }
     }
 
-    /// Returns what an ended entry holds and has not lent, and removes it if that is all.
+    /// Returns what an ended entry holds, and removes it unless its future has yet to look.
+    #[inline]
     fn release(&mut self, key: Key) {
-        let Self { entries, pipelines, .. } = self;
-        let entry = &mut entries[key];
-        let pipeline = &mut pipelines[entry.pipeline as usize];
-        let mut returned = [Hold::None; 4];
-        for (resource, hold) in returned.iter_mut().enumerate() {
-            if !entry.lent[resource] {
-                *hold = std::mem::replace(&mut entry.holds[resource], Hold::None);
-            }
+        let entry = &self.entries[key];
+        if entry.borrowers != [None; 4] || entry.holds.iter().any(Hold::is_borrowed) {
+            self.end_loans(key);
         }
-        let owned = |resource: Resource| returned[resource as usize] == Hold::Own;
+        let (entry, pipeline) = self.locate(key);
+        let holds = std::mem::replace(&mut entry.holds, [Hold::None; 4]);
+        let owned = |resource: Resource| holds[resource as usize] == Hold::Own;
         let workload = &mut pipeline.workloads[entry.workload as usize];
         pipeline.slots -= usize::from(owned(Resource::Slot));
         workload.running -= usize::from(owned(Resource::Workload));
         if owned(Resource::Tenant) {
             pipeline.queue.release_tenant_slot(&entry.item(key, workload.weight));
         }
-        let is_spent = entry.lent == [false; 4] && matches!(entry.payload, Payload::None);
-        let (index, has_takers) = (entry.pipeline, pipeline.oldest.is_some());
-        if has_takers || pipeline.inbox_is_open || pipeline.watchers > 0 {
+        let (index, is_spent) = (entry.pipeline, matches!(entry.payload, Payload::None));
+        if pipeline.oldest.is_some() || pipeline.inbox_is_open || pipeline.watchers > 0 {
             self.mark_dirty(index);
         }
         if owned(Resource::Thread) {
@@ -211,14 +204,6 @@ impl State {
         self.loans.note_change();
         if is_spent {
             self.remove(key);
-        }
-        for (resource, hold) in returned.into_iter().enumerate() {
-            if let Hold::Borrowed(lender) = hold {
-                self.entries[lender].lent[resource] = false;
-                if self.entries[lender].stage == Stage::Ended {
-                    self.release(lender);
-                }
-            }
         }
     }
 }

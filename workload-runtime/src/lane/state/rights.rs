@@ -60,6 +60,14 @@ impl Rights {
         self.shared_part() > 0 || self.throttled || pipeline == 0
     }
 
+    /// Whether a right that was returned now would be free for the same pipeline to take again.
+    #[inline]
+    pub(super) fn may_be_kept(&self) -> bool {
+        self.hungry.is_empty()
+            && self.in_use <= self.cap
+            && (self.above_core <= self.shared_part() || self.throttled)
+    }
+
     #[inline]
     pub(super) fn is_wanted_and_free(&self) -> bool {
         !self.hungry.is_empty() && self.shared_is_free()
@@ -103,12 +111,15 @@ impl State {
                 self.mark_dirty(self.rights.hungry[turn]);
             }
         }
-        let now = self.now;
-        let (entry, pipeline) = self.locate(key);
+        let (now, (index, workload)) = (self.now, self.entries[key].right_of);
+        if index != self.entries[key].pipeline {
+            self.mark_dirty(index);
+        }
+        let pipeline = &mut self.pipelines[index as usize];
         (pipeline.thread_time, pipeline.thread_time_at) = (pipeline.thread_time_until(now), now);
         let above_core = pipeline.threads.now > pipeline.core_threads;
         pipeline.threads.now -= 1;
-        pipeline.workloads[entry.workload as usize].threads.now -= 1;
+        pipeline.workloads[workload as usize].threads.now -= 1;
         self.rights.above_core -= usize::from(above_core);
         self.rights.in_use -= 1;
         self.announce(EventKind::RightReturned, key);
