@@ -26,6 +26,7 @@ mod routing;
 mod server;
 mod snapshot;
 mod stats;
+mod strategy;
 mod sync;
 mod task;
 mod timer;
@@ -49,5 +50,9 @@ pub use limit::{Bounds, LimitAlgorithm, Outcome, Sample};
 pub use manager::{Builder, WorkloadManager, init, manager};
 pub use registry::{PipelineType, WorkloadType};
 pub use routing::RequestType;
+pub use snapshot::StrategyCounts;
 pub use stats::{Percentiles, Stats};
+pub use strategy::{
+    AdaptiveExecutionStrategy, Job, Producer, invoke_non_blocking, is_non_blocking,
+};
 pub use task::Task;

@@ -12,6 +12,8 @@ use crate::stats::Stats;
 pub struct Snapshot {
     pub lanes: Vec<LaneSnapshot>,
     pub mappings: Vec<MappingSnapshot>,
+    /// By pipeline, then name.
+    pub strategies: Vec<StrategySnapshot>,
 }
 
 #[derive(Clone, Debug)]
@@ -74,6 +76,40 @@ pub struct MappingSnapshot {
     pub is_key: bool,
     pub pipeline: String,
     pub workload: Option<String>,
+}
+
+/// All the strategies that have one name and pipeline, dropped ones included.
+#[derive(Clone, Debug)]
+pub struct StrategySnapshot {
+    pub name: String,
+    /// The lane's name, for a strategy that has no pipeline of its own.
+    pub pipeline: String,
+    /// How many exist now.
+    pub instances: usize,
+    pub counts: StrategyCounts,
+}
+
+/// How many jobs a strategy has handled in each mode. A job counts once its mode is chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StrategyCounts {
+    /// Produce-consume: `NonBlocking` jobs, run by the producing thread.
+    pub pc: u64,
+    /// Produce-invoke-consume: `Either` jobs, run by the producing thread in non-blocking mode.
+    pub pic: u64,
+    /// Produce-execute-consume: jobs submitted to a pipeline, whether it accepted them or not.
+    pub pec: u64,
+    /// Execute-produce-consume: jobs run by the thread that produced them, after a hand-over.
+    pub epc: u64,
+}
+
+impl StrategyCounts {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.pc += other.pc;
+        self.pic += other.pic;
+        self.pec += other.pec;
+        self.epc += other.epc;
+    }
 }
 
 impl fmt::Display for WorkSnapshot {

@@ -165,11 +165,16 @@ fn histogram() -> Histogram<u64> {
 impl Times {
     #[inline]
     pub(crate) fn record(&mut self, time: Nanos, now: Nanos) {
+        self.record_many(time, 1, now);
+    }
+
+    #[inline]
+    pub(crate) fn record_many(&mut self, time: Nanos, count: u64, now: Nanos) {
         let recorded = self.0.get_or_insert_with(Recorded::new);
         if now >= recorded.period_ends {
             recorded.turn_over(now);
         }
-        recorded.all.saturating_record(time);
+        recorded.all.saturating_record_n(time, count);
     }
 
     /// Each distinct time since start-up, ascending, and how often it was seen.

@@ -8,6 +8,9 @@ pub use workload_macros::{elastic_workload, pipeline_config, static_workload, wo
 #[doc(hidden)]
 pub use workload_runtime::private as __private;
 pub use workload_runtime::{
+    AdaptiveExecutionStrategy, Job, Producer, StrategyCounts, invoke_non_blocking, is_non_blocking,
+};
+pub use workload_runtime::{
     Bounds, Builder, CallContext, ConfigError, Contender, Error, ErrorKind, Event, EventKind,
     Incident, IncidentKind, InvocationType, Lane, LaneHandle, LaneSettings, LimitAlgorithm,
     ListenerId, ManualClock, Outcome, Percentiles, Pipeline, PipelineSettings, PipelineType,

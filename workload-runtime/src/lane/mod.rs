@@ -8,6 +8,7 @@ mod scheduler;
 mod shutdown;
 mod slot;
 mod state;
+mod station;
 mod submit;
 mod worker;
 
@@ -20,3 +21,4 @@ pub(crate) use scheduler::{Owner, Parts, Scheduler};
 pub use shutdown::{Shutdown, ShutdownReport};
 pub(crate) use slot::Slot;
 pub(crate) use state::{Kind, Patience, Phase, Policies, Submission};
+pub(crate) use {scheduler::Guard, state::Relief, station::Started, station::Station};

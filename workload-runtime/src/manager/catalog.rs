@@ -8,6 +8,7 @@ use crate::config::{ConfigError, Lane, Plan, Problem, Settings, Target, resolve}
 use crate::lane::Scheduler;
 use crate::registry;
 use crate::routing::Router;
+use crate::strategy::Roster;
 use crate::sync::Mutex;
 
 pub(crate) struct Catalog {
@@ -16,6 +17,7 @@ pub(crate) struct Catalog {
     pub(crate) pipelines: Box<[Target]>,
     pub(crate) workloads: Box<[Target]>,
     pub(super) default_lane: Mutex<Lane>,
+    pub(super) strategies: Arc<Roster>,
     /// Locked for the whole of a retuning, and before any lane.
     pub(super) layers: Mutex<Layers>,
 }
@@ -52,6 +54,7 @@ impl Catalog {
             pipelines: live.plan.pipelines.iter().map(|item| item.target).collect(),
             workloads: live.plan.workloads.iter().map(|item| item.target).collect(),
             default_lane: Mutex::new(live.plan.default_lane),
+            strategies: Arc::default(),
             layers: Mutex::new(layers),
             live: ArcSwap::new(live),
         }

@@ -4,17 +4,17 @@ use std::fmt::{self, Write};
 
 use super::WorkloadManager;
 use crate::config::Pattern;
-use crate::snapshot::{LaneSnapshot, MappingSnapshot, PipelineSnapshot, Snapshot};
+use crate::snapshot::{
+    LaneSnapshot, MappingSnapshot, PipelineSnapshot, Snapshot, StrategyCounts, StrategySnapshot,
+};
 use crate::stats::Stats;
 
 impl WorkloadManager {
-    /// A readable tree of lanes, pipelines and workloads, with the work that has been running and
+    /// A readable tree of lanes, pipelines, workloads and strategies, with the work that has been running and
     /// waiting longest. It is for people: its form may change.
     pub fn dump(&self) -> String {
         let mut text = String::new();
-        for lane in &self.snapshot().lanes {
-            write_lane(&mut text, lane).expect("a `String` takes any text");
-        }
+        write_all(&mut text, &self.snapshot()).expect("a `String` takes any text");
         text
     }
 
@@ -34,8 +34,19 @@ impl WorkloadManager {
                 workload: (target.workload > 0).then(|| live.plan.workload(target).label.clone()),
             })
         });
-        Snapshot { lanes: lanes.collect(), mappings: mappings.collect() }
+        let strategies = self.catalog().strategies.snapshot();
+        Snapshot { lanes: lanes.collect(), mappings: mappings.collect(), strategies }
     }
+}
+
+fn write_all(out: &mut String, snapshot: &Snapshot) -> fmt::Result {
+    snapshot.lanes.iter().try_for_each(|lane| write_lane(out, lane))?;
+    for StrategySnapshot { name, pipeline, instances, counts } in &snapshot.strategies {
+        let StrategyCounts { pc, pic, pec, epc } = counts;
+        write!(out, "strategy {name:?} in {pipeline:?}: {instances} live; ")?;
+        writeln!(out, "{pc} pc, {pic} pic, {pec} pec, {epc} epc")?;
+    }
+    Ok(())
 }
 
 fn write_lane(out: &mut String, lane: &LaneSnapshot) -> fmt::Result {

@@ -6,6 +6,7 @@ mod dump;
 mod global;
 mod integration;
 mod retune;
+mod strategies;
 
 use std::fmt;
 use std::sync::Arc;

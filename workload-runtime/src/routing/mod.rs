@@ -1,10 +1,12 @@
 //! From a request to where it goes.
 
+mod owned;
 mod request;
 mod route;
 mod table;
 mod tree;
 
+pub(crate) use owned::OwnedRequest;
 pub use request::RequestType;
 pub use route::route_problem;
 pub(crate) use table::Router;

@@ -9,8 +9,10 @@ mod effect;
 mod entry;
 mod events;
 mod grant;
+mod handover;
 mod intake;
 mod loans;
+mod pass;
 mod pipeline;
 mod policies;
 mod pool;
@@ -27,6 +29,8 @@ pub(crate) use control::Phase;
 pub(crate) use effect::{Effect, Outbox};
 use entry::{Entries, Entry, Hold, Key, Stage};
 pub(crate) use entry::{Kind, Payload};
+pub(crate) use handover::Relief;
+pub(crate) use pass::Pass;
 pub(crate) use policies::Policies;
 pub(crate) use pool::{Assignment, Rest};
 pub(crate) use release::Ending;
@@ -59,6 +63,7 @@ pub(crate) struct State {
     alarms: alarms::Alarms,
     policies: Policies,
     events: events::Events,
+    pass: Option<pass::Issued>,
     outbox: Outbox,
 }
 
@@ -93,6 +98,7 @@ impl State {
             alarms: alarms::Alarms::new(plan.watchdog, mode.publishes),
             policies: Policies::default(),
             events: events::Events::default(),
+            pass: None,
             outbox: Outbox::new(),
         }
     }
@@ -101,6 +107,9 @@ impl State {
     #[inline]
     pub(crate) fn open(&mut self, now: Nanos) {
         self.now = self.now.max(now);
+        if self.pass.is_some() {
+            self.recall_pass();
+        }
     }
 
     /// Ends a critical section: restores the invariants, and returns what is left to do.

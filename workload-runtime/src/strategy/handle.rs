@@ -1,0 +1,81 @@
+//! A strategy as its user holds it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::job::Producer;
+use super::production::{Production, Site};
+use super::roster::Roster;
+use crate::lane::Station;
+use crate::snapshot::StrategyCounts;
+
+/// Runs a producer's jobs on the thread that produced them, whenever that cannot starve production.
+///
+/// Each job is handled by the first row that fits:
+///
+/// | When | Mode | What happens |
+/// |---|---|---|
+/// | the job is `NonBlocking` | PC | the producing thread runs it and goes on |
+/// | this thread may block, a slot is free, and another thread can take over | EPC | production is handed over, and this thread runs the job |
+/// | the job is `Either` | PIC | the producing thread runs it in non-blocking mode and goes on |
+/// | otherwise | PEC | it goes to the pipeline's queue |
+///
+/// A clone is a handle on the same strategy. Production that is under way or asked for goes on
+/// after the last handle is gone. It ends when the manager begins to shut down.
+#[derive(Clone)]
+pub struct AdaptiveExecutionStrategy(pub(super) Arc<Production>);
+
+impl AdaptiveExecutionStrategy {
+    pub(crate) fn new(site: Site, roster: &Arc<Roster>, producer: impl Producer) -> Self {
+        Self(Arc::new(Production::new(site, roster, Box::new(producer))))
+    }
+
+    /// Sets its name in dumps, metrics and incidents, which is `"strategy"` at first. Strategies
+    /// with the same name and pipeline are shown as one.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        self.0.member.rename(name);
+        self
+    }
+
+    /// Produces on this thread, until the producer runs dry or another thread has taken over.
+    ///
+    /// If another thread is producing, it returns at once, and that thread calls the producer at
+    /// least once more.
+    pub fn produce(&self) {
+        self.0.produce(&mut Station::of_caller());
+    }
+
+    /// Has a thread of the lane produce. The producer is called at least once after this, however
+    /// full the pipeline's queue is.
+    pub fn dispatch(&self) {
+        self.0.turn().request();
+        self.0.summon();
+    }
+
+    /// Stops calling the producer. A call under way is not interrupted, and its job is handled.
+    pub fn stop(&self) {
+        self.0.set_stopped(true);
+    }
+
+    /// Undoes [`stop`](Self::stop). Production that it cut short, or that was asked for since, goes
+    /// on on a thread of the lane. A new strategy is started already.
+    pub fn start(&self) {
+        self.0.set_stopped(false);
+        self.0.summon();
+    }
+
+    /// How many jobs it has handled in each mode.
+    pub fn counts(&self) -> StrategyCounts {
+        self.0.member.counts()
+    }
+}
+
+impl fmt::Debug for AdaptiveExecutionStrategy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AdaptiveExecutionStrategy")
+            .field("name", &self.0.label().name)
+            .field("counts", &self.counts())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,213 @@
+//! The production loop, and how threads come to it and leave it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::job::Producer;
+use super::non_blocking::is_non_blocking;
+use super::roster::{Membership, Mode, Roster};
+use super::turn::{Errand, Turn};
+use crate::call::CallContext;
+use crate::clock::nanos;
+use crate::config::{InvocationType, Lane, Target};
+use crate::contain::{self, Panic};
+use crate::error::{Error, ErrorKind, Label};
+use crate::incident::{Incident, IncidentKind};
+use crate::lane::{Frame, Owner, Scheduler, Station, Submission};
+use crate::routing::RequestType;
+use crate::sync::{AtomicBool, MODELLED, Mutex, MutexGuard, Ordering};
+use crate::task;
+use crate::timer::AlarmId;
+
+/// The pause before production is tried again, after repeated panics or a refused thread.
+const RETRY: Duration = Duration::from_millis(100);
+
+/// How long a run of tiny jobs must stall before the relief takes over.
+const STALL: Duration = Duration::from_micros(5);
+
+pub(super) type Held = Box<dyn Producer>;
+
+/// Where a strategy produces, and where its jobs go.
+pub(crate) struct Site {
+    pub(crate) scheduler: Owner,
+    pub(crate) lane: Lane,
+    /// For jobs that carry no request.
+    pub(crate) target: Option<Target>,
+    pub(crate) call: CallContext,
+    pub(crate) route: fn(&Scheduler, &RequestType<'_>) -> Option<(Target, InvocationType)>,
+}
+
+pub(super) struct Production {
+    pub(super) site: Site,
+    pub(super) member: Membership,
+    turn: Mutex<Turn<Held>>,
+    stopped: AtomicBool,
+    /// The producing thread is running tiny jobs under a pass. Only a hint.
+    pub(super) in_stride: AtomicBool,
+    retry: AlarmId,
+}
+
+impl Production {
+    pub(super) fn new(site: Site, roster: &Arc<Roster>, producer: Held) -> Self {
+        let home = site.target.unwrap_or(Target::own_queue(site.lane));
+        let label = Label::new(&site.scheduler.label(home).consumer, "strategy");
+        Self {
+            member: Roster::join(roster, label),
+            turn: Mutex::new(Turn::new(producer)),
+            stopped: AtomicBool::new(false),
+            in_stride: AtomicBool::new(false),
+            retry: site.scheduler.timer.new_alarm(),
+            site,
+        }
+    }
+
+    pub(super) fn label(&self) -> Arc<Label> {
+        self.member.label()
+    }
+
+    #[inline]
+    pub(super) fn turn(&self) -> MutexGuard<'_, Turn<Held>> {
+        contain::forbid_in_policy();
+        self.turn.lock()
+    }
+
+    pub(super) fn set_stopped(&self, stopped: bool) {
+        self.stopped.store(stopped, Ordering::Relaxed);
+    }
+
+    #[inline]
+    fn is_halted(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed) || !self.site.scheduler.is_in_service()
+    }
+
+    /// Produces on this thread, unless another is producing.
+    pub(super) fn produce(self: &Arc<Self>, station: &mut Station) {
+        let mut turn = self.turn();
+        turn.request();
+        let Some(producer) = turn.claim() else { return };
+        drop(turn);
+        Frame::of_manager(&self.site.scheduler).enter(|| self.run(producer, station));
+    }
+
+    /// Sends a lane thread, if a request has nobody to serve it.
+    pub(super) fn summon(self: &Arc<Self>) {
+        let mut turn = self.turn();
+        if !turn.is_neglected() || self.is_halted() {
+            return;
+        }
+        turn.set_coming(Errand::Dispatch, true);
+        drop(turn);
+        let own_queue = Submission::unrelated(Target::own_queue(self.site.lane));
+        let submission = Submission { label: Some(self.label()), ..own_queue };
+        let submitted =
+            self.site.scheduler.submit(&submission, &mut || self.errand(Errand::Dispatch));
+        if let Err(error) = submitted {
+            self.never_came(Errand::Dispatch, error);
+        }
+    }
+
+    /// The closure that brings a lane thread here.
+    pub(super) fn errand(self: &Arc<Self>, errand: Errand) -> task::Job {
+        let (this, that) = (Arc::clone(self), Arc::clone(self));
+        task::detached(move || this.arrive(errand), move |why| that.never_came(errand, why), None)
+    }
+
+    fn arrive(self: &Arc<Self>, errand: Errand) {
+        if matches!(errand, Errand::Relief) && !MODELLED {
+            self.stand_by();
+        }
+        let mut turn = self.turn();
+        turn.set_coming(errand, false);
+        let Some(producer) = turn.claim() else { return };
+        drop(turn);
+        if self.in_stride.swap(false, Ordering::Relaxed) {
+            // Recalls the pass, so that the job which stalled is timed and watched from now.
+            drop(self.site.scheduler.lock(self.site.lane));
+        }
+        self.run(producer, &mut Station::of_worker(&self.site.scheduler));
+    }
+
+    /// Taking over from a thread whose jobs are tiny would cost more than they do. Work that waits
+    /// for a thread ends the stride, because the lane then gives no pass.
+    fn stand_by(&self) {
+        let mut seen = None;
+        while self.in_stride.load(Ordering::Relaxed) {
+            let begun = Some(self.member.count(Mode::Epc));
+            if std::mem::replace(&mut seen, begun) == begun {
+                return;
+            }
+            let until = Instant::now() + STALL;
+            while Instant::now() < until {
+                // The producing thread may be waiting for this very core.
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    fn never_came(self: &Arc<Self>, errand: Errand, error: Error) {
+        self.turn().set_coming(errand, false);
+        if error.kind() != ErrorKind::ShutDown {
+            self.summon_later();
+            self.fail(None, error);
+        }
+    }
+
+    fn summon_later(self: &Arc<Self>) {
+        if !self.turn().is_neglected() {
+            return;
+        }
+        let (scheduler, this) = (&self.site.scheduler, Arc::clone(self));
+        // The last reference drops the producer, which is no work for the timer's thread.
+        let ring = move || Arc::clone(&this.site.scheduler).post(move |_| this.summon());
+        let at = scheduler.clock.now() + nanos(RETRY);
+        if let Err(error) = scheduler.timer.set(self.retry, at, ring) {
+            scheduler.report_no_timer(&error);
+        }
+    }
+
+    fn run(self: &Arc<Self>, mut producer: Held, station: &mut Station) {
+        let may_block = !is_non_blocking();
+        let mut has_panicked = false;
+        loop {
+            if self.is_halted() {
+                self.turn().interrupt(producer);
+                // It may have been started again since the check.
+                return self.summon();
+            }
+            let next = match contain::catch(|| producer.produce()) {
+                Ok(Some(job)) => {
+                    has_panicked = false;
+                    self.consume(job, producer, may_block, station)
+                }
+                Ok(None) => self.rest(producer),
+                Err(message) => {
+                    self.recover(producer, &message, std::mem::replace(&mut has_panicked, true))
+                }
+            };
+            let Some(next) = next else { return };
+            producer = next;
+        }
+    }
+
+    /// Gives the producer back at once if a request came while it was running dry.
+    fn rest(&self, producer: Held) -> Option<Held> {
+        let mut turn = self.turn();
+        turn.rest(producer);
+        turn.claim()
+    }
+
+    /// A panic counts as running dry. A producer that asks for itself and panics must not spin.
+    #[cold]
+    fn recover(self: &Arc<Self>, producer: Held, message: &Panic, again: bool) -> Option<Held> {
+        let next = if again {
+            self.turn().rest(producer);
+            self.summon_later();
+            None
+        } else {
+            self.rest(producer)
+        };
+        let message = format!("the producer of {} panicked: {message:?}", self.label());
+        self.site.scheduler.report(Incident::new(IncidentKind::Panic, message));
+        next
+    }
+}
