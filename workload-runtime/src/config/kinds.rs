@@ -3,6 +3,7 @@
 use std::fmt;
 
 /// An option whose values are bare names.
+#[cfg_attr(not(feature = "config"), allow(dead_code))]
 pub(crate) trait Choice: Copy + fmt::Debug + 'static {
     const CHOICES: &'static [Self];
 }

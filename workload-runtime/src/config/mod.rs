@@ -2,18 +2,24 @@
 
 mod kinds;
 mod plan;
+mod print;
 mod problem;
 mod resolve;
 mod setting;
 mod settings;
+#[cfg(feature = "config")]
+mod text;
 
 pub use kinds::{InvocationType, Lane, QueueDiscipline, WhenFull};
 pub(crate) use plan::{
     ElasticPlan, Item, LanePlan, Mapping, Pattern, PipelinePlan, Plan, Target, WorkloadPlan,
 };
+pub(crate) use print::Printed;
 pub use problem::ConfigError;
 pub(crate) use problem::{Origin, Problem};
 pub(crate) use resolve::resolve;
 pub use setting::Form;
 pub(crate) use setting::{Entry, Reference, Setting, Subject, ThreadHook};
 pub use settings::{LaneSettings, PipelineSettings, Settings, WorkloadSettings};
+#[cfg(feature = "config")]
+pub(crate) use text::{Environment, File};

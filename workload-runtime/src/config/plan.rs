@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::problem::suggest;
+use super::problem::{fold, suggest};
 use super::setting::{AlgorithmFactory, ThreadHook};
 use super::{Form, InvocationType, Lane, Origin, QueueDiscipline, Setting, WhenFull};
 
@@ -142,10 +142,30 @@ impl Plan {
 }
 
 impl Item {
+    /// Whether it comes from no attribute. An attribute's id is a path that starts with a crate.
+    pub(crate) fn is_added(&self) -> bool {
+        self.id == self.name
+    }
+
     /// Finds the one `kind` of item with this id or name.
     pub(crate) fn find(items: &[Self], kind: &str, name: &str) -> Result<usize, String> {
+        Self::find_by(items, kind, name, |other| other == name)
+    }
+
+    /// The same, in any letter case and punctuation.
+    pub(crate) fn find_loosely(items: &[Self], kind: &str, name: &str) -> Result<usize, String> {
+        let folded = fold(name);
+        Self::find_by(items, kind, name, |other| fold(other) == folded)
+    }
+
+    fn find_by(
+        items: &[Self],
+        kind: &str,
+        name: &str,
+        is_it: impl Fn(&str) -> bool,
+    ) -> Result<usize, String> {
         let matching = |key: fn(&Self) -> &str| -> Vec<usize> {
-            (0..items.len()).filter(|&index| key(&items[index]) == name).collect()
+            (0..items.len()).filter(|&index| is_it(key(&items[index]))).collect()
         };
         let by_id = matching(|item| &item.id);
         match &*if by_id.is_empty() { matching(|item| &item.name) } else { by_id } {

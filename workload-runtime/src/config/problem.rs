@@ -9,10 +9,19 @@ use std::sync::Arc;
 pub(crate) enum Origin {
     Code(&'static str, u32),
     /// Already in words: a file and line, or the name of a variable.
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
     Text(Arc<str>),
 }
 
 impl Origin {
+    /// Control characters are escaped, so that an origin stays on its line.
+    #[cfg(feature = "config")]
+    pub(crate) fn text(text: &str) -> Self {
+        let escape =
+            |it: char| if it.is_control() { it.escape_debug().collect() } else { it.to_string() };
+        Self::Text(text.chars().map(escape).collect::<String>().into())
+    }
+
     #[track_caller]
     pub(crate) fn caller() -> Self {
         let caller = Location::caller();
@@ -52,6 +61,12 @@ impl ConfigError {
         if problems.is_empty() { Ok(()) } else { Err(Self { problems }) }
     }
 
+    #[cfg(feature = "config")]
+    pub(crate) fn and(mut self, more: Vec<Problem>) -> Self {
+        self.problems.extend(more);
+        self
+    }
+
     /// The problems, one line of text each.
     pub fn problems(&self) -> impl Iterator<Item = String> {
         self.problems.iter().map(|Problem { origin, message }| format!("{origin}: {message}"))
@@ -85,10 +100,17 @@ impl std::error::Error for ConfigError {}
 
 /// The advice for a word that is none of `known`.
 pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let word = word.to_lowercase();
-    let distance = |other: &&str| strsim::damerau_levenshtein(&word, &other.to_lowercase());
+    // Comparing costs the product of the lengths.
+    let start = |text: &str| text.chars().take(64).collect::<String>().to_lowercase();
+    let word = start(word);
+    let distance = |other: &&str| strsim::damerau_levenshtein(&word, &start(other));
     match known.into_iter().min_by_key(distance) {
         Some(nearest) => format!("the nearest is {nearest:?}"),
         None => "there are none".to_owned(),
     }
+}
+
+/// A name without its letter case and word separators: `CpuIntense`, `cpu-intense`, `CPU_INTENSE`.
+pub(crate) fn fold(name: &str) -> String {
+    name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

@@ -23,6 +23,9 @@ pub enum Form {
 pub(crate) enum Reference {
     /// One that exists, by name or id.
     Named(String),
+    /// The same, in any letter case and punctuation, as in the name of a variable.
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    Loose(String),
     /// The n-th that was declared.
     Nth(usize),
     /// A new one.

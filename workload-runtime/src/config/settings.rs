@@ -114,6 +114,11 @@ impl Settings {
         self.with(Subject::Manager, vec![(Setting::UnmapKey(key.to_owned()), Origin::caller())])
     }
 
+    pub(crate) fn of_lane(&self, lane: Lane) -> impl Iterator<Item = &Setting> {
+        let entries = self.entries.iter().filter(move |it| it.subject == Subject::Lane(lane));
+        entries.flat_map(|entry| entry.settings.iter().map(|(setting, _)| setting))
+    }
+
     pub(crate) fn remove_overridden_by(&mut self, newer: &Self) {
         self.entries.retain_mut(|entry| {
             for other in &newer.entries {

@@ -19,7 +19,11 @@ use crate::os::Spawner;
 /// Pipelines and workloads are found by name, or by id (their full path) where two share a name.
 #[must_use = "end with `init()` for the global manager, or `build()` for a private one"]
 pub struct Builder {
+    /// One layer for each call of `settings`, and one for the calls before it.
+    earlier: Vec<Settings>,
     settings: Settings,
+    #[cfg(feature = "config")]
+    pub(super) sources: super::reload::Sources,
     reporter: Reporter,
     clock: Option<ManualClock>,
     inline: bool,
@@ -40,7 +44,10 @@ macro_rules! as_in_settings {
 impl Builder {
     pub(super) fn new() -> Self {
         Self {
+            earlier: Vec::new(),
             settings: Settings::new(),
+            #[cfg(feature = "config")]
+            sources: super::reload::Sources::default(),
             reporter: Reporter::default(),
             clock: None,
             inline: false,
@@ -69,9 +76,9 @@ impl Builder {
         fn unmap_key(key: &str);
     }
 
-    /// Applies a whole set of settings, as if by the calls above.
+    /// Applies a whole set of settings, which outranks the calls before it.
     pub fn settings(mut self, settings: Settings) -> Self {
-        self.settings.entries.extend(settings.entries);
+        self.earlier.extend([std::mem::take(&mut self.settings), settings]);
         self
     }
 
@@ -107,9 +114,14 @@ impl Builder {
     ///
     /// If the configuration is bad.
     pub fn build(self) -> Result<WorkloadManager, ConfigError> {
-        let Self { settings, reporter, clock, inline, spawner } = self;
-        let layers = Layers { builder: settings, ..Layers::default() };
-        let live = Arc::new(layers.resolve(None, Vec::new())?);
+        let Self { earlier, settings, reporter, clock, inline, spawner, .. } = self;
+        let mut layers = Layers { builder: earlier, ..Layers::default() };
+        layers.builder.push(settings);
+        #[cfg(feature = "config")]
+        let problems = self.sources.read(&mut layers)?;
+        #[cfg(not(feature = "config"))]
+        let problems = Vec::new();
+        let live = Arc::new(layers.resolve(None, problems)?);
         let parts = Parts {
             clock: Clock::new(clock),
             hooks: integration::hooks(),
@@ -125,6 +137,9 @@ impl Builder {
 
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("settings", &self.settings).finish_non_exhaustive()
+        f.debug_struct("Builder")
+            .field("earlier", &self.earlier)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
     }
 }

@@ -30,21 +30,44 @@ pub(crate) struct Live {
 /// What stands above the attributes, lowest first.
 #[derive(Clone, Default)]
 pub(super) struct Layers {
-    pub(super) builder: Settings,
+    pub(super) builder: Vec<Settings>,
+    pub(super) file: Settings,
+    pub(super) environment: Settings,
     pub(super) retuned: Vec<Settings>,
+    /// A retuning that is yet to be accepted.
+    pub(super) proposed: Settings,
+    #[cfg(feature = "config")]
+    pub(super) source: Option<crate::config::File>,
 }
 
 impl Layers {
+    /// The number of layers that the program starts with, before any file.
+    pub(super) fn in_code(&self) -> usize {
+        1 + self.builder.len()
+    }
+
     /// `running` is the plan in force, if there is one. `problems` are those found so far.
     pub(super) fn resolve(
         &self,
         running: Option<&Plan>,
         mut problems: Vec<Problem>,
     ) -> Result<Live, ConfigError> {
-        let lasting = [registry::attributes(), &self.builder];
-        let plan = resolve(lasting.into_iter().chain(&self.retuned), running, &mut problems);
-        let router = Router::new(&plan, lasting.len(), &mut problems);
+        let mut all = vec![registry::attributes()];
+        all.extend(self.builder.iter().chain([&self.file, &self.environment]));
+        // What an accepted retuning unmapped may have left the file since.
+        let lenient = all.len()..all.len() + self.retuned.len();
+        all.extend(self.retuned.iter().chain([&self.proposed]));
+        let plan = resolve(all, running, &mut problems);
+        let router = Router::new(&plan, lenient, &mut problems);
         ConfigError::check(problems).map(|()| Live { plan, router })
+    }
+
+    /// Drops what the proposal overrides, or a manager retuned every second would grow for ever.
+    pub(super) fn accept_proposal(&mut self) {
+        let proposed = std::mem::take(&mut self.proposed);
+        self.retuned.iter_mut().for_each(|older| older.remove_overridden_by(&proposed));
+        self.retuned.push(proposed);
+        self.retuned.retain(|layer| !layer.entries.is_empty());
     }
 }
 

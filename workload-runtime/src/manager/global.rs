@@ -12,7 +12,8 @@ use crate::registry::WorkloadDef;
 
 static GLOBAL: OnceCell<WorkloadManager> = OnceCell::new();
 
-/// The global manager, built from the attributes at first use.
+/// The global manager, built from the attributes at first use. With the `config` feature, it also
+/// reads `WORKLOAD_CONFIG` and the other `WORKLOAD_*` variables.
 ///
 /// # Panics
 ///
@@ -33,7 +34,7 @@ pub fn manager() -> &'static WorkloadManager {
 /// If the configuration is bad.
 #[inline]
 pub fn init() -> Result<&'static WorkloadManager, ConfigError> {
-    GLOBAL.get_or_try_init(|| Builder::new().build())
+    GLOBAL.get_or_try_init(|| Builder::new().build_global())
 }
 
 impl Builder {
@@ -46,13 +47,20 @@ impl Builder {
     pub fn init(self) -> Result<&'static WorkloadManager, ConfigError> {
         let mut unused = Some(self);
         let global =
-            GLOBAL.get_or_try_init(|| unused.take().expect("it is called once").build())?;
+            GLOBAL.get_or_try_init(|| unused.take().expect("it is called once").build_global())?;
         if unused.is_none() {
             return Ok(global);
         }
         let message = "the global manager exists already; call `init` once, before any annotated \
                        function or `manager()`, or change it with `retune`";
         Err(Problem::new(&Origin::caller(), message).into())
+    }
+
+    fn build_global(self) -> Result<WorkloadManager, ConfigError> {
+        #[cfg(feature = "config")]
+        return self.or_process_environment().build();
+        #[cfg(not(feature = "config"))]
+        self.build()
     }
 }
 

@@ -5,6 +5,8 @@ mod catalog;
 mod dump;
 mod global;
 mod integration;
+#[cfg(feature = "config")]
+mod reload;
 mod retune;
 mod strategies;
 

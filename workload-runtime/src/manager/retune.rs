@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::WorkloadManager;
 use super::catalog::Layers;
-use crate::config::{ConfigError, Settings};
+use crate::config::{ConfigError, Lane, Printed, Problem, Setting, Settings};
 use crate::contain;
 
 impl WorkloadManager {
@@ -20,31 +20,71 @@ impl WorkloadManager {
     /// pipelines and workloads exist and where, `core_threads`, `queue`, whether a limit is elastic
     /// and its algorithm, and how threads are started.
     pub fn retune(&self, settings: Settings) -> Result<(), ConfigError> {
-        self.reconfigure(|layers| {
-            // Without this, a manager that is retuned every second would grow for ever.
-            layers.retuned.iter_mut().for_each(|older| older.remove_overridden_by(&settings));
-            layers.retuned.retain(|older| !older.entries.is_empty());
-            layers.retuned.push(settings);
+        self.reconfigure(|layers, _| {
+            layers.proposed = settings;
             Ok(())
         })
     }
 
+    /// Takes back every call of [`retune`](Self::retune), so that the other sources decide again.
+    ///
+    /// # Errors
+    ///
+    /// If they would now make a bad configuration. Nothing changes then.
+    pub fn undo_retuning(&self) -> Result<(), ConfigError> {
+        self.reconfigure(|layers, _| {
+            layers.retuned.clear();
+            Ok(())
+        })
+    }
+
+    /// The configuration in force, with where each value came from. It is a configuration file
+    /// that gives this program the same settings.
+    pub fn effective_config(&self) -> String {
+        contain::forbid_in_policy();
+        let catalog = self.catalog();
+        let in_code = catalog.layers.lock().in_code();
+        let live = catalog.live.load_full();
+        let removed = live.router.removed.iter().filter(|(layer, _)| *layer < in_code);
+        let printed = Printed {
+            plan: &live.plan,
+            mapped: &live.router.in_force,
+            unmapped: removed.map(|(_, mapping)| mapping).collect(),
+            caps: Lane::ALL.map(|lane| self.lane(lane).max_running()),
+        };
+        printed.to_string()
+    }
+
+    /// `change` fails if it has nothing to offer, and adds lesser problems to the list.
     pub(super) fn reconfigure(
         &self,
-        change: impl FnOnce(&mut Layers) -> Result<(), ConfigError>,
+        change: impl FnOnce(&mut Layers, &mut Vec<Problem>) -> Result<(), Problem>,
     ) -> Result<(), ConfigError> {
         contain::forbid_in_policy();
         let catalog = self.catalog();
+        // Before the lock, so that users' functions in refused settings are dropped after it.
+        let mut layers;
         let mut current = catalog.layers.lock();
-        let (mut layers, old) = (current.clone(), catalog.live.load_full());
-        change(&mut layers)?;
-        let new = Arc::new(layers.resolve(Some(&old.plan), Vec::new())?);
+        layers = current.clone();
+        let (old, mut problems) = (catalog.live.load_full(), Vec::new());
+        change(&mut layers, &mut problems)?;
+        let new = Arc::new(layers.resolve(Some(&old.plan), problems)?);
+        let proposed = layers.proposed.clone();
+        layers.accept_proposal();
         *current = layers;
         self.scheduler.lock_all(|lanes| {
             for (lane, (old, new)) in
                 lanes.iter_mut().zip(old.plan.lanes.iter().zip(&new.plan.lanes))
             {
                 lane.retune(old, new);
+                // The lane's handle may have moved these, even where the two plans agree.
+                for setting in proposed.of_lane(new.lane) {
+                    match setting {
+                        Setting::MaxRunning(_) => lane.set_max_running(new.max_running),
+                        Setting::Watchdog(_) => lane.set_watchdog(new.watchdog),
+                        _ => {}
+                    }
+                }
             }
             catalog.live.store(Arc::clone(&new));
             // Effects can run users' code, which may retune.

@@ -1,5 +1,7 @@
 //! The mappings in force, as a tree of segments and a table of keys.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::RequestType;
@@ -16,6 +18,8 @@ pub(crate) struct Router {
     default: Option<Target>,
     /// In the order of their first appearance.
     pub(crate) in_force: Vec<Mapping>,
+    /// For each pattern that was unmapped: the layer that first had it, and what removed it.
+    pub(crate) removed: Vec<(usize, Mapping)>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -25,8 +29,8 @@ enum Parsed<'a> {
 }
 
 impl Router {
-    /// Unmapping what is not mapped is a problem in the layers below `lenient_from`.
-    pub(crate) fn new(plan: &Plan, lenient_from: usize, problems: &mut Vec<Problem>) -> Self {
+    /// Unmapping what is not mapped is a problem, except in the `lenient` layers.
+    pub(crate) fn new(plan: &Plan, lenient: Range<usize>, problems: &mut Vec<Problem>) -> Self {
         let mut places = FxHashMap::default();
         let mut rivals: Vec<(Parsed<'_>, Vec<&Mapping>)> = Vec::new();
         for mapping in &plan.mappings {
@@ -52,7 +56,7 @@ impl Router {
         let mut router = Self { default: plan.default_pipeline, ..Self::default() };
         for (parsed, rivals) in rivals {
             if let [first, ..] = rivals[..]
-                && first.layer < lenient_from
+                && !lenient.contains(&first.layer)
                 && rivals.iter().all(|mapping| mapping.target.is_none())
             {
                 let message = format!("{} cannot be unmapped: nothing maps it", first.pattern);
@@ -61,6 +65,8 @@ impl Router {
             if let Some((mapping, target)) = winner(&rivals, plan, problems) {
                 router.insert(parsed, target);
                 router.in_force.push(mapping.clone());
+            } else if let [first, .., last] = rivals[..] {
+                router.removed.push((first.layer, last.clone()));
             }
         }
         router

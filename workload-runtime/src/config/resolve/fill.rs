@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::num::NonZero;
+use std::sync::LazyLock;
+use std::thread::available_parallelism;
 use std::time::Duration;
 
 use super::merge::{Claim, Merged, Owner};
@@ -73,7 +75,10 @@ fn labels(items: &[Item]) -> Vec<String> {
 }
 
 fn default_shared_part(lane: Lane) -> usize {
-    let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
+    // Counted once, so that a reload moves no limit that it does not mention.
+    static CPUS: LazyLock<usize> =
+        LazyLock::new(|| available_parallelism().map_or(1, NonZero::get));
+    let cpus = *CPUS;
     match lane {
         Lane::CpuIntense | Lane::WellBehaved => cpus,
         Lane::WillBlock => 512,

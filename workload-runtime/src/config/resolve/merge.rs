@@ -16,6 +16,7 @@ pub(super) enum Owner {
     Workload(usize),
 }
 
+#[derive(Clone)]
 pub(super) struct Claim {
     pub(super) owner: Owner,
     pub(super) layer: usize,
@@ -37,28 +38,23 @@ pub(super) fn merge<'a>(
     running: Option<&Plan>,
     problems: &mut Vec<Problem>,
 ) -> Merged {
+    let entries_of = |(layer, it): (usize, &'a Layer)| it.entries.iter().map(move |it| (layer, it));
+    let entries: Vec<_> = layers.into_iter().enumerate().flat_map(entries_of).collect();
     let mut merged = Merged::default();
-    for (layer, settings) in layers.into_iter().enumerate() {
-        // Declarations go first, so that order within a layer does not matter.
-        let mut entries: Vec<_> = settings.entries.iter().enumerate().collect();
-        if let Some(running) = running {
-            entries.sort_by_cached_key(|(_, entry)| former_place(entry, running));
-        }
-        let added: HashMap<usize, Owner> = (entries.into_iter())
-            .filter_map(|(place, entry)| Some((place, merged.declare(entry, problems)?)))
-            .collect();
-        for (place, entry) in settings.entries.iter().enumerate() {
-            match added.get(&place).map_or_else(|| merged.find(&entry.subject), |new| Ok(*new)) {
-                Ok(owner) => {
-                    for (setting, origin) in &entry.settings {
-                        let claim = Claim { owner, layer, origin: origin.clone() };
-                        if let Err(message) = merged.apply(setting.clone(), claim) {
-                            problems.push(Problem::new(origin, message));
-                        }
-                    }
-                }
-                Err(message) => problems.push(Problem::new(&entry.origin, message)),
-            }
+
+    // Declarations go first, so that any setting can name any item.
+    let mut declarations: Vec<_> = entries.iter().enumerate().collect();
+    if let Some(running) = running {
+        declarations.sort_by_cached_key(|(_, (_, entry))| former_place(entry, running));
+    }
+    let declared: HashMap<usize, Owner> = (declarations.into_iter())
+        .filter_map(|(place, (_, entry))| Some((place, merged.declare(entry, problems)?)))
+        .collect();
+
+    for (place, &(layer, entry)) in entries.iter().enumerate() {
+        match declared.get(&place).map_or_else(|| merged.find(&entry.subject), |new| Ok(*new)) {
+            Ok(owner) => merged.apply_all(entry, owner, layer, problems),
+            Err(message) => problems.push(Problem::new(&entry.origin, message)),
         }
     }
     merged
@@ -77,6 +73,7 @@ fn former_place(entry: &Entry, running: &Plan) -> usize {
 fn find(items: &[Item], kind: &str, reference: &Reference) -> Result<usize, String> {
     match reference {
         Reference::Nth(index) => Ok(*index),
+        Reference::Loose(name) => Item::find_loosely(items, kind, name),
         Reference::Named(name) | Reference::Added(name) | Reference::Declared { id: name, .. } => {
             Item::find(items, kind, name)
         }
@@ -94,6 +91,10 @@ impl Merged {
             Reference::Declared { name, id, form } => (name, id, *form),
             Reference::Added(name) => {
                 if let Some(index) = items.iter().position(|item| item.name == *name) {
+                    // So the settings that a manager started with can be applied to it again.
+                    if items[index].is_added() {
+                        return Some(owner(index));
+                    }
                     let message = format!(
                         "cannot add the {kind} {name:?}: it exists ({}); override it, or choose \
                          another name",
@@ -104,7 +105,7 @@ impl Merged {
                 }
                 (name, name, Form::Type)
             }
-            Reference::Named(_) | Reference::Nth(_) => return None,
+            Reference::Named(_) | Reference::Loose(_) | Reference::Nth(_) => return None,
         };
         if name.is_empty() {
             problems.push(Problem::new(&entry.origin, format!("a {kind} needs a name")));
@@ -129,9 +130,30 @@ impl Merged {
         })
     }
 
+    fn apply_all(
+        &mut self,
+        entry: &Entry,
+        owner: Owner,
+        layer: usize,
+        problems: &mut Vec<Problem>,
+    ) {
+        // `Elastic(false)` clears earlier options, and must not hide those written beside it.
+        let mut settings: Vec<_> = entry.settings.iter().collect();
+        settings.sort_by_key(|(setting, _)| !matches!(setting, Setting::Elastic(_)));
+        for (setting, origin) in settings {
+            let claim = Claim { owner, layer, origin: origin.clone() };
+            if let Err(message) = self.apply(setting.clone(), claim) {
+                problems.push(Problem::new(origin, message));
+            }
+        }
+    }
+
     fn apply(&mut self, setting: Setting, claim: Claim) -> Result<(), String> {
         match setting {
-            Setting::Default => self.defaults.push(claim),
+            Setting::Default => {
+                self.set(Setting::Default, claim.clone());
+                self.defaults.push(claim);
+            }
             Setting::Route(route) | Setting::UnmapRoute(route) => {
                 self.mappings.push((Pattern::Route(route), claim));
             }

@@ -16,8 +16,10 @@ pub(crate) fn resolve<'a>(
     running: Option<&Plan>,
     problems: &mut Vec<Problem>,
 ) -> Plan {
+    // An option that could not be read would look like one that was removed.
+    let is_whole = problems.is_empty();
     let plan = fill::fill(merge::merge(layers, running, problems), running, problems);
-    if let Some(running) = running {
+    if let Some(running) = running.filter(|_| is_whole) {
         fixed::check(running, &plan, problems);
     }
     plan

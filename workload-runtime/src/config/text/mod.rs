@@ -1,0 +1,12 @@
+//! Settings that are written as text. A file, the environment and serde each give a `Node`, and
+//! `schema` reads that, so all three have one format and one set of messages.
+
+mod deserialize;
+mod environment;
+mod file;
+mod node;
+mod schema;
+mod value;
+
+pub(crate) use environment::Environment;
+pub(crate) use file::File;

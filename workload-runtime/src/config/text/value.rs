@@ -1,0 +1,75 @@
+//! The values of options. An error is the rest of a sentence that begins with the option's name.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::node::Value;
+use crate::config::kinds::Choice;
+use crate::config::problem::{fold, suggest};
+
+pub(super) type Parsed<T> = Result<T, String>;
+
+fn expected(what: &str, value: &Value) -> String {
+    format!("takes {what}, not {}", value.describe())
+}
+
+fn scalar<'a>(value: &'a Value, what: &str) -> Parsed<&'a str> {
+    match value {
+        Value::Scalar(text) => Ok(text),
+        _ => Err(expected(what, value)),
+    }
+}
+
+pub(super) fn text(value: &Value) -> Parsed<String> {
+    scalar(value, "text").map(str::to_owned)
+}
+
+pub(super) fn number<T: FromStr<Err: Display>>(value: &Value) -> Parsed<T> {
+    let what = "a whole number";
+    let text = scalar(value, what)?.trim();
+    text.parse().map_err(|error| match text.parse::<i128>() {
+        Ok(..0) => format!("cannot be as low as {text}"),
+        Ok(_) => format!("cannot be as high as {text}"),
+        Err(_) => format!("{} ({error})", expected(what, value)),
+    })
+}
+
+pub(super) fn flag(value: &Value) -> Parsed<bool> {
+    let what = "true or false";
+    match &*scalar(value, what)?.trim().to_lowercase() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err(expected(what, value)),
+    }
+}
+
+pub(super) fn duration(value: &Value) -> Parsed<Duration> {
+    let what = "a duration with a unit, like \"250ms\" or \"1m 30s\"";
+    // To humantime, "5M" is five months, and "milliseconds" is no unit.
+    let text = scalar(value, what)?.to_lowercase();
+    let text = text.replace("milliseconds", "ms").replace("millisecond", "ms");
+    humantime::parse_duration(&text).map_err(|_| expected(what, value))
+}
+
+pub(super) fn choice<T: Choice>(value: &Value) -> Parsed<T> {
+    let names: Vec<_> = T::CHOICES.iter().map(|choice| format!("{choice:?}")).collect();
+    let what = format!("one of {}", names.join(", "));
+    let text = scalar(value, &what)?;
+    match names.iter().position(|name| fold(name) == fold(text)) {
+        Some(index) => Ok(T::CHOICES[index]),
+        None => {
+            let advice = suggest(text, names.iter().map(String::as_str));
+            Err(format!("{}; {advice}", expected(&what, value)))
+        }
+    }
+}
+
+/// For a limit that can be switched off.
+pub(super) fn optional<T>(value: &Value, some: fn(&Value) -> Parsed<T>) -> Parsed<Option<T>> {
+    match value {
+        Value::Null => Ok(None),
+        Value::Scalar(text) if matches!(&*fold(text), "none" | "off" | "false") => Ok(None),
+        _ => some(value).map(Some).map_err(|error| format!("{error}; \"none\" switches it off")),
+    }
+}
