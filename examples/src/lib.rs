@@ -1,1 +1,3 @@
-//! Code shared by the examples.
+//! What the examples share.
+
+pub mod load;

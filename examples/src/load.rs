@@ -1,0 +1,182 @@
+//! An open-loop HTTP load generator, for loopback only.
+//!
+//! Requests go out on schedule whether or not earlier ones have been answered, as they do from
+//! independent users. A client that waits for each answer slows down with the server, and so never
+//! overloads it.
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use hdrhistogram::Histogram;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Bytes;
+use hyper::header::{HeaderName, HeaderValue};
+use hyper::{HeaderMap, Method, Request, StatusCode};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use tokio::runtime::Runtime;
+
+/// One kind of request, arriving at random instants at a steady mean rate.
+#[derive(Clone, Debug)]
+pub struct Traffic {
+    method: Method,
+    path: String,
+    headers: HeaderMap,
+    body: Bytes,
+    per_second: f64,
+}
+
+impl Traffic {
+    /// Requests without headers or a body.
+    pub fn new(method: Method, path: &str, per_second: f64) -> Self {
+        assert!(path.starts_with('/'), "a path starts with a slash, but {path:?} does not");
+        assert!(per_second.is_normal() && per_second > 0.0, "the rate must be above zero");
+        let (headers, body) = Default::default();
+        Self { method, path: path.to_owned(), headers, body, per_second }
+    }
+
+    /// Adds a header, whose name is in lower case.
+    #[must_use]
+    pub fn header(mut self, name: &'static str, value: &str) -> Self {
+        let value = HeaderValue::from_str(value).expect("a header's value is printable text");
+        self.headers.append(HeaderName::from_static(name), value);
+        self
+    }
+
+    /// Sets the body.
+    #[must_use]
+    pub fn body(self, body: impl Into<Bytes>) -> Self {
+        Self { body: body.into(), ..self }
+    }
+
+    fn request(&self, port: u16) -> Request<Full<Bytes>> {
+        let uri = format!("http://127.0.0.1:{port}{}", self.path);
+        let mut request = Request::new(Full::new(self.body.clone()));
+        *request.method_mut() = self.method.clone();
+        *request.uri_mut() = uri.parse().expect("the path is valid in a URI");
+        *request.headers_mut() = self.headers.clone();
+        request
+    }
+
+    /// The gaps of a Poisson process are exponential.
+    fn gap(&self, random: &mut fastrand::Rng) -> Duration {
+        Duration::from_secs_f64(-(1.0 - random.f64()).ln() / self.per_second)
+    }
+}
+
+/// What became of one kind of traffic.
+#[derive(Clone, Debug)]
+pub struct Tally {
+    /// Answered in time with a 2xx.
+    pub served: u64,
+    /// Answered in time with a 503.
+    pub refused: u64,
+    /// Given up at the time-out.
+    pub timed_out: u64,
+    /// Answered with any other status, or lost to a connection error.
+    pub failed: u64,
+    served_micros: Histogram<u64>,
+}
+
+enum Fate {
+    Served(Duration),
+    Refused,
+    TimedOut,
+    Failed,
+}
+
+impl Tally {
+    /// How many requests were sent.
+    pub fn sent(&self) -> u64 {
+        self.served + self.refused + self.timed_out + self.failed
+    }
+
+    /// A percentile of the served requests' latency, from sending to the end of the body.
+    pub fn latency(&self, percentile: f64) -> Option<Duration> {
+        let micros = self.served_micros.value_at_percentile(percentile);
+        (self.served > 0).then(|| Duration::from_micros(micros))
+    }
+
+    fn count(&mut self, fate: Fate) {
+        match fate {
+            Fate::Served(latency) => {
+                self.served += 1;
+                self.served_micros += latency.as_micros() as u64;
+            }
+            Fate::Refused => self.refused += 1,
+            Fate::TimedOut => self.timed_out += 1,
+            Fate::Failed => self.failed += 1,
+        }
+    }
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        let served_micros = Histogram::new(3).expect("three digits are within its range");
+        Self { served: 0, refused: 0, timed_out: 0, failed: 0, served_micros }
+    }
+}
+
+/// Clients of one server. It has a runtime of its own, so use and drop it outside async code.
+pub struct Generator {
+    port: u16,
+    timeout: Duration,
+    client: Client<HttpConnector, Full<Bytes>>,
+    runtime: Runtime,
+}
+
+impl Generator {
+    /// Clients of `127.0.0.1:port`, which hang up when an answer takes longer than `timeout`.
+    pub fn new(port: u16, timeout: Duration) -> io::Result<Self> {
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        let runtime = runtime.worker_threads(1).thread_name("load").enable_all().build()?;
+        let mut connector = HttpConnector::new();
+        connector.set_nodelay(true);
+        let client = Client::builder(TokioExecutor::new()).build(connector);
+        Ok(Self { port, timeout, client, runtime })
+    }
+
+    /// Sends all the traffic for this long, and blocks until each request has met its fate.
+    /// The schedule is seeded, so equal traffic arrives alike in every call.
+    pub fn offer<const N: usize>(&self, traffic: &[Traffic; N], duration: Duration) -> [Tally; N] {
+        let mut tallies = [(); N].map(|()| Tally::default());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut next = traffic.each_ref().map(|kind| kind.gap(&mut random));
+        let (report, fates) = mpsc::channel();
+        let start = Instant::now();
+        while let Some(kind) = (0..N).filter(|&it| next[it] < duration).min_by_key(|&it| next[it]) {
+            // Tokio's timer would round each arrival to a millisecond.
+            thread::sleep(next[kind].saturating_sub(start.elapsed()));
+            next[kind] += traffic[kind].gap(&mut random);
+            let (fate, report) = (self.send(&traffic[kind]), report.clone());
+            self.runtime.spawn(async move { report.send((kind, fate.await)) });
+            fates.try_iter().for_each(|(kind, fate)| tallies[kind].count(fate));
+        }
+        drop(report);
+        fates.iter().for_each(|(kind, fate)| tallies[kind].count(fate));
+        tallies
+    }
+
+    fn send(&self, traffic: &Traffic) -> impl Future<Output = Fate> + use<> {
+        let (client, request) = (self.client.clone(), traffic.request(self.port));
+        let exchange = async move {
+            let response = client.request(request).await.ok()?;
+            let status = response.status();
+            response.into_body().collect().await.ok().map(|_| status)
+        };
+        let timeout = self.timeout;
+        async move {
+            let sent = Instant::now();
+            match (tokio::time::timeout(timeout, exchange).await, sent.elapsed()) {
+                (Err(_), _) => Fate::TimedOut,
+                // On a busy machine the timer can be later than the answer.
+                (_, latency) if latency > timeout => Fate::TimedOut,
+                (Ok(Some(status)), latency) if status.is_success() => Fate::Served(latency),
+                (Ok(Some(StatusCode::SERVICE_UNAVAILABLE)), _) => Fate::Refused,
+                (Ok(_), _) => Fate::Failed,
+            }
+        }
+    }
+}
