@@ -1,5 +1,8 @@
 //! Where the optional integrations plug in. They live in the `workload` crate.
 
+use std::any::Any;
+use std::sync::OnceLock;
+
 use crate::error::Error;
 use crate::incident::Incident;
 use crate::task::Carried;
@@ -24,16 +27,29 @@ pub enum Notice<'a> {
     Incident(&'a Incident),
 }
 
-#[derive(Clone, Copy, Default)]
+/// What the integrations keep for as long as a manager lives: one value of each type.
+#[derive(Debug, Default)]
+pub struct Attachments(OnceLock<(Box<dyn Any + Send + Sync>, Box<Attachments>)>);
+
+impl Attachments {
+    /// The value of this type, made now if there is none.
+    pub fn get<T: Any + Default + Send + Sync>(&self) -> &T {
+        let (first, rest) = self.0.get_or_init(|| (Box::<T>::default(), Box::default()));
+        first.downcast_ref().unwrap_or_else(|| rest.get())
+    }
+}
+
+#[derive(Default)]
 pub(crate) struct Hooks {
-    pub(crate) capture: Option<fn() -> Carried>,
+    pub(crate) attachments: Attachments,
+    pub(crate) capture: Option<fn(&Attachments) -> Carried>,
     pub(crate) notice: Option<fn(Notice<'_>)>,
 }
 
 impl Hooks {
     #[inline]
     pub(crate) fn capture(&self) -> Carried {
-        self.capture.and_then(|capture| capture())
+        self.capture.and_then(|capture| capture(&self.attachments))
     }
 
     #[inline]

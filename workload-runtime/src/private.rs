@@ -7,7 +7,7 @@ use crate::call::CallContext;
 pub use crate::config::Form;
 pub use crate::handle::Permit;
 use crate::handle::Run;
-pub use crate::hooks::Notice;
+pub use crate::hooks::{Attachments, Notice};
 pub use crate::incident::RateLimit;
 pub use crate::manager::Integration;
 use crate::manager::{Builder, WorkloadManager, with_current};
@@ -74,5 +74,11 @@ pub fn snapshot(manager: &WorkloadManager) -> Snapshot {
 /// Has `gate` asked before each thread is started, so that a test can play an OS that refuses.
 pub fn with_thread_gate(mut builder: Builder, gate: ThreadGate) -> Builder {
     builder.spawner.gate = Some(gate);
+    builder
+}
+
+/// Builds as if `metrics`, `tracing` and `tokio` were off, so that a benchmark can price them.
+pub fn without_integrations(mut builder: Builder) -> Builder {
+    builder.plugs = Default::default();
     builder
 }

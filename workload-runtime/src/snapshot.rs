@@ -112,6 +112,21 @@ impl StrategyCounts {
     }
 }
 
+impl StrategySnapshot {
+    /// Each mode's name and count.
+    pub fn modes(&self) -> [(&'static str, u64); 4] {
+        let StrategyCounts { pc, pic, pec, epc } = self.counts;
+        [("pc", pc), ("pic", pic), ("pec", pec), ("epc", epc)]
+    }
+}
+
+impl LaneSnapshot {
+    /// With their places. The lane's own queue is left out until it has had work.
+    pub fn pipelines_in_use(&self) -> impl Iterator<Item = (usize, &PipelineSnapshot)> {
+        self.pipelines.iter().enumerate().filter(|(place, it)| *place > 0 || it.stats.submitted > 0)
+    }
+}
+
 impl fmt::Display for WorkSnapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.name != self.consumer {

@@ -1,8 +1,18 @@
 #![doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 #![warn(missing_docs)]
 
+#[cfg(feature = "dashboard")]
+pub mod dashboard;
 #[cfg(feature = "tower")]
 pub mod http;
+#[cfg(any(feature = "metrics", feature = "tokio", feature = "tracing"))]
+mod integration;
+#[cfg(feature = "metrics")]
+pub mod metrics;
+#[cfg(feature = "tokio")]
+mod tokio;
+#[cfg(feature = "tracing")]
+mod tracing;
 
 pub use workload_macros::{elastic_workload, pipeline_config, static_workload, workload_mapping};
 #[doc(hidden)]

@@ -28,6 +28,7 @@ pub struct Builder {
     clock: Option<ManualClock>,
     inline: bool,
     pub(crate) spawner: Spawner,
+    pub(crate) plugs: integration::Plugs,
 }
 
 macro_rules! as_in_settings {
@@ -52,6 +53,7 @@ impl Builder {
             clock: None,
             inline: false,
             spawner: Spawner::default(),
+            plugs: integration::plugs(),
         }
     }
 
@@ -122,10 +124,11 @@ impl Builder {
         #[cfg(not(feature = "config"))]
         let problems = Vec::new();
         let live = Arc::new(layers.resolve(None, problems)?);
+        let (hooks, publish) = self.plugs;
         let parts = Parts {
             clock: Clock::new(clock),
-            hooks: integration::hooks(),
-            publish: integration::publisher(),
+            hooks,
+            publish,
             catalog: Box::new(Catalog::new(layers, Arc::clone(&live))),
             reporter,
             spawner,

@@ -3,36 +3,53 @@
 use std::sync::Arc;
 
 use super::WorkloadManager;
-use crate::hooks::{Hooks, Notice};
+use crate::hooks::{Attachments, Hooks, Notice};
 use crate::lane::Scheduler;
 use crate::task::Carried;
 
 /// Submitted through `inventory`. Each field is taken from the one registration that has it.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Integration {
     /// Called on the submitter of each closure.
-    pub capture: Option<fn() -> Carried>,
+    pub capture: Option<fn(&Attachments) -> Carried>,
     /// Called for what is worth a line in a log.
     pub notice: Option<fn(Notice<'_>)>,
     /// Called on a courier thread, a quarter of a second after a lane's figures have changed.
     pub publish: Option<fn(&WorkloadManager)>,
 }
 
+impl Integration {
+    /// Hooks into nothing.
+    pub const NONE: Self = Self { capture: None, notice: None, publish: None };
+}
+
 inventory::collect!(Integration);
+
+impl Attachments {
+    /// Those that `capture` is given for this manager's closures.
+    pub fn of(manager: &WorkloadManager) -> &Self {
+        &manager.scheduler.hooks.attachments
+    }
+}
 
 fn registered<T>(field: impl Fn(&Integration) -> Option<T>) -> Option<T> {
     inventory::iter::<Integration>().find_map(field)
 }
 
-pub(super) fn hooks() -> Hooks {
-    Hooks { capture: registered(|it| it.capture), notice: registered(|it| it.notice) }
+/// What a manager is built with.
+pub(crate) type Plugs = (Hooks, Option<fn(&Arc<Scheduler>)>);
+
+pub(super) fn plugs() -> Plugs {
+    let hooks = Hooks {
+        attachments: Attachments::default(),
+        capture: registered(|it| it.capture),
+        notice: registered(|it| it.notice),
+    };
+    (hooks, registered(|it| it.publish).map(|_| publish as _))
 }
 
-pub(super) fn publisher() -> Option<fn(&Arc<Scheduler>)> {
-    registered(|it| it.publish)?;
-    Some(|scheduler| {
-        if let Some(publish) = registered(|it| it.publish) {
-            publish(&WorkloadManager::of(Arc::clone(scheduler)));
-        }
-    })
+fn publish(scheduler: &Arc<Scheduler>) {
+    if let Some(publish) = registered(|it| it.publish) {
+        publish(&WorkloadManager::of(Arc::clone(scheduler)));
+    }
 }

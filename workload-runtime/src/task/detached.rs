@@ -28,7 +28,11 @@ pub(crate) fn detached(
 impl<F: FnOnce() + Send, H: FnOnce(Error) + Send> Detached for Handled<F, H> {
     fn run(&mut self) -> Result<(), Panic> {
         let closure = self.closure.take().expect("a job starts once");
-        contain::catch(|| within(self.carried.take(), closure))
+        contain::catch(|| {
+            within(&self.carried, closure);
+            // After a panic, the handler still needs it.
+            self.carried = None;
+        })
     }
 
     fn fail(self: Box<Self>, error: Error) {

@@ -19,6 +19,7 @@ mod handle;
 mod lineage;
 mod park;
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -48,8 +49,8 @@ pub trait Ambient: Send + Sync {
 pub type Carried = Option<Arc<dyn Ambient>>;
 
 #[inline]
-fn within<R>(carried: Carried, work: impl FnOnce() -> R) -> R {
-    let Some(ambient) = carried else { return work() };
+fn within<R>(carried: impl Borrow<Carried>, work: impl FnOnce() -> R) -> R {
+    let Some(ambient) = carried.borrow() else { return work() };
     let (mut work, mut result) = (Some(work), None);
     ambient.enter(&mut || result = work.take().map(|work| work()));
     result.expect("an ambient calls its work")

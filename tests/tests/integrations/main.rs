@@ -1,0 +1,6 @@
+//! The `metrics`, `tracing`, `tokio` and `dashboard` features.
+
+mod dashboard;
+mod metrics;
+mod tokio;
+mod tracing;

@@ -1,0 +1,127 @@
+//! A snapshot as `data.json` has it. Scripts read this form, so keys are only ever added.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+use workload_runtime::private::{
+    LaneSnapshot, MappingSnapshot, PipelineSnapshot, Snapshot, StrategySnapshot, WorkSnapshot,
+    WorkloadSnapshot,
+};
+use workload_runtime::{Percentiles, Stats};
+
+pub(super) fn of(snapshot: &Snapshot) -> Value {
+    let pipelines = snapshot.lanes.iter().flat_map(|lane| {
+        lane.pipelines_in_use().map(move |(_, it)| pipeline(&lane.lane.to_string(), it))
+    });
+    json!({
+        "lanes": list(&snapshot.lanes, lane),
+        "pipelines": Value::from_iter(pipelines),
+        "strategies": list(&snapshot.strategies, strategy),
+        "mappings": list(&snapshot.mappings, mapping),
+    })
+}
+
+fn list<T>(items: &[T], item: fn(&T) -> Value) -> Value {
+    items.iter().map(item).collect()
+}
+
+fn lane(lane: &LaneSnapshot) -> Value {
+    json!({
+        "name": lane.lane.to_string(),
+        "running": lane.running,
+        "queued": lane.pending,
+        "limit": lane.max_running,
+        "threads": lane.threads,
+        "peak_threads": lane.peak_threads,
+    })
+}
+
+fn pipeline(lane: &str, pipeline: &PipelineSnapshot) -> Value {
+    json!({
+        "name": pipeline.name,
+        "description": pipeline.description,
+        "lane": lane,
+        "queue": format!("{:?}", pipeline.queue),
+        "core_threads": pipeline.core_threads,
+        "max_queue_depth": pipeline.max_queue_depth,
+        "max_latency": pipeline.max_latency.map(|it| it.as_secs_f64()),
+        "overloaded": pipeline.overloaded,
+        "stats": stats(&pipeline.stats, &pipeline.workloads),
+        "workloads": list(&pipeline.workloads, workload),
+        "longest_running": list(&pipeline.running, work),
+        "longest_waiting": list(&pipeline.waiting, work),
+    })
+}
+
+fn workload(workload: &WorkloadSnapshot) -> Value {
+    json!({
+        "name": workload.name,
+        "elastic": workload.elastic,
+        "stats": stats(&workload.stats, std::slice::from_ref(workload)),
+    })
+}
+
+/// `parts` are the workloads that `stats` adds up.
+fn stats(stats: &Stats, parts: &[WorkloadSnapshot]) -> Value {
+    let mut outcomes = Map::new();
+    for &(outcome, count) in parts.iter().flat_map(|part| &part.outcomes) {
+        let so_far = outcomes.get(outcome).and_then(Value::as_u64).unwrap_or(0);
+        outcomes.insert(outcome.into(), (so_far + count).into());
+    }
+    json!({
+        "running": stats.running,
+        "queued": stats.queued,
+        "blocked": stats.blocked,
+        "limit": stats.limit,
+        "room": stats.room,
+        "threads": stats.threads,
+        "peak_threads": stats.peak_threads,
+        "submitted": stats.submitted,
+        "completed": stats.completed,
+        "rejected": stats.rejected,
+        "expired": stats.expired,
+        "cancelled": stats.cancelled,
+        "panicked": stats.panicked,
+        "outcomes": outcomes,
+        "wait_time": times(stats.wait_time, parts.iter().flat_map(|part| &part.wait_times)),
+        "run_time": times(stats.run_time, parts.iter().flat_map(|part| &part.run_times)),
+    })
+}
+
+fn times<'a>(recent: Percentiles, all: impl Iterator<Item = &'a (Duration, u64)> + Clone) -> Value {
+    json!({
+        "p50": recent.p50.as_secs_f64(),
+        "p90": recent.p90.as_secs_f64(),
+        "p99": recent.p99.as_secs_f64(),
+        "max": recent.max.as_secs_f64(),
+        "count": all.clone().map(|(_, count)| count).sum::<u64>(),
+        "sum": all.fold(0.0, |sum, (time, count)| sum + time.as_secs_f64() * *count as f64),
+    })
+}
+
+fn work(work: &WorkSnapshot) -> Value {
+    json!({
+        "name": work.name,
+        "consumer": work.consumer,
+        "tenant": work.tenant,
+        "elapsed": work.elapsed.as_secs_f64(),
+    })
+}
+
+fn strategy(strategy: &StrategySnapshot) -> Value {
+    json!({
+        "name": strategy.name,
+        "pipeline": strategy.pipeline,
+        "instances": strategy.instances,
+        "jobs": Value::from_iter(strategy.modes()),
+    })
+}
+
+fn mapping(mapping: &MappingSnapshot) -> Value {
+    json!({
+        "kind": if mapping.is_key { "key" } else { "route" },
+        "pattern": mapping.pattern,
+        "pipeline": mapping.pipeline,
+        "workload": mapping.workload,
+    })
+}

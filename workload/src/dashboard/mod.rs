@@ -1,0 +1,65 @@
+//! A live, read-only page about a manager, as an axum router.
+//!
+//! The page shows names, routes and tenants to whoever can reach it, so put it behind your own
+//! authentication. It loads nothing from any other origin, and costs nothing while nobody looks.
+
+mod json;
+
+use axum::Router;
+use axum::http::{Uri, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use workload_runtime::WorkloadManager;
+use workload_runtime::private::snapshot;
+
+const PAGE: &str = include_str!("page/index.html");
+const STYLE: &str = include_str!("page/style.css");
+const SCRIPT: &str = concat!(
+    "'use strict';\n",
+    include_str!("page/dom.js"),
+    include_str!("page/format.js"),
+    include_str!("page/history.js"),
+    include_str!("page/charts.js"),
+    include_str!("page/views.js"),
+    include_str!("page/main.js"),
+);
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'";
+
+/// Serves the page at `/`, and its data at `/data.json`. Mount it under any prefix.
+///
+/// `nest_service` answers with and without a slash after the prefix; `nest` only as it is written.
+///
+/// ```
+/// let dashboard = workload::dashboard::router(workload::manager());
+/// let app: axum::Router = axum::Router::new().nest_service("/admin/workload", dashboard);
+/// ```
+pub fn router<S: Clone + Send + Sync + 'static>(manager: &WorkloadManager) -> Router<S> {
+    let manager = manager.clone();
+    let data = move || {
+        let manager = manager.clone();
+        async move { respond("application/json", json::of(&snapshot(&manager)).to_string()) }
+    };
+    Router::new().route("/", get(page)).route("/data.json", get(data))
+}
+
+/// The page names its parts by a query alone: the one kind of link that holds under any prefix,
+/// with or without a final slash, and behind a proxy that rewrites paths.
+async fn page(uri: Uri) -> impl IntoResponse {
+    match uri.query() {
+        Some("part=style") => respond("text/css; charset=utf-8", STYLE),
+        Some("part=script") => respond("text/javascript; charset=utf-8", SCRIPT),
+        _ => respond("text/html; charset=utf-8", PAGE),
+    }
+}
+
+fn respond(content_type: &'static str, body: impl IntoResponse) -> impl IntoResponse {
+    let headers = [
+        (header::CONTENT_TYPE, content_type),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    (headers, body)
+}

@@ -1,0 +1,36 @@
+// Building and updating the page. A string only ever becomes a text node or an attribute's value.
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children.flat(Infinity).filter((child) => child !== false && child != null));
+  return element;
+}
+
+/** `html('p.note', 'text')` is a paragraph of the class `note`. */
+function html(selector, ...children) {
+  const [tag, ...classes] = selector.split('.');
+  const attributes = classes.length ? { class: classes.join(' ') } : {};
+  return fill(document.createElement(tag), attributes, children);
+}
+
+function svg(tag, attributes, ...children) {
+  return fill(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes, children);
+}
+
+/** Makes `shown` equal to `wanted` in place, so that selections and scroll positions survive. */
+function patch(shown, wanted) {
+  if (shown.nodeName !== wanted.nodeName) return shown.replaceWith(wanted);
+  if (shown.nodeType === Node.TEXT_NODE) {
+    if (shown.data !== wanted.data) shown.data = wanted.data;
+    return;
+  }
+  for (const name of shown.getAttributeNames()) {
+    if (!wanted.hasAttribute(name)) shown.removeAttribute(name);
+  }
+  for (const { name, value } of wanted.attributes) {
+    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  }
+  const [old, fresh] = [[...shown.childNodes], [...wanted.childNodes]];
+  fresh.forEach((child, index) => (old[index] ? patch(old[index], child) : shown.append(child)));
+  old.slice(fresh.length).forEach((child) => child.remove());
+}

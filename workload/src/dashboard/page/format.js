@@ -1,0 +1,31 @@
+// Figures and reasons as people read them.
+
+/** A limit this high is no limit. */
+const UNLIMITED = 2 ** 32 - 1;
+
+const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+
+const count = (value) => (value < 100_000 ? value.toLocaleString('en') : compact.format(value));
+const limit = (value) => (value >= UNLIMITED ? '∞' : count(value));
+const outOf = (value, most) => `${count(value)} / ${limit(most)}`;
+const rounded = (value) => (value < 10 ? String(+value.toFixed(1)) : count(Math.round(value)));
+const rate = (perSecond) => `${rounded(perSecond)}/s`;
+
+function duration(seconds) {
+  if (seconds === 0) return '0 ms';
+  const units = [[3600, 'h'], [60, 'min'], [1, 's'], [1e-3, 'ms'], [1e-6, 'µs']];
+  const [size, unit] = units.find(([size]) => seconds >= size) ?? units.at(-1);
+  return `${rounded(seconds / size)} ${unit}`;
+}
+
+/** The outcomes that are refusals. */
+const REFUSALS = {
+  queue_full: 'queue full',
+  evicted: 'evicted by other work',
+  max_latency: 'waited past max_latency',
+  deadline: 'past the caller’s deadline',
+  stale: 'stale in the queue',
+  handlers_behind: 'error handlers behind',
+  no_thread: 'the OS refused a thread',
+  shut_down: 'shutting down',
+};

@@ -1,0 +1,111 @@
+//! Takes a submitter's span along to the lane thread, and turns notices into events.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use tracing::{Level, Span, dispatcher, event, event_enabled};
+use workload_runtime::private::{Ambient, Carried, Notice, RateLimit};
+
+struct InSpan {
+    span: Span,
+    inner: Carried,
+}
+
+#[inline]
+pub(crate) fn capture_around(inner: Carried) -> Carried {
+    let span = Span::current();
+    if span.is_disabled() { inner } else { Some(Arc::new(InSpan { span, inner })) }
+}
+
+impl Ambient for InSpan {
+    fn enter(&self, work: &mut dyn FnMut()) {
+        let entered = self.span.enter();
+        let work = move || {
+            let _entered = entered;
+            match &self.inner {
+                Some(inner) => inner.enter(work),
+                None => work(),
+            }
+        };
+        self.span.with_subscriber(|(id, subscriber)| {
+            // A subscriber that was set for the submitter's thread alone has to come along. The
+            // global one does not, and setting it for a scope would slow every thread's events.
+            if dispatcher::get_default(|here| here.current_span().id() == Some(id)) {
+                work();
+            } else {
+                dispatcher::with_default(subscriber, work);
+            }
+        });
+    }
+}
+
+/// A rate limit for each subject, so that one pipeline's flood hides no other's trouble.
+struct RateLimits {
+    by_subject: Mutex<BTreeMap<Box<str>, RateLimit>>,
+    others: RateLimit,
+}
+
+impl RateLimits {
+    /// Schedulables are named at run time, so there may be no end of subjects.
+    const MAX_SUBJECTS: usize = 1024;
+
+    const fn new() -> Self {
+        Self { by_subject: Mutex::new(BTreeMap::new()), others: RateLimit::new() }
+    }
+
+    /// If this event may go out, how many were left out since the subject's last.
+    fn admit(&self, subject: &str) -> Option<u64> {
+        let mut limits = self.by_subject.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = Instant::now();
+        if let Some(limit) = limits.get(subject) {
+            limit.admit(now)
+        } else if limits.len() < Self::MAX_SUBJECTS {
+            limits.entry(subject.into()).or_default().admit(now)
+        } else {
+            self.others.admit(now)
+        }
+    }
+}
+
+/// An event with a rate limit of its own, which costs nothing unless a subscriber wants it.
+macro_rules! limited_event {
+    ($target:literal, $level:expr, per $subject:expr, $($fields:tt)*) => {{
+        static LIMITS: RateLimits = RateLimits::new();
+        if event_enabled!(target: $target, $level) {
+            if let Some(suppressed) = LIMITS.admit($subject) {
+                event!(target: $target, $level, suppressed, $($fields)*);
+            }
+        }
+    }};
+}
+
+pub(crate) fn notice(notice: Notice<'_>) {
+    match notice {
+        Notice::Refused(error) => limited_event!(
+            "workload::refusal", Level::WARN, per error.pipeline().unwrap_or_default(),
+            pipeline = error.pipeline(), kind = ?error.kind(), "{error}"
+        ),
+        Notice::LimitChanged { pipeline, workload, from, to } => limited_event!(
+            "workload::limit", Level::INFO, per workload,
+            pipeline, workload, from, to, "a limit changed"
+        ),
+        Notice::Incident(incident) => limited_event!(
+            "workload::incident", Level::WARN, per &format!("{:?}", incident.kind()),
+            kind = ?incident.kind(), "{incident}"
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn endless_subjects_take_bounded_memory() {
+        let limits = RateLimits::new();
+        let admitted = (0..5000).filter_map(|subject| limits.admit(&subject.to_string())).count();
+        assert!(admitted > RateLimits::MAX_SUBJECTS, "the others share a limit");
+        assert_eq!(limits.by_subject.lock().unwrap().len(), RateLimits::MAX_SUBJECTS);
+    }
+}
