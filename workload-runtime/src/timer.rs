@@ -84,7 +84,9 @@ impl Timer {
 
         if self.clock.manual().is_some() {
             // The clock may have passed `at` while the caller was working it out.
-            self.ring_due();
+            if at <= self.clock.now() {
+                self.ring_due();
+            }
         } else if let Some(sleeper) = sleeper {
             sleeper.unpark();
         } else {

@@ -162,7 +162,7 @@ impl LaneHandle {
         id
     }
 
-    /// Says whether the lane had this listener. Events already on their way may still reach it.
+    /// Says whether the lane had this listener. It still hears of what happened before.
     pub fn remove_listener(&self, id: ListenerId) -> bool {
         let removed = self.scheduler.lock(self.lane).remove_listener(id);
         removed.map(contain::discard).is_some()

@@ -44,6 +44,7 @@ impl Drains {
 
 impl Scheduler {
     pub(crate) fn shutdown(self: &Arc<Self>, timeout: Duration) -> Shutdown {
+        contain::forbid_in_policy();
         let deadline = self.clock.now() + nanos(timeout);
         self.drains.begun.store(true, Ordering::Relaxed);
         self.lock_all(|lanes| lanes.iter_mut().for_each(|lane| lane.begin_draining()));

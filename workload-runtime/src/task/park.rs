@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
+use crate::contain;
 use crate::sync::{AtomicBool, Ordering, park_timeout, per_thread, thread};
 
 /// Wakes one thread. Unlike a bare `unpark`, a ring cannot be swallowed by other code that parks.
@@ -54,6 +55,7 @@ per_thread! {
 }
 
 pub(crate) fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
+    contain::forbid_in_policy();
     let (bell, waker) = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_else(|| {
         let bell = Bell::for_this_thread();
         (Arc::clone(&bell), Waker::from(bell))

@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use super::Contender;
 
+/// The most thread time that a queue brings with it when it begins to contend.
+const MAX_DEBT: Duration = Duration::from_secs(1);
+
 /// Chooses who gets the next free shared thread. Core threads are not its to give.
 ///
 /// It runs under the lane's lock, so it must be quick. One that panics, calls the manager or
@@ -33,7 +36,8 @@ impl RightsSelector for RoundRobin {
 
 /// Divides thread time in given proportions among those who want it.
 ///
-/// Whoever is not named has a share of 1. Time that a pipeline leaves unused is not saved up.
+/// Whoever is not named has a share of 1. Time that a pipeline leaves unused is not saved up, and
+/// of what it uses while it asks for no shared thread, at most a second is held against it.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct TargetShares {
@@ -49,13 +53,13 @@ struct Account {
     share: u32,
     /// Thread time over share, on a scale common to all. The lowest goes next.
     due: f64,
-    thread_time: Duration,
-    seen_in_round: u64,
+    thread_time: Option<Duration>,
+    seen_in_round: Option<u64>,
 }
 
 impl Default for Account {
     fn default() -> Self {
-        Self { share: 1, due: 0.0, thread_time: Duration::ZERO, seen_in_round: 0 }
+        Self { share: 1, due: 0.0, thread_time: None, seen_in_round: None }
     }
 }
 
@@ -86,31 +90,52 @@ impl TargetShares {
     }
 }
 
+impl Account {
+    /// Time used before the selector first saw it is not counted.
+    fn charge(&mut self, thread_time: Duration) {
+        let before = self.thread_time.replace(thread_time).unwrap_or(thread_time);
+        self.due += self.cost(thread_time.saturating_sub(before));
+    }
+
+    fn cost(&self, time: Duration) -> f64 {
+        time.as_secs_f64() / f64::from(self.share)
+    }
+}
+
 impl RightsSelector for TargetShares {
     fn select(&mut self, contenders: &[Contender<'_>]) -> usize {
+        let last_round = Some(self.round);
         self.round += 1;
-        let (round, front) = (self.round, self.front);
-        let mut best = (0, f64::INFINITY);
+        let round = Some(self.round);
+
+        // Those who were contending already set the level at which the others join.
+        let mut lowest = None;
+        for contender in contenders {
+            let account = self.account(contender.pipeline);
+            if account.share > 0 {
+                account.charge(contender.thread_time);
+                if account.seen_in_round == last_round {
+                    lowest = Some(account.due.min(lowest.unwrap_or(account.due)));
+                }
+            }
+        }
+        let level = lowest.unwrap_or(self.front);
+
+        let mut best = None;
         for (index, contender) in contenders.iter().enumerate() {
             let account = self.account(contender.pipeline);
-            let before = std::mem::replace(&mut account.thread_time, contender.thread_time);
-            let last_seen = std::mem::replace(&mut account.seen_in_round, round);
             if account.share == 0 {
                 continue;
             }
-            // Time used before this selector was set is not held against anyone.
-            if last_seen > 0 {
-                let used = contender.thread_time.saturating_sub(before);
-                account.due += used.as_secs_f64() / f64::from(account.share);
+            if std::mem::replace(&mut account.seen_in_round, round) != last_round {
+                account.due = account.due.clamp(level, level + account.cost(MAX_DEBT));
             }
-            account.due = account.due.max(front);
-            if account.due < best.1 {
-                best = (index, account.due);
+            if best.is_none_or(|(_, due)| account.due < due) {
+                best = Some((index, account.due));
             }
         }
-        if best.1.is_finite() {
-            self.front = best.1;
-        }
-        best.0
+        let chosen;
+        (chosen, self.front) = best.unwrap_or((0, level));
+        chosen
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Submission {
     /// A name in place of the workload's.
     pub(crate) label: Option<Arc<Label>>,
     pub(crate) patience: Patience,
+    /// A closure that must end before this one starts. Only for the lane's own queue.
+    pub(crate) follows: Option<WorkId>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,6 +75,7 @@ impl Submission {
             lineage: Lineage::default(),
             label: None,
             patience: Patience::AsConfigured,
+            follows: None,
         }
     }
 
@@ -100,13 +103,18 @@ impl State {
         let admitted = match verdict {
             Verdict::Refuse(cause) => return Err(self.turn_away(key, cause, submission.patience)),
             Verdict::Start(holds) => {
+                self.tell_selector(key, &holds);
                 self.accept(key, if kind == Kind::Closure { payload() } else { Payload::None });
                 self.grant(key, holds);
                 Admitted::Granted(self.id(key))
             }
             Verdict::Wait(room) => {
                 self.accept(key, payload());
-                self.seat(key, room, &submission.lineage)
+                let admitted = self.seat(key, room, &submission.lineage);
+                if let Some(earlier) = submission.follows {
+                    self.hold_behind(key, earlier);
+                }
+                admitted
             }
         };
         if kind == Kind::Closure && submission.is_plain() {
@@ -162,6 +170,9 @@ impl State {
             let undelivered = self.pipelines[pipeline as usize].undelivered;
             return Verdict::Refuse(Cause::HandlersBehind { undelivered });
         }
+        if submission.follows.is_some_and(|earlier| self.entries.find(earlier).is_some()) {
+            return Verdict::Wait(Room::Free);
+        }
         // A future is submitted by being awaited. A closure's submitter does not wait yet.
         let lenders = match kind {
             Kind::Future if nested && submission.patience != Patience::NowOrNever => {
@@ -170,10 +181,7 @@ impl State {
             _ => Lenders::NONE,
         };
         let limit = match self.sources(key, &lenders) {
-            Ok(holds) if self.qualifies(key) => {
-                self.tell_selector(key, &holds);
-                return Verdict::Start(holds);
-            }
+            Ok(holds) if self.qualifies(key) => return Verdict::Start(holds),
             Ok(_) => Limit::Qualifier,
             Err(limit) => limit,
         };

@@ -28,7 +28,7 @@ pub(super) enum Stage {
     Queued,
     /// Waiting, in the comparator's order.
     Ranked,
-    /// Waiting, held back by the qualifier.
+    /// Waiting, held back by the qualifier or until an earlier run has ended.
     Held,
     /// It has its slot. A thread or its executor is on the way.
     Ready,

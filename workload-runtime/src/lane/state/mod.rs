@@ -19,6 +19,7 @@ mod pool;
 mod ranking;
 mod release;
 mod rights;
+mod sequels;
 mod succession;
 mod view;
 
@@ -63,6 +64,7 @@ pub(crate) struct State {
     alarms: alarms::Alarms,
     policies: Policies,
     events: events::Events,
+    sequels: Vec<sequels::Sequel>,
     pass: Option<pass::Issued>,
     outbox: Outbox,
 }
@@ -98,6 +100,7 @@ impl State {
             alarms: alarms::Alarms::new(plan.watchdog, mode.publishes),
             policies: Policies::default(),
             events: events::Events::default(),
+            sequels: Vec::new(),
             pass: None,
             outbox: Outbox::new(),
         }

@@ -78,11 +78,11 @@ impl State {
         workloads.for_each(|workload| workload.ranking.clear());
         let result = change(&mut self.policies);
         for key in waiting {
-            if self.entries[key].stage == Stage::Queued {
-                if !self.is_for_comparator(key) {
-                    continue;
-                }
-                self.unfile(key);
+            match self.entries[key].stage {
+                Stage::Queued if !self.is_for_comparator(key) => continue,
+                Stage::Held if self.is_sequel(key) => continue,
+                Stage::Queued => self.unfile(key),
+                _ => {}
             }
             self.file(key);
         }

@@ -53,6 +53,7 @@ impl State {
             self.adapt_limit(key, Duration::from_nanos(ran), outcome);
         }
         self.announce(EventKind::Stopped, key);
+        self.release_sequels(key);
         self.end(key, reason);
         error
     }

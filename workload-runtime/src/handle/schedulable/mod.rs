@@ -4,20 +4,20 @@
 //! each submission carries a ticket and each timer its alarm, and one that finds the state naming
 //! another does nothing. The body is out of the state while it runs, so it never runs twice at once.
 
+mod timers;
+
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::time::Duration;
 use std::{fmt, mem};
 
 use super::LaneHandle;
-use crate::clock::{Nanos, nanos};
+use crate::call::CallContext;
 use crate::config::{Lane, Target};
 use crate::contain;
-use crate::error::{Error, ErrorKind, Label};
+use crate::error::{Cause, Error, ErrorKind, Label};
 use crate::lane::{Owner, Scheduler, Submission};
 use crate::sync::{Mutex, MutexGuard};
 use crate::task::{Host, WorkId};
-use crate::timer::AlarmId;
 
 type Body = Box<dyn FnMut() + Send>;
 
@@ -59,25 +59,11 @@ struct State {
     /// The submission that may run the body, and its id once that is known.
     queued: Option<(u64, Option<WorkId>)>,
     tickets: u64,
+    last_run: Option<WorkId>,
     /// A run is owed, once it is neither running nor suspended.
     wanted: bool,
     suspended: bool,
-    timer: Option<Timer>,
-}
-
-#[derive(Clone, Copy)]
-struct Timer {
-    alarm: AlarmId,
-    /// `None` while a fixed delay waits for the end of a run.
-    due: Option<Nanos>,
-    repeat: Repeat,
-}
-
-#[derive(Clone, Copy)]
-enum Repeat {
-    Never,
-    AfterDelay(Nanos),
-    AtRate(Nanos),
+    timer: Option<timers::Timer>,
 }
 
 impl Schedulable {
@@ -86,6 +72,7 @@ impl Schedulable {
             body: Some(body),
             queued: None,
             tickets: 0,
+            last_run: None,
             wanted: false,
             suspended: false,
             timer: None,
@@ -96,8 +83,19 @@ impl Schedulable {
 
     /// Runs or queues it. While it is queued this does nothing. While it is running or suspended,
     /// any number of calls ask for one more run.
+    ///
+    /// A shutdown drains the runs that were asked for before it began, and by running work since.
     pub fn start(&self) {
-        self.job.start(self.job.lock());
+        let Job { scheduler, label, .. } = &*self.job;
+        let state = self.job.lock();
+        // A run that is asked for now would be submitted later, as nested work.
+        if state.body.is_none() && !scheduler.is_in_service() && scheduler.current_work().is_none()
+        {
+            drop(state);
+            let error = Error::new(Cause::ShutDown, Arc::clone(label), None);
+            return Arc::clone(scheduler).unobserved(error);
+        }
+        self.job.start(state);
     }
 
     /// Withdraws the run that is queued or asked for, and cancels the timer. Says whether there was
@@ -135,43 +133,9 @@ impl Schedulable {
         }
     }
 
-    /// Starts it once, after `delay`. Like the other two timers, this replaces any that is set.
-    pub fn start_after(&self, delay: Duration) {
-        self.set_timer(delay, Repeat::Never);
-    }
-
-    /// Starts it after `first`, and again `delay` after the end of each run.
-    pub fn start_with_fixed_delay(&self, first: Duration, delay: Duration) {
-        self.set_timer(first, Repeat::AfterDelay(nanos(delay)));
-    }
-
-    /// Starts it after `first`, and then every `period`. Starts that it misses become one run.
-    ///
-    /// # Panics
-    ///
-    /// If `period` is zero.
-    pub fn start_at_fixed_rate(&self, first: Duration, period: Duration) {
-        assert!(!period.is_zero(), "a fixed rate needs a period above zero");
-        self.set_timer(first, Repeat::AtRate(nanos(period)));
-    }
-
-    /// Says whether a timer was set. A run that it has started already goes ahead.
-    pub fn cancel_timer(&self) -> bool {
-        let timer = self.job.lock().timer.take();
-        timer.inspect(|timer| self.job.scheduler.timer.cancel(timer.alarm)).is_some()
-    }
-
     /// Its lane.
     pub fn lane(&self) -> Lane {
         self.job.lane
-    }
-
-    fn set_timer(&self, first: Duration, repeat: Repeat) {
-        let Scheduler { timer, clock, .. } = &*self.job.scheduler;
-        let (alarm, due) = (timer.new_alarm(), clock.now() + nanos(first));
-        let old = self.job.lock().timer.replace(Timer { alarm, due: Some(due), repeat });
-        old.inspect(|old| timer.cancel(old.alarm));
-        self.job.set_alarm(alarm, due);
     }
 }
 
@@ -191,13 +155,14 @@ impl Job {
             return;
         }
         state.tickets += 1;
-        let ticket = state.tickets;
+        let (ticket, follows) = (state.tickets, state.last_run);
         (state.wanted, state.queued) = (false, Some((ticket, None)));
         drop(state);
 
-        let label = Some(Arc::clone(&self.label));
-        let submission =
-            Submission { label, ..Submission::unrelated(Target::own_queue(self.lane)) };
+        // A run serves every start before it, so it takes no one caller's tenant or deadline.
+        let (label, call) = (Some(Arc::clone(&self.label)), CallContext::new());
+        let nested = self.scheduler.submission(Target::own_queue(self.lane), &call);
+        let submission = Submission { label, call, follows, ..nested };
         let (failed, job) = (Arc::clone(self), Arc::clone(self));
         let on_error = move |error| failed.failed(ticket, error);
         let id = self.scheduler.execute(&submission, on_error, move || job.run(ticket));
@@ -223,6 +188,7 @@ impl Job {
         let mut state = self.lock();
         let claimed = state.queued.take_if(|(current, _)| *current == ticket);
         let Some(mut body) = claimed.and_then(|_| state.body.take()) else { return };
+        state.last_run = self.scheduler.current_work();
         drop(state);
         let result = panic::catch_unwind(AssertUnwindSafe(&mut body));
         let mut state = self.lock();
@@ -233,15 +199,8 @@ impl Job {
         }
     }
 
-    fn after_run(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
-        if let State { wanted: false, timer: Some(timer), .. } = &mut *state
-            && let Timer { due: None, repeat: Repeat::AfterDelay(delay), alarm } = *timer
-        {
-            let due = *timer.due.insert(self.scheduler.clock.now() + delay);
-            drop(state);
-            return self.set_alarm(alarm, due);
-        }
-        self.submit_if_wanted(state);
+    fn after_run(self: &Arc<Self>, state: MutexGuard<'_, State>) {
+        if state.wanted { self.submit_if_wanted(state) } else { self.begin_delay(state) }
     }
 
     fn failed(self: &Arc<Self>, ticket: u64, error: Error) {
@@ -255,40 +214,6 @@ impl Job {
             Some(timer) => self.scheduler.timer.cancel(timer.alarm),
             None if error.kind() == ErrorKind::Cancelled => {}
             None => Arc::clone(&self.scheduler).unobserved(error),
-        }
-    }
-
-    fn set_alarm(self: &Arc<Self>, alarm: AlarmId, due: Nanos) {
-        let job = Arc::clone(self);
-        if let Err(error) = self.scheduler.timer.set(alarm, due, move || job.ring(alarm)) {
-            self.scheduler.report_no_timer(&error);
-        }
-        if self.lock().timer.is_none_or(|timer| timer.alarm != alarm) {
-            self.scheduler.timer.cancel(alarm);
-        }
-    }
-
-    fn ring(self: Arc<Self>, alarm: AlarmId) {
-        let mut state = self.lock();
-        let timer = state.timer.take_if(|timer| timer.alarm == alarm);
-        if let Some(timer) = timer.filter(|_| self.scheduler.is_in_service()) {
-            let due = match (timer.repeat, timer.due) {
-                (Repeat::AtRate(period), Some(due)) => {
-                    let missed = self.scheduler.clock.now().saturating_sub(due) / period;
-                    Some(due + (missed + 1) * period)
-                }
-                _ => None,
-            };
-            state.timer =
-                (!matches!(timer.repeat, Repeat::Never)).then_some(Timer { due, ..timer });
-            self.start(state);
-            due.inspect(|due| self.set_alarm(alarm, *due));
-        } else {
-            drop(state);
-        }
-        // The body's destructor must not run on the timer's thread.
-        if let Some(last) = Arc::into_inner(self) {
-            Arc::clone(&last.scheduler).post(move |_| drop(last));
         }
     }
 }
