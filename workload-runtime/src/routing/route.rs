@@ -14,6 +14,7 @@ pub const fn route_problem(route: &str) -> Option<&'static str> {
     if at == text.len() || text[at] != b'/' || (method_end > 0 && at == method_end) {
         return Some("a route is \"/path\" or \"METHOD /path\"");
     }
+    let mut segments = 0;
     while at < text.len() {
         let start = at + 1;
         at = start;
@@ -23,6 +24,11 @@ pub const fn route_problem(route: &str) -> Option<&'static str> {
         if let Some(problem) = segment_problem(text.split_at(at).0.split_at(start).1) {
             return Some(problem);
         }
+        segments += (at > start) as usize;
+    }
+    // The tree of routes is walked and dropped by recursion.
+    if segments > 64 {
+        return Some("a route has at most 64 segments: map a shorter one, which covers it");
     }
     None
 }
@@ -64,10 +70,7 @@ impl<'a> Route<'a> {
         let (method, path) = route.split_once('/').unwrap_or_default();
         let method = Some(method.trim().to_ascii_uppercase()).filter(|method| !method.is_empty());
         let literal = |segment: &'a str| (!segment.starts_with('{')).then_some(segment);
-        Ok(Self { method, segments: segments(path).map(literal).collect() })
+        let segments = path.split('/').filter(|segment| !segment.is_empty());
+        Ok(Self { method, segments: segments.map(literal).collect() })
     }
-}
-
-pub(super) fn segments(path: &str) -> impl Iterator<Item = &str> + Clone {
-    path.split('/').filter(|segment| !segment.is_empty())
 }

@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::route::{Route, segments};
+use super::route::Route;
 
 #[derive(Clone)]
 pub(super) struct Tree<T> {
-    literals: FxHashMap<Box<str>, Self>,
+    literals: FxHashMap<Box<[u8]>, Self>,
     any_segment: Option<Box<Self>>,
     methods: Vec<(String, T)>,
     any_method: Option<T>,
@@ -22,7 +22,7 @@ impl<T> Default for Tree<T> {
 impl<T: Copy> Tree<T> {
     pub(super) fn insert(&mut self, route: Route<'_>, value: T) {
         let node = route.segments.iter().fold(self, |node, segment| match segment {
-            Some(literal) => node.literals.entry((*literal).into()).or_default(),
+            Some(literal) => node.literals.entry(literal.as_bytes().into()).or_default(),
             None => node.any_segment.get_or_insert_default(),
         });
         match route.method {
@@ -33,37 +33,58 @@ impl<T: Copy> Tree<T> {
 
     #[inline]
     pub(super) fn find(&self, method: &str, path: &str) -> Option<T> {
-        let path = path.split_once('?').map_or(path, |(path, _query)| path);
-        self.longest(method, segments(path)).map(|(_, value)| value)
+        self.longest(method, path.as_bytes(), 0).map(|(_, value)| value)
     }
 
-    /// The best match at or below this node, and how many more segments it has.
-    fn longest<'a>(
-        &self,
-        method: &str,
-        mut path: impl Iterator<Item = &'a str> + Clone,
-    ) -> Option<(usize, T)> {
-        let below = path.next().and_then(|segment| {
-            let children =
-                self.any_segment.as_deref().into_iter().chain(self.literals.get(segment));
-            // Of equals, `max_by_key` takes the last: the literal.
-            let matches = children.filter_map(|child| child.longest(method, path.clone()));
-            matches.max_by_key(|(length, _)| *length)
-        });
-        match below {
-            Some((length, value)) => Some((length + 1, value)),
-            None => self.for_method(method).map(|value| (0, value)),
+    /// The best match at or below this node, with its length. It recurses only where both a literal
+    /// and a `{name}` fit, and reads no more of the path than some route could match.
+    fn longest(&self, method: &str, mut path: &[u8], mut length: usize) -> Option<(usize, T)> {
+        let (mut node, mut best) = (self, None);
+        loop {
+            if let Some(value) = node.for_method(method) {
+                best = Some((length, value));
+            }
+            if node.literals.is_empty() && node.any_segment.is_none() {
+                return best;
+            }
+            let Some(segment) = take_segment(&mut path) else { return best };
+            length += 1;
+            node = match (node.literals.get(segment), node.any_segment.as_deref()) {
+                (None, None) => return best,
+                (Some(only), None) | (None, Some(only)) => only,
+                (Some(literal), Some(any)) => {
+                    let matches = [any, literal].map(|child| child.longest(method, path, length));
+                    // Of equals, `max_by_key` takes the last: the literal.
+                    return matches.into_iter().flatten().max_by_key(|it| it.0).or(best);
+                }
+            };
         }
     }
 
+    #[inline]
     fn for_method(&self, method: &str) -> Option<T> {
+        if self.methods.is_empty() {
+            return self.any_method;
+        }
         let exact = |wanted: &str| {
-            let found = self.methods.iter().find(|(known, _)| known.eq_ignore_ascii_case(wanted));
-            found.map(|(_, value)| *value)
+            let is_wanted = |known: &str| known == wanted || known.eq_ignore_ascii_case(wanted);
+            self.methods.iter().find(|(known, _)| is_wanted(known)).map(|(_, value)| *value)
         };
         let get = || method.eq_ignore_ascii_case("HEAD").then(|| exact("GET"))?;
         exact(method).or_else(get).or(self.any_method)
     }
+}
+
+/// Cuts off the first segment that is not empty. There is none from the query string on.
+#[inline]
+fn take_segment<'a>(path: &mut &'a [u8]) -> Option<&'a [u8]> {
+    while let [b'/', rest @ ..] = path {
+        *path = rest;
+    }
+    let end = path.iter().position(|byte| matches!(byte, b'/' | b'?')).unwrap_or(path.len());
+    let (segment, rest) = path.split_at(end);
+    *path = rest;
+    (end > 0).then_some(segment)
 }
 
 /// Routes that lead nowhere, but match by the same rules as mappings.
