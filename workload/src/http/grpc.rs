@@ -43,11 +43,12 @@ pub fn grpc_status<S: From<io::Error>>(error: Error) -> S {
 
 /// The request's content type, if it is one of gRPC or gRPC-Web.
 pub(super) fn content_type(headers: &HeaderMap) -> Option<&HeaderValue> {
-    const GRPC: &[u8] = b"application/grpc";
+    const TYPES: [&[u8]; 3] =
+        [b"application/grpc", b"application/grpc-web", b"application/grpc-web-text"];
     let value = headers.get(CONTENT_TYPE)?;
-    let (start, rest) = value.as_bytes().split_at_checked(GRPC.len())?;
-    let is_whole = matches!(rest, [] | [b'+' | b';', ..]) || rest.starts_with(b"-web");
-    (start.eq_ignore_ascii_case(GRPC) && is_whole).then_some(value)
+    let without_parameters = value.as_bytes().split(|&byte| byte == b';').next()?.trim_ascii_end();
+    let without_format = without_parameters.split(|&byte| byte == b'+').next()?;
+    TYPES.iter().any(|known| known.eq_ignore_ascii_case(without_format)).then_some(value)
 }
 
 /// A "trailers-only" response: the status is in the head, and there is no body.
