@@ -32,6 +32,8 @@ use window::Window;
 
 /// A manual clock can report no time at all, and latencies are divided by.
 const LEAST_LATENCY: f64 = 1e-9;
+/// What errors are compared with while nothing has succeeded, in seconds.
+const ASSUMED_LATENCY: f64 = 0.1;
 /// Most samples only add to sums. One in this many may lead to a decision.
 const SAMPLES_PER_LOOK: u32 = 4;
 
@@ -45,6 +47,7 @@ pub(super) struct Governor {
     spread: Spread,
     distress: Distress,
     next_dip: Option<Slot>,
+    slowest_success: Option<f64>,
     /// The last answer, to notice when something else has set the limit.
     limit: usize,
     samples: u32,
@@ -63,7 +66,10 @@ impl LimitAlgorithm for Governor {
         let latency = sample.latency.as_secs_f64().max(LEAST_LATENCY);
         let overloaded = match sample.outcome {
             Outcome::Success => false,
-            Outcome::Failure => self.tuner.looks_like_a_timeout(latency),
+            Outcome::Failure => {
+                let usual = self.slowest_success.unwrap_or(ASSUMED_LATENCY);
+                self.tuner.looks_like_a_timeout(latency, usual)
+            }
             Outcome::Overload => true,
         };
         if self.distress.record(sample, overloaded) {
@@ -71,6 +77,7 @@ impl LimitAlgorithm for Governor {
             self.set_aside = Window::default();
             self.restart(sample);
         } else if sample.outcome == Outcome::Success {
+            self.slowest_success = Some(latency.max(self.slowest_success.unwrap_or(0.0)));
             self.measure(sample, latency);
         }
         self.limit

@@ -145,6 +145,7 @@ fn keeps_near_the_capacity_of_a_backend_that_refuses_at_once() {
 fn falls_to_the_minimum_when_every_call_times_out_and_recovers() {
     let cases = [
         (Rig::new(16), Outcome::Overload),
+        (Rig::new(16), Outcome::Failure),
         (Rig::settled(16), Outcome::Overload),
         (Rig::settled(16), Outcome::Failure),
     ];

@@ -37,6 +37,11 @@ impl Reading {
         self.in_flight / self.latency.mean
     }
 
+    /// How long the window lasted, in mean latencies.
+    pub fn length(&self) -> f64 {
+        self.samples / self.in_flight.max(1.0)
+    }
+
     /// Whether there are samples enough to trust the standard error. Calls that share a queue have
     /// similar latencies, so the more run at once, the less each one tells.
     pub fn is_ample(&self) -> bool {

@@ -13,15 +13,19 @@ const FLOOR: f64 = 0.7;
 const SLACK_FORGIVEN: f64 = 0.8;
 const SLACK_TO_CLIMB: f64 = 1.7;
 const BACK_OFF: f64 = 0.8;
-/// For this many windows after overload outcomes, the level grows by small steps only.
-const WARY_WINDOWS: u32 = 8;
+/// For this many mean latencies after overload outcomes, the level grows by small steps only.
+const WARY_FOR: f64 = 24.0;
 const WARY_STEP: f64 = 1.05;
 
 impl Tuner {
     /// Answers a run of overload outcomes.
     pub fn back_off(&mut self) {
-        self.wary_windows = WARY_WINDOWS;
+        self.wary_for = WARY_FOR;
         self.settle((self.limit() as f64 * BACK_OFF).floor());
+    }
+
+    pub(super) fn is_wary(&self) -> bool {
+        self.wary_for > 0.0
     }
 
     pub(super) fn cruise(&mut self, reading: &Reading, baseline: Estimate) {
@@ -30,7 +34,7 @@ impl Tuner {
             if !reading.is_pressed() {
                 return self.refine_idly(baseline.updated_by(latency));
             }
-            if self.ceiling.is_none() && self.wary_windows == 0 {
+            if self.ceiling.is_none() && !self.is_wary() {
                 // Demand has caught up with a search that it had cut short.
                 return self.begin_climb(reading, 2.0);
             }
@@ -41,7 +45,6 @@ impl Tuner {
         if is_faster(latency, baseline) && !reading.is_pressed() {
             self.baseline = Some(baseline.updated_by(latency));
         }
-        self.wary_windows = self.wary_windows.saturating_sub(1);
         let room = self.aim(baseline.mean) / latency.mean;
         self.slack = (self.slack + room.ln() / latency.error.max(0.05) - SLACK_FORGIVEN).max(0.0);
         // Half of the way, which averages the noise of several windows.
@@ -56,7 +59,7 @@ impl Tuner {
             self.set_level(steered.max(self.anchor * FLOOR).min(self.level));
         } else if reading.saturation < NEEDED {
             self.slack = 0.0;
-        } else if self.wary_windows > 0 {
+        } else if self.is_wary() {
             self.set_level(self.level * room.min(WARY_STEP));
         } else if self.slack > SLACK_TO_CLIMB && reading.is_pressed() && self.can_grow() {
             self.begin_climb(reading, 1.25);

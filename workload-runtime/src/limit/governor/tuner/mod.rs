@@ -72,7 +72,8 @@ pub(super) struct Tuner {
     last: Option<Reading>,
     /// Standard errors by which successive windows have been under the aim.
     slack: f64,
-    wary_windows: u32,
+    /// In mean latencies.
+    wary_for: f64,
 }
 
 impl Default for Tuner {
@@ -88,7 +89,7 @@ impl Default for Tuner {
             evidence: Evidence::None,
             last: None,
             slack: 0.0,
-            wary_windows: 0,
+            wary_for: 0.0,
         }
     }
 }
@@ -112,8 +113,9 @@ impl Tuner {
         matches!(self.phase, Phase::Refine { .. } | Phase::Dip(_)) || !reading.is_pressed()
     }
 
-    pub fn looks_like_a_timeout(&self, latency: f64) -> bool {
-        latency > 2.0 * self.aim(self.baseline().unwrap_or(f64::INFINITY))
+    /// `usual` stands in for the baseline until there is one.
+    pub fn looks_like_a_timeout(&self, latency: f64, usual: f64) -> bool {
+        latency > 2.0 * self.aim(self.baseline().unwrap_or(usual))
     }
 
     pub fn can_decide(&self, reading: &Reading) -> bool {
@@ -136,6 +138,7 @@ impl Tuner {
 
     pub fn decide(&mut self, reading: &Reading) {
         let latency = reading.latency;
+        self.wary_for = (self.wary_for - reading.length()).max(0.0);
         match (self.phase, self.baseline) {
             (Phase::Dip(dip), Some(baseline)) => return self.deepen(dip, reading, baseline),
             (_, None) => {

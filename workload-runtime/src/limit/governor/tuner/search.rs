@@ -53,7 +53,7 @@ impl Tuner {
 
     pub(super) fn begin_climb(&mut self, reading: &Reading, step: f64) {
         let step = step.min(self.target() / reading.latency.mean);
-        if reading.is_pressed() && step > 1.0 && self.wary_windows == 0 {
+        if reading.is_pressed() && step > 1.0 && !self.is_wary() {
             self.enter(Phase::Climb { step }, (self.level * step).max(self.limit() as f64 + 1.0));
         } else {
             self.settle(self.level);
