@@ -74,6 +74,7 @@ pub(crate) enum Cause {
 pub(crate) enum Limit {
     Pipeline(usize),
     Workload(usize),
+    Elastic(usize),
     Tenant(usize),
     Lane(usize),
     Qualifier,
@@ -162,6 +163,7 @@ impl fmt::Display for Limit {
         match self {
             Self::Pipeline(n) => write!(f, "the pipeline is at its limit (max_concurrent = {n})"),
             Self::Workload(n) => write!(f, "the workload is at its limit (max_concurrent = {n})"),
+            Self::Elastic(n) => write!(f, "the workload is at its elastic limit ({n} for now)"),
             Self::Tenant(n) => write!(f, "the tenant is at its limit (max_per_tenant = {n})"),
             Self::Lane(n) => write!(f, "the lane has no thread to spare (max_running = {n})"),
             Self::Qualifier => f.write_str("a qualifier holds it back"),

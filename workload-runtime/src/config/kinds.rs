@@ -53,7 +53,8 @@ pub enum QueueDiscipline {
 pub enum WhenFull {
     /// It is refused.
     Reject,
-    /// It takes the place of the work that has waited longest, which is refused.
+    /// It takes the place of the work that has waited longest, which is refused. Under `Priority`
+    /// that is the oldest of its own level, and under `Fair` the oldest of its own line.
     DropOldest,
     /// It waits for room: a closure's submitter blocks, a future stays pending.
     Block,

@@ -158,6 +158,16 @@ impl Queue {
         }
     }
 
+    /// Who makes way under `DropOldest` when there is no [`victim`](Self::victim): the oldest work
+    /// that the discipline does not prefer to the newcomer. `oldest` is the oldest of all.
+    pub fn oldest_peer(&self, newcomer: &Item, oldest: u32) -> Option<u32> {
+        match &self.0 {
+            Discipline::Fifo(_) | Discipline::AdaptiveLifo(_) => Some(oldest),
+            Discipline::Priority(queue) => queue.oldest_peer(newcomer),
+            Discipline::Fair(queue) => queue.oldest_peer(newcomer),
+        }
+    }
+
     /// An item to shed now. The caller removes it and asks again.
     #[inline]
     pub fn stale(&mut self, now: u64) -> Option<u32> {
@@ -183,6 +193,14 @@ impl Queue {
             Discipline::Priority(queue) => queue.ahead_of(newcomer),
             Discipline::Fair(queue) => queue.ahead_of(newcomer),
             Discipline::AdaptiveLifo(queue) => queue.ahead_of(),
+        }
+    }
+
+    /// How many items of the same tenant and workload wait. Only `Fair` knows.
+    pub fn waiting_beside(&self, item: &Item) -> usize {
+        match &self.0 {
+            Discipline::Fair(queue) => queue.waiting_beside(item),
+            _ => 0,
         }
     }
 }

@@ -92,6 +92,12 @@ impl Priority {
         (lowest < newcomer.priority).then_some(key)
     }
 
+    pub fn oldest_peer(&self, newcomer: &Item) -> Option<u32> {
+        let from = (Reverse(newcomer.priority), 0);
+        let firsts = self.ranked.iter().filter_map(|items| items.range(from..).next());
+        firsts.min().map(|(_, &key)| key)
+    }
+
     pub fn ahead_of(&self, newcomer: &Item) -> usize {
         self.waiting_in_band[band(newcomer.priority)..].iter().sum()
     }

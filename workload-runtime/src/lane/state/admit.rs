@@ -2,7 +2,6 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::entry::Holds;
 use super::loans::Lenders;
@@ -217,9 +216,10 @@ impl State {
             WhenFull::Block => None,
             _ if pipeline.depth == 0 => None,
             WhenFull::Reject => displace(),
-            WhenFull::DropOldest => {
-                displace().or(pipeline.oldest.filter(has_room).map(Room::DropOldest))
-            }
+            WhenFull::DropOldest => displace().or_else(|| {
+                let oldest = pipeline.queue.oldest_peer(&item, pipeline.oldest?);
+                oldest.filter(has_room).map(Room::DropOldest)
+            }),
         }
     }
 
@@ -294,17 +294,5 @@ impl State {
         let under_load = matches!(cause.kind(), ErrorKind::Rejected | ErrorKind::Expired);
         let label = Arc::clone(label(&self.pipelines, &self.entries[key]));
         Error::new(cause, label, under_load.then(|| self.time_to_clear(key)))
-    }
-
-    /// About how long the work ahead of this entry needs, at the recent pace.
-    fn time_to_clear(&self, key: Key) -> Duration {
-        let entry = &self.entries[key];
-        let pipeline = &self.pipelines[entry.pipeline as usize];
-        let workload = &pipeline.workloads[entry.workload as usize];
-        let ahead = pipeline.queue.ahead_of(&entry.item(key, workload.weight));
-        let ranked: usize = pipeline.workloads.iter().map(|workload| workload.ranking.len()).sum();
-        let at_once = pipeline.slots.min(workload.limit).max(1);
-        let work = pipeline.mean_run_time.saturating_mul((ahead + ranked + 1) as u64);
-        Duration::from_nanos(work / at_once as u64)
     }
 }

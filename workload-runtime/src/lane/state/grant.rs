@@ -92,7 +92,7 @@ impl State {
                 pipeline.slots < pipeline.limit,
                 Limit::Pipeline(pipeline.limit),
             )?,
-            source(Resource::Workload, workload.has_room(), Limit::Workload(workload.limit))?,
+            source(Resource::Workload, workload.has_room(), workload.as_obstacle())?,
             source(
                 Resource::Tenant,
                 pipeline.queue.tenant_has_room(entry.call.tenant_key()),

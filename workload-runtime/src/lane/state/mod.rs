@@ -7,6 +7,7 @@ mod backlog;
 mod control;
 mod effect;
 mod entry;
+mod estimate;
 mod events;
 mod grant;
 mod handover;

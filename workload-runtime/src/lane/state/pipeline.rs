@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::entry::Key;
+use super::estimate::Pace;
 use crate::clock::{Nanos, nanos};
 use crate::config::{ElasticPlan, PipelinePlan, QueueDiscipline, WhenFull, WorkloadPlan};
-use crate::error::Label;
+use crate::error::{Label, Limit};
 use crate::lane::inbox::{Arrival, Inbox};
 use crate::limit::{Bounds, ElasticLimit};
 use crate::queue::Queue;
@@ -43,7 +44,8 @@ pub(super) struct Pipeline {
     /// The integral of `threads` up to `thread_time_at`.
     pub(super) thread_time: u128,
     pub(super) thread_time_at: Nanos,
-    pub(super) mean_run_time: Nanos,
+    pub(super) pace: Pace,
+    pub(super) last_end: Nanos,
     pub(super) workloads: Vec<Workload>,
 
     pub(super) queued: usize,
@@ -84,6 +86,7 @@ pub(super) struct Workload {
     pub(super) threads: Gauge,
     /// Its waiting closures, as a heap in the comparator's order.
     pub(super) ranking: Vec<Key>,
+    pub(super) pace: Pace,
     pub(super) tally: Tally,
 }
 
@@ -103,7 +106,8 @@ impl Pipeline {
             threads: Gauge::default(),
             thread_time: 0,
             thread_time_at: 0,
-            mean_run_time: 0,
+            pace: Pace::default(),
+            last_end: 0,
             workloads: plan.workloads.iter().map(workload).collect(),
             queued: 0,
             queue: Queue::new(plan.queue),
@@ -149,11 +153,11 @@ impl Pipeline {
 
     #[inline]
     pub(super) fn record_run(&mut self, workload: u32, ran: Nanos, now: Nanos) {
-        self.mean_run_time = match self.mean_run_time {
-            0 => ran,
-            mean => mean - mean / 16 + ran / 16,
-        };
-        self.workloads[workload as usize].tally.run_time.record(ran, now);
+        let workload = &mut self.workloads[workload as usize];
+        self.last_end = now;
+        self.pace.record(ran);
+        workload.pace.record(ran);
+        workload.tally.run_time.record(ran, now);
     }
 
     #[inline]
@@ -184,6 +188,7 @@ impl Workload {
             blocked: 0,
             threads: Gauge::default(),
             ranking: Vec::new(),
+            pace: Pace::default(),
             tally: Tally::default(),
         }
     }
@@ -197,6 +202,14 @@ impl Workload {
             }
             _ => plan.max_concurrent.unwrap_or(usize::MAX),
         };
+    }
+
+    #[inline]
+    pub(super) fn as_obstacle(&self) -> Limit {
+        match self.elastic {
+            Some(_) => Limit::Elastic(self.limit),
+            None => Limit::Workload(self.limit),
+        }
     }
 
     #[inline]

@@ -174,6 +174,11 @@ impl Fair {
         newest.filter(|_| longest > self.waiting_beside(newcomer)).map(|entry| entry.key)
     }
 
+    pub fn oldest_peer(&self, newcomer: &Item) -> Option<u32> {
+        let heads = self.flows[self.find(newcomer)?].lines.iter().filter_map(Line::oldest);
+        heads.min_by_key(|entry| entry.seq).map(|entry| entry.key)
+    }
+
     /// Its own flow's items, and for each of them the other flows' turns.
     pub fn ahead_of(&self, newcomer: &Item) -> usize {
         let own = self.waiting_beside(newcomer);
@@ -189,7 +194,7 @@ impl Fair {
         no_turns && no_flows && self.tenants.by_id.is_empty()
     }
 
-    fn waiting_beside(&self, item: &Item) -> usize {
+    pub fn waiting_beside(&self, item: &Item) -> usize {
         self.find(item).map_or(0, |id| self.flows[id].waiting())
     }
 
