@@ -2,7 +2,7 @@
 
 use workload_benches::simulation::cases::{self, ALONE, SETTLING, SHARED};
 use workload_benches::simulation::{Contention, Limiter, Scenario, Shape, shares};
-use workload_runtime::config::QueueDiscipline;
+use workload_runtime::QueueDiscipline;
 
 const SEED: u64 = 2000;
 

@@ -1,5 +1,6 @@
 //! What the tests share. The manual's pages are included here, so that their examples are tests.
 
+pub mod driver;
 mod gate;
 mod manual;
 
