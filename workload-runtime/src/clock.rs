@@ -9,34 +9,69 @@ use std::time::{Duration, Instant, SystemTime};
 pub(crate) type Nanos = u64;
 
 /// Spans stop at about 146 years, so adding one to a reading cannot overflow.
+#[inline]
 pub(crate) fn nanos(duration: Duration) -> Nanos {
     duration.as_nanos().min(1 << 62) as Nanos
+}
+
+/// The clock behind `Instant`, without the arithmetic that nearly doubles the cost of reading it.
+#[cfg(target_os = "linux")]
+#[derive(Clone)]
+struct Stopwatch(Nanos);
+
+#[cfg(target_os = "linux")]
+impl Stopwatch {
+    fn start() -> Self {
+        Self(Self(0).read())
+    }
+
+    #[inline]
+    fn read(&self) -> Nanos {
+        let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+        time.tv_sec as Nanos * 1_000_000_000 + time.tv_nsec as Nanos - self.0
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+#[derive(Clone)]
+struct Stopwatch(Instant);
+
+#[cfg(not(target_os = "linux"))]
+impl Stopwatch {
+    fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    #[inline]
+    fn read(&self) -> Nanos {
+        nanos(self.0.elapsed())
+    }
 }
 
 #[derive(Clone)]
 pub(crate) struct Clock {
     origin: Instant,
+    stopwatch: Stopwatch,
     since_epoch: Duration,
     manual: Option<ManualClock>,
 }
 
 impl Clock {
     pub(crate) fn new(manual: Option<ManualClock>) -> Self {
-        match &manual {
-            Some(clock) => Self { origin: clock.0.origin, since_epoch: Duration::ZERO, manual },
-            None => Self {
-                origin: Instant::now(),
-                since_epoch: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-                manual,
-            },
-        }
+        // Started first, so that it never shows less than has passed since `origin`.
+        let stopwatch = Stopwatch::start();
+        let (origin, since_epoch) = match &manual {
+            Some(clock) => (clock.0.origin, Duration::ZERO),
+            None => (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
+        };
+        Self { origin, stopwatch, since_epoch, manual }
     }
 
     #[inline]
     pub(crate) fn now(&self) -> Nanos {
         match &self.manual {
             Some(clock) => clock.0.elapsed.load(Ordering::SeqCst),
-            None => nanos(self.origin.elapsed()),
+            None => self.stopwatch.read(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hdrhistogram::Histogram;
+use histogram::{Bucket, Histogram};
 
 use crate::clock::Nanos;
 use crate::error::{Cause, ErrorKind};
@@ -151,15 +151,17 @@ pub(crate) struct Times(Option<Box<Recorded>>);
 
 #[derive(Clone)]
 struct Recorded {
-    all: Histogram<u64>,
+    all: Histogram,
     period_ends: Nanos,
     /// `all` as the last period and this one began.
-    before: [Histogram<u64>; 2],
+    before: [Histogram; 2],
 }
 
-/// Up to 19 hours in 5 KB.
-fn histogram() -> Histogram<u64> {
-    Histogram::new_with_bounds(1, 1 << 46, 1).expect("the bounds are valid")
+/// Times up to 19 hours, at 16 buckets to each doubling, take 5 KB.
+const TIME_BITS: u8 = 46;
+
+fn histogram() -> Histogram {
+    Histogram::new(4, TIME_BITS).expect("the bounds are valid")
 }
 
 impl Times {
@@ -174,16 +176,14 @@ impl Times {
         if now >= recorded.period_ends {
             recorded.turn_over(now);
         }
-        recorded.all.saturating_record_n(time, count);
+        let _in_range = recorded.all.add(time.min((1 << TIME_BITS) - 1), count);
     }
 
     /// Each distinct time since start-up, ascending, and how often it was seen.
     pub(crate) fn buckets(&self) -> Vec<(Duration, u64)> {
         let Some(Recorded { all, .. }) = self.0.as_deref() else { return Vec::new() };
-        let middle = |value| Duration::from_nanos(all.median_equivalent(value));
-        all.iter_recorded()
-            .map(|at| (middle(at.value_iterated_to()), at.count_at_value()))
-            .collect()
+        let middle = |bucket: &Bucket| Duration::from_nanos(bucket.start().midpoint(bucket.end()));
+        all.iter().filter(|it| it.count() > 0).map(|it| (middle(&it), it.count())).collect()
     }
 }
 
@@ -198,7 +198,7 @@ impl Recorded {
         let periods = (now - self.period_ends) / PERIOD + 1;
         for _ in 0..periods.min(2) {
             self.before.swap(0, 1);
-            self.before[1].set_to(&self.all).expect("the bounds are the same");
+            self.before[1].as_mut_slice().copy_from_slice(self.all.as_slice());
         }
         self.period_ends += periods * PERIOD;
     }
@@ -210,12 +210,14 @@ fn recent<'a>(times: impl Iterator<Item = &'a mut Times>, now: Nanos) -> Percent
         if now >= recorded.period_ends {
             recorded.turn_over(now);
         }
+        let since = recorded.all.checked_sub(&recorded.before[0]);
         let sum = sum.get_or_insert_with(histogram);
-        let added = sum.add(&recorded.all).is_ok() && sum.subtract(&recorded.before[0]).is_ok();
-        debug_assert!(added, "the bounds are the same, and counts only grow");
+        let added = since.and_then(|since| sum.checked_add_assign(&since));
+        debug_assert!(added.is_ok(), "the bounds are the same, and counts only grow");
     }
-    let Some(sum) = sum.filter(|sum| !sum.is_empty()) else { return Percentiles::default() };
-    let [p50, p90, p99, max] =
-        [0.5, 0.9, 0.99, 1.0].map(|quantile| Duration::from_nanos(sum.value_at_quantile(quantile)));
+    let [p50, p90, p99, max] = [0.5, 0.9, 0.99, 1.0].map(|quantile| {
+        let bucket = sum.as_ref().and_then(|sum| sum.quantile_bucket(quantile).ok()?);
+        Duration::from_nanos(bucket.map_or(0, |bucket| bucket.end()))
+    });
     Percentiles { p50, p90, p99, max }
 }

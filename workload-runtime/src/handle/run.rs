@@ -1,9 +1,9 @@
 //! A future behind a slot.
 
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::{fmt, mem};
 
 use pin_project_lite::pin_project;
 
@@ -34,7 +34,7 @@ pin_project! {
         // The future's destructor is part of the work: it comes before the slot's, and may nest.
         fn drop(this: Pin<&mut Self>) {
             let mut this = this.project();
-            if let Stage::Submitted(slot) = this.stage
+            if let Stage::Located(slot) = this.stage
                 && slot.is_running()
             {
                 slot.enter_unguarded(|| this.future.set(None));
@@ -44,16 +44,14 @@ pin_project! {
 }
 
 enum Stage {
-    Addressed(Arc<Scheduler>, Target, CallContext),
     Unlocated(&'static dyn Locate),
-    Submitted(Slot),
-    Ended,
+    Located(Slot),
 }
 
 impl<F> Run<F> {
     #[inline]
     pub(crate) fn at(scheduler: Arc<Scheduler>, to: Target, call: CallContext, future: F) -> Self {
-        Self { future: Some(future), stage: Stage::Addressed(scheduler, to, call) }
+        Self { future: Some(future), stage: Stage::Located(Slot::new(scheduler, to, call)) }
     }
 
     #[inline]
@@ -64,22 +62,13 @@ impl<F> Run<F> {
 
 impl Stage {
     #[inline]
-    fn poll_slot(&mut self, cx: &Context<'_>) -> Poll<Result<&mut Slot, Error>> {
-        if let Self::Submitted(slot) = self {
-            ready!(slot.poll_start(cx.waker()))?;
-        } else {
-            let ((scheduler, target), call) = match mem::replace(self, Self::Ended) {
-                Self::Addressed(scheduler, target, call) => ((scheduler, target), call),
-                Self::Unlocated(workload) => (workload.locate(), CallContext::new()),
-                _ => panic!("a `Run` was polled after it had given its result"),
-            };
-            let submission = scheduler.submission(target, &call);
-            *self = Self::Submitted(Slot::request(scheduler, submission, cx.waker())?);
+    fn slot(&mut self) -> &mut Slot {
+        if let Self::Unlocated(workload) = self {
+            let (scheduler, target) = workload.locate();
+            *self = Self::Located(Slot::new(scheduler, target, CallContext::new()));
         }
-        match self {
-            Self::Submitted(slot) if slot.is_running() => Poll::Ready(Ok(slot)),
-            _ => Poll::Pending,
-        }
+        let Self::Located(slot) = self else { unreachable!("it has just been located") };
+        slot
     }
 }
 
@@ -89,34 +78,24 @@ impl<F: Future> Run<F> {
     fn poll_then<R>(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-        then: impl FnOnce(F::Output, Slot) -> R,
+        then: impl FnOnce(F::Output, &mut Slot) -> R,
     ) -> Poll<Result<R, Error>> {
         let mut this = self.project();
-        let slot = match ready!(this.stage.poll_slot(cx)) {
-            Ok(slot) => slot,
-            Err(error) => {
-                *this.stage = Stage::Ended;
-                contain::shield(|| this.future.set(None));
-                return Poll::Ready(Err(error));
-            }
-        };
+        let slot = this.stage.slot();
+        if let Err(error) = ready!(slot.poll_start(cx.waker())) {
+            contain::shield(|| this.future.set(None));
+            return Poll::Ready(Err(error));
+        }
         let polled = slot.enter(|| {
             let future = this.future.as_mut().as_pin_mut().expect("it is there until the end");
             future.poll(cx).map(|output| (output, this.future.set(None)).0)
         });
-        let result = match polled {
-            Ok(polled) => Ok(ready!(polled)),
+        Poll::Ready(match polled {
+            Ok(polled) => Ok(then(ready!(polled), slot)),
             Err(message) => {
                 let _ = slot.enter(|| this.future.set(None));
-                Err(message)
+                Err(slot.panicked(message))
             }
-        };
-        let Stage::Submitted(slot) = mem::replace(this.stage, Stage::Ended) else {
-            unreachable!("it has just been polled in its slot")
-        };
-        Poll::Ready(match result {
-            Ok(output) => Ok(then(output, slot)),
-            Err(message) => Err(slot.panicked(message)),
         })
     }
 
@@ -124,7 +103,7 @@ impl<F: Future> Run<F> {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(F::Output, Permit), Error>> {
-        self.poll_then(cx, |output, slot| (output, Permit(slot)))
+        self.poll_then(cx, |output, slot| (output, Permit(slot.take())))
     }
 }
 
@@ -157,7 +136,7 @@ impl Permit {
     }
 
     /// Gives the slot back, and counts the work as completed.
-    pub fn finish(self) {
+    pub fn finish(mut self) {
         self.0.finish();
     }
 }

@@ -90,7 +90,7 @@ impl Scheduler {
         }
         let task = match job {
             Job::Joined(task) => task,
-            Job::Detached(job) => {
+            Job::Detached(mut job) => {
                 self.post(move |scheduler| {
                     scheduler.call_handler(|| job.fail(error));
                     scheduler.lock(lane).delivered(pipeline);

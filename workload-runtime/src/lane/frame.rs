@@ -9,7 +9,7 @@ use std::{fmt, mem};
 
 use pin_project_lite::pin_project;
 
-use super::Scheduler;
+use super::{Scheduler, Submission};
 use crate::call::CallContext;
 use crate::config::Lane;
 use crate::limit::Outcome;
@@ -73,6 +73,14 @@ impl Frame {
         let _leave = Leave(self);
         body()
     }
+
+    /// The same for a frame that is used once, and a `body` that does not unwind.
+    #[inline]
+    pub(super) fn enter_once<R>(self, body: impl FnOnce() -> R) -> (R, Option<Outcome>) {
+        with_stack(|stack| stack.push(self));
+        let result = body();
+        (result, with_stack(Vec::pop).and_then(|frame| frame.outcome))
+    }
 }
 
 fn scheduler_of(stack: &[Frame]) -> Option<&Arc<Scheduler>> {
@@ -94,13 +102,23 @@ impl Scheduler {
         scheduler_of(stack).is_some_and(|scheduler| std::ptr::eq(&**scheduler, self))
     }
 
-    /// The context that a submission from here inherits, and the holders that it is nested in.
+    /// Gives a submission the context of the code on this thread, and the holders that it runs in.
     #[inline]
-    pub(super) fn surroundings(&self) -> (CallContext, Lineage) {
-        with_stack(|stack| match stack.last() {
-            Some(top) => (top.call.clone(), self.lineage(stack)),
-            None => Default::default(),
-        })
+    pub(super) fn inherit(&self, submission: &mut Submission) {
+        with_stack(|stack| {
+            if !stack.is_empty() {
+                self.inherit_from(stack, submission);
+            }
+        });
+    }
+
+    fn inherit_from(&self, stack: &[Frame], submission: &mut Submission) {
+        submission.call = submission.call.inside(&stack[stack.len() - 1].call);
+        submission.lineage = self.lineage(stack);
+    }
+
+    pub(super) fn current_lineage(&self) -> Lineage {
+        with_stack(|stack| self.lineage(stack))
     }
 
     fn lineage(&self, stack: &[Frame]) -> Lineage {
@@ -124,7 +142,10 @@ impl Scheduler {
     }
 
     pub(super) fn innermost_holder(&self) -> Option<WorkId> {
-        with_stack(|stack| self.lineage(stack).holders.first().copied())
+        with_stack(|stack| {
+            stack.last()?;
+            self.lineage(stack).holders.first().copied()
+        })
     }
 
     pub(super) fn is_worker_of(&self, lane: Lane) -> bool {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use crate::call::CallContext;
 use crate::clock::{Clock, Nanos};
-use crate::sync::{AtomicBool, Mutex, Ordering};
+use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering};
 use crate::task::Job;
 
 pub(crate) struct Arrival {
@@ -31,22 +31,33 @@ struct Contents {
     arrivals: VecDeque<Arrival>,
 }
 
-impl Inbox {
-    /// Calls `arrive` and keeps the result, if there is room.
+/// A place in a locked inbox.
+pub(crate) struct Place<'a> {
+    inbox: &'a Inbox,
+    contents: MutexGuard<'a, Contents>,
+    now: Nanos,
+}
+
+impl Place<'_> {
     #[inline]
-    pub(crate) fn offer(&self, clock: &Clock, arrive: impl FnOnce(Nanos) -> Arrival) -> bool {
+    pub(crate) fn fill(mut self, job: Job, workload: u32, call: CallContext) {
+        self.contents.room -= 1;
+        self.contents.arrivals.push_back(Arrival { job, workload, call, since: self.now });
+        if self.contents.arrivals.len() == 1 {
+            self.inbox.has_arrivals.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Inbox {
+    #[inline]
+    pub(crate) fn place(&self, clock: &Clock) -> Option<Place<'_>> {
         if !self.has_room.load(Ordering::Relaxed) {
-            return false;
+            return None;
         }
         let now = clock.now();
-        let mut contents = self.contents.lock_patiently();
-        if contents.room == 0 {
-            return false;
-        }
-        contents.room -= 1;
-        contents.arrivals.push_back(arrive(now));
-        self.has_arrivals.store(true, Ordering::Relaxed);
-        true
+        let contents = self.contents.lock_patiently();
+        (contents.room > 0).then_some(Place { inbox: self, contents, now })
     }
 
     /// Appends the arrivals to `tail`. What that leaves of `room` is the new room, and is returned.

@@ -149,7 +149,14 @@ pub(crate) struct Guard<'a> {
 impl Guard<'_> {
     /// Unlocks, and leaves the effects to the caller.
     pub(super) fn into_outbox(mut self) -> Option<Outbox> {
-        self.state.take()?.close()
+        let mut state = self.state.take()?;
+        state.close().then(|| state.take_outbox())
+    }
+
+    #[inline(never)]
+    fn unlock_and_perform(&mut self) {
+        let outbox = self.state.take().map(|mut state| state.take_outbox());
+        self.scheduler.perform(self.lane, outbox.unwrap_or_default());
     }
 }
 
@@ -172,9 +179,8 @@ impl DerefMut for Guard<'_> {
 impl Drop for Guard<'_> {
     #[inline]
     fn drop(&mut self) {
-        let outbox = self.state.take().and_then(|mut state| state.close());
-        if let Some(outbox) = outbox {
-            self.scheduler.perform(self.lane, outbox);
+        if self.state.as_mut().is_some_and(|state| state.close()) {
+            self.unlock_and_perform();
         }
     }
 }

@@ -1,11 +1,15 @@
-//! The slot of work that its caller runs: a future, or a job on the thread that produced it.
+//! The slot of a future.
 
+use std::mem;
 use std::sync::Arc;
-use std::task::{Poll, Waker, ready};
+use std::task::{Poll, Waker};
 
 use super::frame::Role;
+use super::scheduler::Guard;
 use super::state::{Admitted, Ending, Payload};
 use super::{Frame, Kind, Scheduler, Submission};
+use crate::call::CallContext;
+use crate::config::Target;
 use crate::contain::{self, Panic};
 use crate::error::Error;
 use crate::hooks::Notice;
@@ -16,48 +20,33 @@ use crate::task::WorkId;
 pub(crate) struct Slot {
     /// Owns the scheduler, so that entering it counts no reference.
     frame: Frame,
-    id: WorkId,
     stage: Stage,
 }
 
 enum Stage {
+    Unsubmitted(Target),
     /// With the holder that last polled it.
-    Waiting(Option<WorkId>),
-    Running,
+    Waiting(WorkId, Option<WorkId>),
+    Running(WorkId),
     Ended,
 }
 
-impl Slot {
-    #[inline]
-    pub(crate) fn request(
-        scheduler: Arc<Scheduler>,
-        submission: Submission,
-        waker: &Waker,
+impl Stage {
+    fn after(
+        poll: Poll<Result<(), Error>>,
+        id: WorkId,
+        waiter: Option<WorkId>,
     ) -> Result<Self, Error> {
-        let mut state = scheduler.lock(submission.target.lane);
-        let admitted =
-            state.admit(&submission, Kind::Future, &mut || Payload::Waker(waker.clone()));
-        let admitted = admitted.and_then(|admitted| match admitted {
-            Admitted::Granted(id) => match state.poll_future(id, waker) {
-                Poll::Ready(started) => started.map(|()| (id, Stage::Running)),
-                Poll::Pending => unreachable!("it has its slot"),
-            },
-            waiting => {
-                Ok((waiting.id(), Stage::Waiting(submission.lineage.holders.first().copied())))
-            }
-        });
-        drop(state);
-        let (id, stage) = admitted.inspect_err(|error| {
-            if submission.patience != super::Patience::NowOrNever {
-                scheduler.hooks.notice(Notice::Refused(error));
-            }
-        })?;
-        let (scheduler, call) = (Some(scheduler), submission.call);
-        Ok(Self {
-            frame: Frame { scheduler, call, role: Role::Future(id), outcome: None },
-            id,
-            stage,
-        })
+        Ok(if poll?.is_ready() { Self::Running(id) } else { Self::Waiting(id, waiter) })
+    }
+}
+
+impl Slot {
+    /// It is submitted at its first poll.
+    #[inline]
+    pub(crate) fn new(scheduler: Arc<Scheduler>, target: Target, call: CallContext) -> Self {
+        let frame = Frame { scheduler: Some(scheduler), call, ..Frame::default() };
+        Self { frame, stage: Stage::Unsubmitted(target) }
     }
 
     #[inline]
@@ -67,24 +56,55 @@ impl Slot {
 
     #[inline]
     pub(crate) fn is_running(&self) -> bool {
-        matches!(self.stage, Stage::Running)
+        matches!(self.stage, Stage::Running(_))
     }
 
+    #[inline]
     pub(crate) fn poll_start(&mut self, waker: &Waker) -> Poll<Result<(), Error>> {
-        let Stage::Waiting(known) = self.stage else { return Poll::Ready(Ok(())) };
+        self.stage = match mem::replace(&mut self.stage, Stage::Ended) {
+            Stage::Unsubmitted(target) => self.submit(target, waker)?,
+            Stage::Waiting(id, waiter) => self.look_again(id, waiter, waker)?,
+            running @ Stage::Running(_) => running,
+            Stage::Ended => panic!("a `Run` was polled after it had given its result"),
+        };
+        let Stage::Running(id) = self.stage else { return Poll::Pending };
+        self.frame.role = Role::Future(id);
+        Poll::Ready(Ok(()))
+    }
+
+    #[inline]
+    fn submit(&mut self, target: Target, waker: &Waker) -> Result<Stage, Error> {
+        self.frame.call = self.frame.call.inside(&CallContext::current());
+        let mut state = self.scheduler().lock(target.lane);
+        match state.start_directly(target, &self.frame.call) {
+            Some(id) => Ok(Stage::Running(id)),
+            None => self.apply(state, target, waker),
+        }
+    }
+
+    fn apply(&self, mut state: Guard<'_>, target: Target, waker: &Waker) -> Result<Stage, Error> {
+        let scheduler = self.scheduler();
+        let (call, lineage) = (self.frame.call.clone(), scheduler.current_lineage());
+        let waiter = lineage.holders.first().copied();
+        let submission = Submission { call, lineage, ..Submission::unrelated(target) };
+        let admitted =
+            state.admit(&submission, Kind::Future, &mut || Payload::Waker(waker.clone()));
+        let stage = admitted.and_then(|admitted| match admitted {
+            Admitted::Granted(id) => Stage::after(state.poll_future(id, waker), id, waiter),
+            waiting => Ok(Stage::Waiting(waiting.id(), waiter)),
+        });
+        drop(state);
+        stage.inspect_err(|error| scheduler.hooks.notice(Notice::Refused(error)))
+    }
+
+    fn look_again(&self, id: WorkId, known: Option<WorkId>, waker: &Waker) -> Result<Stage, Error> {
         let scheduler = self.scheduler();
         let waiter = scheduler.innermost_holder();
-        let waiters = (waiter != known).then(|| scheduler.surroundings().1);
-        let mut state = scheduler.lock(self.id.lane);
-        if let Some(waiters) = waiters {
-            state.set_waiters_of(self.id, waiters);
+        let mut state = scheduler.lock(id.lane);
+        if waiter != known {
+            state.set_waiters_of(id, scheduler.current_lineage());
         }
-        let started = state.poll_future(self.id, waker);
-        drop(state);
-        self.stage = Stage::Waiting(waiter);
-        let started = ready!(started);
-        self.stage = if started.is_ok() { Stage::Running } else { Stage::Ended };
-        Poll::Ready(started)
+        Stage::after(state.poll_future(id, waker), id, waiter)
     }
 
     /// Runs a step of the work, as the holder of this slot.
@@ -100,29 +120,42 @@ impl Slot {
 
     /// Gives the slot back, after the work has returned.
     #[inline]
-    pub(crate) fn finish(mut self) {
-        self.end(Ending::Returned(self.frame.outcome.unwrap_or(Outcome::Success)));
+    pub(crate) fn finish(&mut self) {
+        let Stage::Running(id) = mem::replace(&mut self.stage, Stage::Ended) else { return };
+        let mut state = self.scheduler().lock(id.lane);
+        if !state.finish_directly(id) {
+            state.finish(id, Ending::Returned(self.frame.outcome.unwrap_or(Outcome::Success)));
+        }
     }
 
     /// Gives the slot back, after the work has panicked.
-    pub(crate) fn panicked(mut self, message: Panic) -> Error {
-        self.end(Ending::Panicked(message)).expect("a panic is an error")
+    pub(crate) fn panicked(&mut self, message: Panic) -> Error {
+        self.end(Ending::Panicked(message)).expect("a panic of running work is an error")
     }
 
-    #[inline]
     fn end(&mut self, ending: Ending) -> Option<Error> {
-        self.stage = Stage::Ended;
-        self.scheduler().lock(self.id.lane).finish(self.id, ending)
+        match mem::replace(&mut self.stage, Stage::Ended) {
+            Stage::Running(id) => return self.scheduler().lock(id.lane).finish(id, ending),
+            Stage::Waiting(id, _) => self.scheduler().lock(id.lane).abandon(id),
+            Stage::Unsubmitted(_) | Stage::Ended => {}
+        }
+        None
+    }
+
+    /// Moves what it holds into a new slot.
+    pub(crate) fn take(&mut self) -> Self {
+        Self {
+            frame: mem::take(&mut self.frame),
+            stage: mem::replace(&mut self.stage, Stage::Ended),
+        }
     }
 }
 
 impl Drop for Slot {
     #[inline]
     fn drop(&mut self) {
-        match self.stage {
-            Stage::Waiting(_) => self.scheduler().lock(self.id.lane).abandon(self.id),
-            Stage::Running => drop(self.end(Ending::Dropped)),
-            Stage::Ended => {}
+        if !matches!(self.stage, Stage::Ended) {
+            self.end(Ending::Dropped);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::inbox::Arrival;
+use super::inbox::Place;
 use super::state::{Admitted, Payload};
 use super::{Kind, Patience, Scheduler, Submission};
 use crate::call::CallContext;
@@ -23,8 +23,9 @@ impl Scheduler {
     /// A submission from the code on this thread, with what it inherits.
     #[inline]
     pub(crate) fn submission(&self, target: Target, call: &CallContext) -> Submission {
-        let (outer, lineage) = self.surroundings();
-        Submission { call: call.inside(&outer), lineage, ..Submission::unrelated(target) }
+        let mut submission = Submission { call: call.clone(), ..Submission::unrelated(target) };
+        self.inherit(&mut submission);
+        submission
     }
 
     #[inline]
@@ -35,12 +36,17 @@ impl Scheduler {
     ) -> Task<T> {
         let (lineage, carried) = (submission.lineage.clone(), self.hooks.capture());
         let (job, accepted) = task::joined(closure, carried, lineage, submission.target);
+        let host = Arc::<Self>::clone(self);
+        if let Some(place) = self.place_in_inbox(submission) {
+            place.fill(job, submission.target.workload, submission.call.clone());
+            return Task::new(host, Ok(accepted));
+        }
         let mut job = Some(job);
         let submitted = self.submit(submission, &mut || job.take().expect("it is taken once"));
         if let Some(Job::Joined(refused)) = job {
             refused.discard();
         }
-        Task::new(Arc::<Self>::clone(self), submitted.map(|_| accepted))
+        Task::new(host, submitted.map(|_| accepted))
     }
 
     /// Allocates only if the closure is accepted. Returns its id unless it went to an inbox, which
@@ -52,7 +58,13 @@ impl Scheduler {
         handler: impl FnOnce(Error) + Send + 'static,
         closure: impl FnOnce() + Send + 'static,
     ) -> Option<WorkId> {
-        let mut parts = Some((closure, handler, self.hooks.capture()));
+        let carried = self.hooks.capture();
+        if let Some(place) = self.place_in_inbox(submission) {
+            let job = task::detached(closure, handler, carried);
+            place.fill(job, submission.target.workload, submission.call.clone());
+            return None;
+        }
+        let mut parts = Some((closure, handler, carried));
         let submitted = self.submit(submission, &mut || {
             let (closure, handler, carried) = parts.take().expect("they are taken once");
             task::detached(closure, handler, carried)
@@ -86,29 +98,27 @@ impl Scheduler {
         let _ = IN_HANDLER.try_with(|flag| flag.set(was.unwrap_or(false)));
     }
 
+    #[inline]
+    fn place_in_inbox(&self, submission: &Submission) -> Option<Place<'_>> {
+        contain::forbid_in_policy();
+        let Target { lane, pipeline, .. } = submission.target;
+        let inbox = &self.lanes[lane.index()].inboxes[pipeline as usize];
+        if submission.is_plain() { inbox.place(&self.clock) } else { None }
+    }
+
     /// `job` is called if and only if the closure is accepted.
     pub(crate) fn submit(
         self: &Arc<Self>,
         submission: &Submission,
         job: &mut dyn FnMut() -> Job,
     ) -> Result<Option<WorkId>, Error> {
-        contain::forbid_in_policy();
         let Target { lane, pipeline, workload } = submission.target;
-        let inbox = &self.lanes[lane.index()].inboxes[pipeline as usize];
-        let mut offer = || {
-            let call = &submission.call;
-            inbox.offer(&self.clock, |since| Arrival {
-                job: job(),
-                workload,
-                call: call.clone(),
-                since,
-            })
-        };
-        if submission.is_plain() && offer() {
-            return Ok(None);
-        }
         let mut state = self.lock(lane);
-        if submission.is_plain() && state.renew_inbox(pipeline) && offer() {
+        if submission.is_plain()
+            && state.renew_inbox(pipeline)
+            && let Some(place) = self.place_in_inbox(submission)
+        {
+            place.fill(job(), workload, submission.call.clone());
             return Ok(None);
         }
         let admitted = state.admit(submission, Kind::Closure, &mut || Payload::Job(job()));
@@ -141,7 +151,7 @@ impl Host for Scheduler {
     }
 
     fn set_awaited(self: Arc<Self>, target: Target, task: &dyn Runnable, awaited: bool) {
-        let waiters = if awaited { self.surroundings().1 } else { Lineage::default() };
+        let waiters = if awaited { self.current_lineage() } else { Lineage::default() };
         let mut watchers = Default::default();
         task.with_link(&mut |link| {
             if awaited {

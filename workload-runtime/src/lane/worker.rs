@@ -11,9 +11,9 @@ use super::{Frame, Scheduler};
 use crate::clock::{Nanos, nanos};
 use crate::config::Lane;
 use crate::limit::Outcome;
+use crate::os;
 use crate::sync::{MODELLED, Ordering};
 use crate::task::{Bell, Job, WorkId};
-use crate::{contain, os};
 
 /// About what a sleep and a wake-up cost. A worker spins this long for more work, and only while
 /// work has lately been coming at shorter gaps.
@@ -37,24 +37,19 @@ impl Done {
 #[inline]
 fn run(assignment: Assignment, scheduler: Option<Arc<Scheduler>>) -> Done {
     let Assignment { id, job, call, .. } = assignment;
-    let task = match &job {
-        Job::Joined(task) => Some(Arc::clone(task)),
-        Job::Detached(_) => None,
+    let frame = |task| Frame { scheduler, call, role: Role::Closure(id, task), outcome: None };
+    let ((result, outcome), job) = match job {
+        Job::Joined(task) => {
+            (frame(Some(Arc::clone(&task))).enter_once(|| task.run()), Some(Job::Joined(task)))
+        }
+        Job::Detached(mut job) => {
+            let ran = frame(None).enter_once(|| job.run());
+            let failed = ran.0.is_err().then(|| Job::Detached(job));
+            (ran, failed)
+        }
     };
-    let mut frame = Frame { scheduler, call, role: Role::Closure(id, task), outcome: None };
-    let (result, job) = frame.enter(|| match job {
-        Job::Joined(task) => (task.run(), Some(Job::Joined(task))),
-        Job::Detached(mut job) => match job.run() {
-            // The unused handler's destructor is part of the work: it may nest.
-            Ok(()) => {
-                contain::discard(job);
-                (Ok(()), None)
-            }
-            panicked => (panicked, Some(Job::Detached(job))),
-        },
-    });
     let ending = match result {
-        Ok(()) => Ending::Returned(frame.outcome.unwrap_or(Outcome::Success)),
+        Ok(()) => Ending::Returned(outcome.unwrap_or(Outcome::Success)),
         Err(message) => Ending::Panicked(message),
     };
     Done { id, ending, job }
@@ -215,17 +210,20 @@ impl<'a> Worker<'a> {
         let cell = &self.scheduler.lanes[self.lane.index()];
         let inbox = &cell.inboxes[self.last_served as usize];
         let seen = cell.signal.load(Ordering::Relaxed);
-        state.begin_spinning();
+        let gathering = state.begin_spinning(self.last_served);
         drop(state);
+        let gathered = Instant::now() + gathering;
         let gave_up = loop {
             if MODELLED || Instant::now() >= until {
                 break true;
             }
-            if inbox.seems_to_have_arrivals() || cell.signal.load(Ordering::Relaxed) != seen {
-                break false;
-            }
             // The submitter may be waiting for this very core.
             std::thread::yield_now();
+            if cell.signal.load(Ordering::Relaxed) != seen
+                || (Instant::now() >= gathered && inbox.seems_to_have_arrivals())
+            {
+                break false;
+            }
         };
         let mut state = self.scheduler.lock(self.lane);
         state.end_spinning(self.last_served);

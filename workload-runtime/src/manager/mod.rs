@@ -66,9 +66,12 @@ impl WorkloadManager {
     }
 
     #[inline]
+    fn target(&self, request: &RequestType<'_>) -> Option<Target> {
+        self.catalog().live.load().router.find(request)
+    }
+
     pub(crate) fn route(&self, request: &RequestType<'_>) -> Option<Submission> {
-        let target = self.catalog().live.load().router.find(request)?;
-        Some(self.scheduler.submission(target, &request.call))
+        Some(self.scheduler.submission(self.target(request)?, &request.call))
     }
 
     /// Submits a closure to where the request is mapped, with nobody waiting for it.
@@ -82,7 +85,8 @@ impl WorkloadManager {
         on_error: impl FnOnce(Error) + Send + 'static,
         work: impl FnOnce() + Send + 'static,
     ) {
-        if let Some(submission) = self.route(request) {
+        if let Some(target) = self.target(request) {
+            let submission = self.scheduler.submission(target, &request.call);
             self.scheduler.execute(&submission, on_error, work);
         } else {
             contain::discard(work);
@@ -97,7 +101,8 @@ impl WorkloadManager {
         request: &RequestType<'_>,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Task<T> {
-        if let Some(submission) = self.route(request) {
+        if let Some(target) = self.target(request) {
+            let submission = self.scheduler.submission(target, &request.call);
             return self.scheduler.spawn(&submission, work);
         }
         contain::discard(work);

@@ -1,43 +1,67 @@
 //! A closure with an error handler in place of a handle.
 
+use smallbox::{SmallBox, smallbox};
+
 use super::{Carried, Job, within};
 use crate::contain::{self, Panic};
 use crate::error::Error;
 
+/// Small ones are held in place: memory that one thread allocates and another frees is slow.
+pub(crate) type AnyDetached = SmallBox<dyn Detached, [usize; 3]>;
+
 pub(crate) trait Detached: Send {
+    /// Runs the closure. If that returns, it drops the handler, whose destructor is part of the work.
     fn run(&mut self) -> Result<(), Panic>;
 
     /// Drops the closure, if it never ran, and calls the handler.
-    fn fail(self: Box<Self>, error: Error);
+    fn fail(&mut self, error: Error);
 }
 
-struct Handled<F, H> {
-    closure: Option<F>,
-    carried: Carried,
-    handler: H,
-}
-
+#[inline]
 pub(crate) fn detached(
     closure: impl FnOnce() + Send + 'static,
     handler: impl FnOnce(Error) + Send + 'static,
     carried: Carried,
 ) -> Job {
-    Job::Detached(Box::new(Handled { closure: Some(closure), carried, handler }))
+    let job = Handled { closure: Some(closure), handler: Some(handler) };
+    Job::Detached(match carried {
+        None => smallbox!(job),
+        ambient => smallbox!(Carrying { ambient, job }),
+    })
+}
+
+struct Handled<F, H> {
+    closure: Option<F>,
+    handler: Option<H>,
 }
 
 impl<F: FnOnce() + Send, H: FnOnce(Error) + Send> Detached for Handled<F, H> {
     fn run(&mut self) -> Result<(), Panic> {
-        let closure = self.closure.take().expect("a job starts once");
-        contain::catch(|| {
-            within(&self.carried, closure);
-            // After a panic, the handler still needs it.
-            self.carried = None;
-        })
+        contain::catch(self.closure.take().expect("a job starts once"))?;
+        contain::discard(self.handler.take());
+        Ok(())
     }
 
-    fn fail(self: Box<Self>, error: Error) {
-        let Self { closure, carried, handler } = *self;
-        contain::discard(closure);
-        within(carried, || handler(error));
+    fn fail(&mut self, error: Error) {
+        contain::discard(self.closure.take());
+        self.handler.take().expect("a job has one outcome")(error);
+    }
+}
+
+struct Carrying<J> {
+    ambient: Carried,
+    job: J,
+}
+
+impl<J: Detached> Detached for Carrying<J> {
+    fn run(&mut self) -> Result<(), Panic> {
+        contain::catch(|| within(&self.ambient, || self.job.run()))??;
+        // After a panic, the handler would still need it.
+        contain::discard(self.ambient.take());
+        Ok(())
+    }
+
+    fn fail(&mut self, error: Error) {
+        within(self.ambient.take(), || self.job.fail(error));
     }
 }

@@ -29,10 +29,20 @@ impl LaneSet {
 }
 
 /// The slot holders on one thread's stack, innermost first, and the task that they all run in.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Lineage {
     pub(crate) holders: SmallVec<[WorkId; 1]>,
     pub(crate) task: Option<Arc<dyn Runnable>>,
+}
+
+impl Clone for Lineage {
+    #[inline]
+    fn clone(&self) -> Self {
+        match self.holders[..] {
+            [] => Self::default(),
+            _ => Self { holders: SmallVec::from_slice(&self.holders), task: self.task.clone() },
+        }
+    }
 }
 
 /// A task's tie to the work that awaits it or, failing that, submitted it.

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 pub(crate) use cell::Runnable;
-pub(crate) use detached::{Detached, detached};
+pub(crate) use detached::{AnyDetached, detached};
 pub use handle::Task;
 pub(crate) use handle::joined;
 pub(crate) use lineage::{LaneSet, Lineage, WorkId};
@@ -36,7 +36,7 @@ use crate::error::Error;
 /// A closure as its lane holds it.
 pub(crate) enum Job {
     Joined(Arc<dyn Runnable>),
-    Detached(Box<dyn Detached>),
+    Detached(AnyDetached),
 }
 
 /// Thread-local surroundings that follow a closure to its lane thread, such as a tracing span.

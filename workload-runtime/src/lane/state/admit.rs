@@ -67,6 +67,7 @@ enum Room {
 
 impl Submission {
     /// Work that belongs to no call and no submitter.
+    #[inline]
     pub(crate) fn unrelated(target: Target) -> Self {
         Self {
             target,

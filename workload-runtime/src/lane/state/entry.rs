@@ -57,13 +57,6 @@ pub(super) enum Hold {
     Borrowed(Key),
 }
 
-impl Hold {
-    #[inline]
-    pub(super) fn is_borrowed(&self) -> bool {
-        matches!(self, Self::Borrowed(_))
-    }
-}
-
 /// One `Hold` per `Resource`.
 pub(super) type Holds = [Hold; 4];
 
@@ -102,6 +95,8 @@ pub(crate) struct Entry {
     pub(super) borrowers: [Option<Key>; 4],
     /// The pipeline and workload that its thread counts against: its own, or an ended lender's.
     pub(super) right_of: (u32, u32),
+    /// It has lent or borrowed at some time. If not, the three fields above are as granted.
+    pub(super) has_loans: bool,
     /// It waits for room, and does not count as queued.
     pub(super) blocked: bool,
     pub(super) has_guest: bool,

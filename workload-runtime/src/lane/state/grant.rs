@@ -123,6 +123,8 @@ impl State {
         for (resource, hold) in holds.into_iter().enumerate() {
             if let Hold::Borrowed(lender) = hold {
                 self.entries[lender].borrowers[resource] = Some(key);
+                self.entries[lender].has_loans = true;
+                self.entries[key].has_loans = true;
                 borrows = true;
             }
         }

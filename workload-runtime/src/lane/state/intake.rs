@@ -1,8 +1,12 @@
 //! The lane's side of the inboxes: when one is open, and taking in what has arrived.
 
 use super::{Kind, Payload, Phase, State};
+use crate::clock::Nanos;
 use crate::config::{QueueDiscipline, Target};
 use crate::lane::inbox::Arrival;
+
+/// Workers that took each arrival as it came would fight the submitters for the inbox's memory.
+const GATHERING: Nanos = 4_000;
 
 impl State {
     /// Brings a pipeline up to date with its inbox and the time.
@@ -76,12 +80,20 @@ impl State {
         }
     }
 
-    /// The oldest arrival, which is left at the front of the tail.
+    /// The oldest arrival, which is left at the front of the tail. `may_gather` says that
+    /// someone will look again.
     #[inline]
-    pub(super) fn next_arrival(&mut self, index: u32) -> Option<&Arrival> {
+    pub(super) fn next_arrival(&mut self, index: u32, may_gather: bool) -> Option<&Arrival> {
         let pipeline = &self.pipelines[index as usize];
-        if pipeline.inbox_is_open && pipeline.tail.is_empty() {
+        if pipeline.tail.is_empty()
+            && pipeline.inbox_is_open
+            && !(may_gather && self.now < pipeline.gathers_until)
+        {
             self.renew_inbox(index);
+            let pipeline = &mut self.pipelines[index as usize];
+            if !pipeline.tail.is_empty() {
+                pipeline.gathers_until = self.now + GATHERING;
+            }
         }
         self.pipelines[index as usize].tail.front()
     }
@@ -89,7 +101,8 @@ impl State {
     /// Makes an entry of the oldest arrival, and says whether there was one.
     #[inline]
     pub(super) fn enter_next_arrival(&mut self, index: u32) -> bool {
-        self.next_arrival(index).is_some() && self.enter_from_tail(index)
+        let is_watched = self.pipelines[index as usize].watchers > 0;
+        self.next_arrival(index, is_watched).is_some() && self.enter_from_tail(index)
     }
 
     fn enter_from_tail(&mut self, index: u32) -> bool {

@@ -5,6 +5,7 @@ mod admit;
 mod alarms;
 mod backlog;
 mod control;
+mod direct;
 mod effect;
 mod entry;
 mod estimate;
@@ -116,12 +117,16 @@ impl State {
         }
     }
 
-    /// Ends a critical section: restores the invariants, and returns what is left to do.
+    /// Ends a critical section: restores the invariants, and says whether effects are left to do.
     #[inline]
-    pub(crate) fn close(&mut self) -> Option<Outbox> {
+    pub(crate) fn close(&mut self) -> bool {
         self.settle();
         self.staff();
-        (!self.outbox.is_empty()).then(|| std::mem::take(&mut self.outbox))
+        !self.outbox.is_empty()
+    }
+
+    pub(crate) fn take_outbox(&mut self) -> Outbox {
+        std::mem::take(&mut self.outbox)
     }
 
     #[inline]
@@ -146,6 +151,7 @@ impl State {
             holds: [Hold::None; 4],
             borrowers: [None; 4],
             right_of: (target.pipeline, target.workload),
+            has_loans: false,
             blocked: false,
             has_guest: false,
             overran: false,

@@ -64,6 +64,8 @@ pub(super) struct Pipeline {
     pub(super) inbox: Arc<Inbox>,
     /// Arrivals that have left the inbox and have no entry yet.
     pub(super) tail: VecDeque<Arrival>,
+    /// Until then, workers that can spin leave the inbox to its submitters.
+    pub(super) gathers_until: Nanos,
     pub(super) inbox_is_open: bool,
     /// The last submission could have used the inbox.
     pub(super) inbox_is_wanted: bool,
@@ -120,6 +122,7 @@ impl Pipeline {
             held: false,
             inbox,
             tail: VecDeque::new(),
+            gathers_until: 0,
             inbox_is_open: false,
             inbox_is_wanted: false,
             watchers: 0,

@@ -81,10 +81,13 @@ impl State {
     /// Makes sure that someone is on the way to the ready closures.
     #[inline]
     pub(super) fn staff(&mut self) {
-        let pool = &mut self.pool;
-        if pool.ready.is_empty() {
-            return;
+        if !self.pool.ready.is_empty() {
+            self.call_worker();
         }
+    }
+
+    fn call_worker(&mut self) {
+        let pool = &mut self.pool;
         if pool.searching > 0 {
             if pool.spinning > 0 && !std::mem::replace(&mut pool.signalled, true) {
                 self.outbox.push(Effect::Signal);
@@ -231,10 +234,14 @@ impl State {
         }
     }
 
-    pub(crate) fn begin_spinning(&mut self) {
+    /// Says for how long the watched inbox is to be left alone.
+    pub(crate) fn begin_spinning(&mut self, watched: u32) -> Duration {
         self.pool.searching += 1;
         self.pool.spinning += 1;
         self.pool.signalled = false;
+        Duration::from_nanos(
+            self.pipelines[watched as usize].gathers_until.saturating_sub(self.now),
+        )
     }
 
     pub(crate) fn end_spinning(&mut self, watched: u32) {

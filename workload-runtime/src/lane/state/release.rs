@@ -182,8 +182,7 @@ impl State {
     /// Returns what an ended entry holds, and removes it unless its future has yet to look.
     #[inline]
     fn release(&mut self, key: Key) {
-        let entry = &self.entries[key];
-        if entry.borrowers != [None; 4] || entry.holds.iter().any(Hold::is_borrowed) {
+        if self.entries[key].has_loans {
             self.end_loans(key);
         }
         let (entry, pipeline) = self.locate(key);

@@ -1,7 +1,7 @@
 //! The short cut of a busy pipeline: a closure that ends passes its entry, with the slot and the
 //! thread, to the next arrival. It is taken only where releasing and granting would come to the same.
 
-use super::{Assignment, Hold, State};
+use super::{Assignment, State};
 use crate::lane::inbox::Arrival;
 use crate::stats::Reason;
 use crate::task::{Job, WorkId};
@@ -17,15 +17,13 @@ impl State {
             && pipeline.oldest.is_none()
             && pipeline.slots <= pipeline.limit
             && pipeline.workloads[from as usize].elastic.is_none()
-            && entry.holds == [Hold::Own; 4]
-            && entry.borrowers == [None; 4]
-            && entry.right_of == (index, from)
+            && !entry.has_loans
             && entry.extras.is_none()
             && self.rights.may_be_kept();
         if !is_uncontested {
             return None;
         }
-        let &Arrival { workload: to, since, .. } = self.next_arrival(index)?;
+        let &Arrival { workload: to, since, .. } = self.next_arrival(index, true)?;
         let now = self.now.max(since);
         let pipeline = &self.pipelines[index as usize];
         let workload = &pipeline.workloads[to as usize];
