@@ -1,5 +1,7 @@
 //! The cost of a task, beside other pools. Words on the command line choose sections by name.
 
+#[cfg(feature = "integrations")]
+mod integrations;
 mod measure;
 mod pools;
 mod sections;
@@ -14,7 +16,10 @@ fn main() {
         ("size", sections::size),
         ("trickle", sections::trickle),
         ("comparator", sections::comparator),
-        ("integrations", sections::integrations),
+        #[cfg(feature = "integrations")]
+        ("integrations", integrations::section),
+        #[cfg(not(feature = "integrations"))]
+        ("integrations", || println!("\nThe last section needs `--features integrations`.")),
     ];
     for (name, section) in sections {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {

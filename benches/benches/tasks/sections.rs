@@ -9,7 +9,7 @@ use workload::{CallContext, Lane, WorkloadManager};
 use crate::measure::{Countdown, compare, flood, on_threads, per_task};
 use crate::pools::{self, REQUEST, TASKS};
 
-const SUBMITTERS: [usize; 2] = [1, 4];
+pub const SUBMITTERS: [usize; 2] = [1, 4];
 
 fn flood_manager(manager: &WorkloadManager, submitters: usize) -> f64 {
     flood(TASKS, submitters, |countdown| pools::execute(manager, countdown))
@@ -189,5 +189,3 @@ pub fn comparator() {
         ],
     );
 }
-
-pub fn integrations() {}

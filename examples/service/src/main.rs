@@ -1,0 +1,124 @@
+//! A small shop, set up as for production: logins, orders in SQLite, and a slow shipping partner.
+//!
+//! `cargo run --release --example service -- --load 60` floods it for a minute, while you watch the
+//! dashboard. `docs/operating.md` is the guide.
+
+mod accounts;
+mod database;
+mod failure;
+mod operations;
+mod orders;
+mod partner;
+mod shipping;
+mod traffic;
+
+use std::net::Ipv4Addr;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use axum::http::request::Parts;
+use axum::routing::{get, post};
+use axum::{BoxError, Router};
+use tokio::net::TcpListener;
+use workload::http::WorkloadLayer;
+use workload::{CallContext, WorkloadManager};
+
+use crate::database::Store;
+use crate::shipping::Carrier;
+
+const USAGE: &str = "usage: service [--port NUMBER] [--load SECONDS]
+  --port  where to listen on 127.0.0.1: 3000 unless given, any free port if 0
+  --load  send the service more than it can take, for this long";
+
+/// How long work may take to end after Ctrl-C.
+const GRACE: Duration = Duration::from_secs(5);
+
+struct Options {
+    port: u16,
+    load: Option<Duration>,
+}
+
+fn options() -> Result<Options, lexopt::Error> {
+    use lexopt::prelude::*;
+    let (mut options, mut parser) =
+        (Options { port: 3000, load: None }, lexopt::Parser::from_env());
+    while let Some(argument) = parser.next()? {
+        match argument {
+            Long("port") => options.port = parser.value()?.parse()?,
+            Long("load") => options.load = Some(Duration::from_secs(parser.value()?.parse()?)),
+            Long("help") | Short('h') => {
+                println!("{USAGE}");
+                std::process::exit(0);
+            }
+            _ => return Err(argument.unexpected()),
+        }
+    }
+    Ok(options)
+}
+
+fn main() -> ExitCode {
+    let options = options().map_err(|error| format!("{error}\n{USAGE}").into());
+    let Err(error) = options.and_then(run) else { return ExitCode::SUCCESS };
+    eprintln!("service: {error}");
+    ExitCode::FAILURE
+}
+
+#[tokio::main]
+async fn run(Options { port, load }: Options) -> Result<(), BoxError> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/service.toml");
+    let manager = WorkloadManager::builder().config_file(file).init()?;
+
+    let shop = shop(Store::with_sample_data()?, Carrier::at(partner::start().await?));
+    // Merged outside the layer, so that they answer however overloaded the shop is.
+    let app = shop.merge(operations::routes(manager)?);
+    #[cfg(unix)]
+    operations::reload_on_hangup(manager)?;
+
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
+    let listener = listener.map_err(|error| format!("port {port}: {error}; try another --port"))?;
+    let address = listener.local_addr()?;
+    println!("Dashboard: http://{address}/admin/workload\nMetrics:   http://{address}/metrics");
+    if let Some(duration) = load {
+        std::thread::spawn(move || traffic::offer(address.port(), duration));
+    }
+    serve_until_ctrl_c(listener, app, manager).await
+}
+
+fn shop(store: Store, carrier: Carrier) -> Router {
+    Router::new()
+        .route("/login", post(accounts::login))
+        .route("/orders", get(orders::list))
+        .route("/reports/revenue", get(orders::report))
+        .with_state(store)
+        .route("/shipping/{grams}", get(shipping::price).with_state(carrier))
+        .layer(WorkloadLayer::new().context(tenant))
+}
+
+/// A real shop takes the tenant from a verified token, not from the client's word.
+fn tenant(head: &Parts) -> CallContext {
+    let tenant = head.headers.get("x-tenant").and_then(|value| value.to_str().ok());
+    CallContext::new().with_tenant(tenant.unwrap_or("guest"))
+}
+
+/// The server stops first, because requests that it has accepted may still submit work.
+async fn serve_until_ctrl_c(
+    listener: TcpListener,
+    app: Router,
+    manager: &WorkloadManager,
+) -> Result<(), BoxError> {
+    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+    let server = axum::serve(listener, app).with_graceful_shutdown(async { _ = stopped.await });
+    let server = tokio::spawn(server.into_future());
+    tokio::signal::ctrl_c().await?;
+    drop(stop);
+    if tokio::time::timeout(GRACE, server).await.is_err() {
+        tracing::warn!("some connections are still open");
+    }
+    let report = manager.shutdown(GRACE).await;
+    if !report.is_clean() {
+        return Err(report.to_string().into());
+    }
+    println!("Stopped: all accepted work has ended.");
+    Ok(())
+}

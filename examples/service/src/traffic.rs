@@ -1,0 +1,34 @@
+//! `--load`: far too many logins, among ordinary traffic that should not suffer from them.
+
+use std::time::Duration;
+
+use axum::http::Method;
+use workload_examples::load::{Generator, Tally, Traffic};
+
+pub fn offer(port: u16, duration: Duration) {
+    let get = |path, per_second, tenant| {
+        Traffic::new(Method::GET, path, per_second).header("x-tenant", tenant)
+    };
+    let logins = Traffic::new(Method::POST, "/login", 120.0)
+        .header("content-type", "application/json")
+        .body(r#"{"user": "demo", "password": "demo"}"#);
+    let names = ["logins", "orders", "reports", "quotes"];
+    let traffic = [
+        logins,
+        get("/orders", 80.0, "bakery"),
+        get("/reports/revenue", 8.0, "wholesale"),
+        get("/shipping/500", 55.0, "bakery"),
+    ];
+    let tallies = match Generator::new(port, Duration::from_secs(60)) {
+        Ok(generator) => generator.offer(&traffic, duration),
+        Err(error) => return eprintln!("cannot generate load: {error}"),
+    };
+
+    println!("\ntraffic    served  refused  timed out  failed  p99 of served");
+    for (name, tally) in names.iter().zip(&tallies) {
+        let Tally { served, refused, timed_out, failed, .. } = tally;
+        let p99 = tally.latency(99.0).map_or("-".into(), |it| format!("{it:.0?}"));
+        println!("{name:<8}{served:>9}{refused:>9}{timed_out:>11}{failed:>8}{p99:>15}");
+    }
+    println!("The load has ended. Ctrl-C stops the service.");
+}
