@@ -131,7 +131,7 @@ fn pipeline(def: &PipelineDef, index: usize) -> Entry {
     def.index.0.get_or_init(|| index);
     let options = (def.settings)(PipelineSettings(Vec::new())).0.into_iter().map(|(it, _)| it);
     let subject = Subject::Pipeline(declared(def.name, def.id, Form::Type));
-    def.site.entry(subject, options.chain(def.default.then_some(Setting::Default)))
+    def.site.entry(subject, options.chain(def.default.then_some(Setting::Default(true))))
 }
 
 fn workload(def: &WorkloadDef, index: usize) -> Entry {

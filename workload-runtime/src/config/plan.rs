@@ -164,11 +164,8 @@ impl Item {
         name: &str,
         is_it: impl Fn(&str) -> bool,
     ) -> Result<usize, String> {
-        let matching = |key: fn(&Self) -> &str| -> Vec<usize> {
-            (0..items.len()).filter(|&index| is_it(key(&items[index]))).collect()
-        };
-        let by_id = matching(|item| &item.id);
-        match &*if by_id.is_empty() { matching(|item| &item.name) } else { by_id } {
+        let is_meant = |&index: &usize| is_it(&items[index].id) || is_it(&items[index].name);
+        match &*(0..items.len()).filter(is_meant).collect::<Vec<_>>() {
             [index] => Ok(*index),
             [] => {
                 let advice = suggest(name, items.iter().map(|item| &*item.name));

@@ -44,11 +44,14 @@ impl Printed<'_> {
     fn pipeline(&self, f: &mut Formatter<'_>, item: &Item) -> fmt::Result {
         let plan = self.plan.pipeline(item.target);
         let mut table = Table::of(f, "pipeline", &plan.label, item)?;
-        let description = Some(&*plan.description).filter(|text| !text.is_empty());
-        table.if_set("description", description.map(quoted))?;
+        let is_described = item.options.contains_key("description");
+        table.if_set("description", is_described.then(|| quoted(&plan.description)))?;
         table.option("lane", choice(item.target.lane))?;
-        table
-            .if_set("default", (self.plan.default_pipeline == Some(item.target)).then_some(true))?;
+        // A claim that another pipeline has outranked is left out.
+        let is_default = self.plan.default_pipeline == Some(item.target);
+        let claim = item.options.get("default").map(|(setting, _)| setting);
+        let holds = claim == Some(&Setting::Default(is_default));
+        table.if_set("default", holds.then_some(is_default))?;
         table.option("core_threads", plan.core_threads)?;
         table.option("max_concurrent", plan.max_concurrent)?;
         table.option("keep_alive", duration(Some(plan.keep_alive)))?;

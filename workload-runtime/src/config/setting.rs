@@ -77,7 +77,8 @@ impl<F: ?Sized> fmt::Debug for Callback<F> {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Setting {
     DefaultLane(Lane),
-    Default,
+    /// `false` takes back what lower layers said of this pipeline.
+    Default(bool),
     UnmapRoute(String),
     UnmapKey(String),
     Route(String),
@@ -117,7 +118,7 @@ impl Setting {
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::DefaultLane(_) => "default_lane",
-            Self::Default => "default",
+            Self::Default(_) => "default",
             Self::UnmapRoute(_) => "unmap_routes",
             Self::UnmapKey(_) => "unmap_keys",
             Self::Route(_) => "routes",
@@ -155,7 +156,7 @@ impl Setting {
         match (self, older) {
             (Self::Route(a) | Self::UnmapRoute(a), Self::Route(b) | Self::UnmapRoute(b))
             | (Self::Key(a) | Self::UnmapKey(a), Self::Key(b) | Self::UnmapKey(b)) => a == b,
-            (Self::Default, Self::Default) => true,
+            (Self::Default(true), Self::Default(true)) => true,
             _ => same_subject && self.name() == older.name(),
         }
     }

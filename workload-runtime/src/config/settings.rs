@@ -99,7 +99,7 @@ impl Settings {
     #[track_caller]
     pub fn default_pipeline(self, name: &str) -> Self {
         let subject = Subject::Pipeline(Reference::Named(name.to_owned()));
-        self.with(subject, vec![(Setting::Default, Origin::caller())])
+        self.with(subject, vec![(Setting::Default(true), Origin::caller())])
     }
 
     /// Removes the mapping of a route.

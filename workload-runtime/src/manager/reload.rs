@@ -34,14 +34,14 @@ impl Sources {
 
 impl Builder {
     /// Reads this TOML file, which must exist and outranks the builder's settings. The variable
-    /// `WORKLOAD_CONFIG` names a file to read in its place.
+    /// `WORKLOAD_CONFIG` names a file to read in its place. Needs the `config` feature.
     pub fn config_file(mut self, path: impl AsRef<Path>) -> Self {
         self.sources.file = Some(path.as_ref().to_owned());
         self
     }
 
     /// Reads `WORKLOAD_CONFIG` and the other `WORKLOAD_*` variables from this list. They outrank
-    /// the file.
+    /// the file. Needs the `config` feature.
     ///
     /// Without this call, the global manager reads the process's environment, and a private one
     /// reads none: give it [`std::env::vars_os()`] if it should.
@@ -65,7 +65,7 @@ impl WorkloadManager {
     /// or not at all. A setting that has left the file goes back to what the program says. The
     /// environment and earlier calls of `retune` still outrank the file.
     ///
-    /// It blocks while it reads.
+    /// It blocks while it reads. Needs the `config` feature.
     ///
     /// # Errors
     ///

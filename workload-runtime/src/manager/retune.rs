@@ -17,8 +17,8 @@ impl WorkloadManager {
     /// # Errors
     ///
     /// If the result would be a bad configuration, or changes what is fixed at start-up: which
-    /// pipelines and workloads exist and where, `core_threads`, `queue`, whether a limit is elastic
-    /// and its algorithm, and how threads are started.
+    /// pipelines and workloads exist and where, `core_threads`, `queue`, whether a limit is
+    /// elastic, where it starts and its algorithm, and how threads are started.
     pub fn retune(&self, settings: Settings) -> Result<(), ConfigError> {
         self.reconfigure(|layers, _| {
             layers.proposed = settings;

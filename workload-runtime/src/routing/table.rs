@@ -97,8 +97,15 @@ fn winner<'a>(
 ) -> Option<(&'a Mapping, Target)> {
     let top = rivals.last()?.layer;
     let on_top = rivals.iter().filter(|mapping| mapping.layer == top);
-    let mut mapped = on_top.filter_map(|mapping| Some((*mapping, mapping.target?)));
+    let mut mapped = on_top.clone().filter_map(|mapping| Some((*mapping, mapping.target?)));
     let (first, target) = mapped.next()?;
+    for removal in on_top.filter(|mapping| mapping.target.is_none()) {
+        let message = format!(
+            "{} is both unmapped and mapped ({}); keep one, since a mapping replaces an older one",
+            removal.pattern, first.origin,
+        );
+        problems.push(Problem::new(&removal.origin, message));
+    }
     for (other, elsewhere) in mapped.filter(|(_, other)| *other != target) {
         let message = format!(
             "{} is mapped two ways: to {}, and to {} ({}); keep one, or choose with the builder",

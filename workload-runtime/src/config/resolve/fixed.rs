@@ -45,12 +45,13 @@ pub(super) fn check(old: &Plan, new: &Plan, problems: &mut Vec<Problem>) {
     let mut homeless = Vec::new();
     for (before, after) in pairs(&old.workloads, &new.workloads) {
         let [was, is] = [old.workload(before.target), new.workload(after.target)]
-            .map(|plan| plan.elastic.as_ref().map(|elastic| &elastic.algorithm));
+            .map(|plan| plan.elastic.as_ref());
         let moved = old.pipeline(before.target).label != new.pipeline(after.target).label;
         let differs = [
             ("pipeline", moved),
             ("elastic", was.is_some() != is.is_some()),
-            ("algorithm", was.zip(is).is_some_and(|(was, is)| was != is)),
+            ("initial_concurrent", was.zip(is).is_some_and(|(was, is)| was.initial != is.initial)),
+            ("algorithm", was.zip(is).is_some_and(|(was, is)| was.algorithm != is.algorithm)),
         ];
         for (name, _) in differs.into_iter().filter(|(_, differs)| *differs) {
             changed(&format!("workload {:?}", after.name), name, &before.options, &after.options);

@@ -150,9 +150,13 @@ impl Merged {
 
     fn apply(&mut self, setting: Setting, claim: Claim) -> Result<(), String> {
         match setting {
-            Setting::Default => {
-                self.set(Setting::Default, claim.clone());
-                self.defaults.push(claim);
+            Setting::Default(is_default) => {
+                self.set(setting, claim.clone());
+                if is_default {
+                    self.defaults.push(claim);
+                } else {
+                    self.defaults.retain(|earlier| earlier.owner != claim.owner);
+                }
             }
             Setting::Route(route) | Setting::UnmapRoute(route) => {
                 self.mappings.push((Pattern::Route(route), claim));

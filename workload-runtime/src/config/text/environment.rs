@@ -1,12 +1,15 @@
 //! `WORKLOAD_*` variables. A name is the path to an option in the file, joined by `_`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+
+use serde::Deserialize;
+use toml::de::ValueDeserializer;
 
 use super::node::{Node, Value};
 use super::schema::{self, OF_MANAGER, Reader, SECTIONS, Section, names};
 use crate::config::problem::suggest;
-use crate::config::{Origin, Problem, Reference, Settings, Subject};
+use crate::config::{Entry, Origin, Problem, Reference, Settings, Subject};
 
 const PREFIX: &str = "WORKLOAD_";
 const FILE: &str = "config";
@@ -17,7 +20,8 @@ pub(crate) struct Environment(Vec<(String, OsString)>);
 impl Environment {
     pub(crate) fn new(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         // Deployment templates leave a variable empty to mean that it is not set.
-        let set = variables.into_iter().filter(|(_, value)| !value.is_empty());
+        let set =
+            variables.into_iter().filter(|(_, value)| !value.to_string_lossy().trim().is_empty());
         let mut ours: Vec<_> = set
             .filter_map(|(name, value)| {
                 Some((name.to_string_lossy().strip_prefix(PREFIX)?.to_owned(), value))
@@ -36,41 +40,46 @@ impl Environment {
         let mut settings = Settings::new();
         for (name, value) in &self.0 {
             let origin = Origin::text(&format!("${PREFIX}{name}"));
-            let path = name.to_lowercase();
-            let (subject, option, reader) = match (locate(&path), value.to_str()) {
-                (Ok(None), _) => continue,
-                (Ok(Some(found)), Some(_)) => found,
-                (Ok(Some(_)), None) => {
-                    problems.push(Problem::new(&origin, "the value is not Unicode text"));
-                    continue;
-                }
-                (Err(message), _) => {
-                    problems.push(Problem::new(&origin, message));
-                    continue;
-                }
-            };
-            let entries = &mut settings.entries;
-            let place = entries.iter().position(|it| it.subject == subject).unwrap_or_else(|| {
-                entries.push(schema::entry(subject, &origin));
-                entries.len() - 1
-            });
-            let node = node(&value.to_string_lossy(), reader, &origin);
-            reader.read(option, node, &mut entries[place], problems);
+            if let Err(message) = set(name, value, &origin, &mut settings.entries, problems) {
+                problems.push(Problem::new(&origin, message));
+            }
         }
         settings
     }
 }
 
-fn node(text: &str, reader: Reader, origin: &Origin) -> Node {
+fn set(
+    name: &str,
+    value: &OsStr,
+    origin: &Origin,
+    entries: &mut Vec<Entry>,
+    problems: &mut Vec<Problem>,
+) -> Result<(), String> {
+    let Some((subject, option, reader)) = locate(&name.to_lowercase())? else { return Ok(()) };
+    let text = value.to_str().ok_or("the value is not Unicode text")?.trim();
     let node = |value| Node { value, origin: origin.clone() };
-    let scalar = |text: &str| node(Value::Scalar(text.trim().to_owned()));
-    match reader {
-        Reader::One(_) => scalar(text),
-        Reader::Each(_) => {
-            let items = text.split(',').filter(|item| !item.trim().is_empty());
-            node(Value::List(items.map(scalar).collect()))
-        }
+    let scalar = |text| node(Value::Scalar(text));
+    let node = match reader {
+        Reader::One(_) => scalar(text.to_owned()),
+        Reader::Each(_) => node(Value::List(list(text)?.into_iter().map(scalar).collect())),
+    };
+    let place = entries.iter().position(|it| it.subject == subject).unwrap_or_else(|| {
+        entries.push(schema::entry(subject, origin));
+        entries.len() - 1
+    });
+    reader.read(option, node, &mut entries[place], problems);
+    Ok(())
+}
+
+/// `a, b`, or `["a", "b"]` as in the file.
+fn list(text: &str) -> Result<Vec<String>, String> {
+    if !text.starts_with('[') {
+        let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+        return Ok(items.map(str::to_owned).collect());
     }
+    ValueDeserializer::parse(text)
+        .and_then(Vec::deserialize)
+        .map_err(|error| format!("a list is written a, b or [\"a\", \"b\"]: {}", error.message()))
 }
 
 type Located = (Subject, &'static str, Reader);
@@ -96,8 +105,9 @@ fn locate(path: &str) -> Result<Option<Located>, String> {
         return Ok(None);
     }
     let forms = SECTIONS.iter().map(|it| format!("{}_<name>_<option>", it.key));
-    let forms: Vec<_> = whole_names.map(str::to_owned).chain(forms).collect();
-    Err(format!("unknown variable; {PREFIX} is followed by {}", forms.join(", ").to_uppercase()))
+    let forms = whole_names.map(str::to_owned).chain(forms);
+    let forms: Vec<_> = forms.map(|form| format!("{PREFIX}{}", form.to_uppercase())).collect();
+    Err(format!("unknown variable; the forms are {}", forms.join(", ")))
 }
 
 /// Splits `<name>_<option>`.
@@ -115,7 +125,9 @@ fn locate_in(section: &Section, path: &str) -> Result<Located, String> {
             let each = names(section.options).map(|it| strsim::damerau_levenshtein(it, tail));
             each.min().map(|edits| edits * 100 / tail.len().max(1))
         };
-        let advice = suggest(tails.min_by_key(distance).unwrap_or(path), names(section.options));
+        let advice = tails.clone().find_map(schema::advice).unwrap_or_else(|| {
+            suggest(tails.min_by_key(distance).unwrap_or(path), names(section.options))
+        });
         return Err(format!(
             "this does not end in a name and an option of {}; {advice}",
             section.key

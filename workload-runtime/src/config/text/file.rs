@@ -56,8 +56,15 @@ impl File {
         }
         self.was_blank = is_blank;
         let table = toml::de::DeTable::parse(&text).map_err(|error| {
-            let origin = error.span().map_or(whole, |span| lines.origin(span.start));
-            Problem::new(&origin, format!("this is not valid TOML: {}", error.message()))
+            let at = error.span().map(|span| span.start);
+            let why = match at {
+                Some(at) if is_in_bare_value(&text, at) => {
+                    "a value is a number, true, false or in quotes, like \"Fair\" or \"250ms\""
+                }
+                _ => error.message(),
+            };
+            let origin = at.map_or(whole, |at| lines.origin(at));
+            Problem::new(&origin, format!("this is not valid TOML: {why}"))
         })?;
         let document = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
         Ok(schema::read(lines.node(document), problems))
@@ -81,6 +88,15 @@ impl File {
         }
         Ok(bytes)
     }
+}
+
+/// Attributes take `queue = Fair`, which the parser would call an invalid boolean.
+fn is_in_bare_value(text: &str, at: usize) -> bool {
+    let (before, after) = text.split_at_checked(at).unwrap_or_default();
+    let Some((_, value)) = before.rsplit('\n').next().and_then(|line| line.rsplit_once('=')) else {
+        return false;
+    };
+    value.trim_start().chars().chain(after.chars()).next().is_some_and(char::is_alphanumeric)
 }
 
 struct Lines<'a> {

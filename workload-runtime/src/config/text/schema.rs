@@ -32,7 +32,7 @@ const OF_LANES: Options = &[
 const OF_PIPELINES: Options = &[
     ("description", One(|it| text(it).map(Setting::Description))),
     ("lane", One(|it| choice(it).map(Setting::Lane))),
-    ("default", One(default)),
+    ("default", One(|it| flag(it).map(Setting::Default))),
     ("core_threads", One(|it| number(it).map(Setting::CoreThreads))),
     ("max_concurrent", One(|it| number(it).map(Setting::MaxConcurrent))),
     ("keep_alive", One(|it| duration(it).map(Setting::KeepAlive))),
@@ -59,16 +59,15 @@ const OF_WORKLOADS: Options = &[
     ("keys", Each(Setting::Key)),
 ];
 
-fn default(value: &Value) -> Parsed<Setting> {
-    let advice = "cannot be false; leave it out, or set it to true on another pipeline";
-    flag(value)?.then_some(Setting::Default).ok_or_else(|| advice.to_owned())
+/// What to write instead of a name that people try.
+pub(super) fn advice(tried: &str) -> Option<String> {
+    let advice = match tried {
+        "max_threads" => "the limit is \"max_concurrent\", and a lane's is \"max_running\"",
+        "default_pipeline" => "set \"default\" to true on the pipeline",
+        _ => return None,
+    };
+    Some(advice.to_owned())
 }
-
-/// Names that people try, and what to write instead.
-const ADVICE: [(&str, &str); 2] = [
-    ("max_threads", "the limit is \"max_concurrent\", and a lane's is \"max_running\""),
-    ("default_pipeline", "set \"default\" to true on the pipeline"),
-];
 
 /// A table of named tables. It is called as the builder's method is.
 pub(super) struct Section {
@@ -156,8 +155,7 @@ fn unknown<'a>(
     place: &str,
     known: impl Iterator<Item = &'a str> + Clone,
 ) -> Problem {
-    let advice = ADVICE.iter().find(|(tried, _)| *tried == key).map(|(_, it)| (*it).to_owned());
-    let advice = advice.unwrap_or_else(|| suggest(key, known.clone()));
+    let advice = advice(key).unwrap_or_else(|| suggest(key, known.clone()));
     let known = known.collect::<Vec<_>>().join(", ");
     Problem::new(origin, format!("unknown key {key:?} {place}; {advice} (the keys are {known})"))
 }

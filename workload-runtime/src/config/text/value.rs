@@ -46,10 +46,30 @@ pub(super) fn flag(value: &Value) -> Parsed<bool> {
 
 pub(super) fn duration(value: &Value) -> Parsed<Duration> {
     let what = "a duration with a unit, like \"250ms\" or \"1m 30s\"";
-    // To humantime, "5M" is five months, and "milliseconds" is no unit.
+    // To humantime, "5M" is five months.
     let text = scalar(value, what)?.to_lowercase();
-    let text = text.replace("milliseconds", "ms").replace("millisecond", "ms");
-    humantime::parse_duration(&text).map_err(|_| expected(what, value))
+    sum_of_terms(&text).ok_or_else(|| expected(what, value))
+}
+
+/// Gives humantime one number and unit at a time, since it panics on some sums that overflow.
+fn sum_of_terms(mut text: &str) -> Option<Duration> {
+    let mut sum = Duration::ZERO;
+    loop {
+        let (number, rest) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        text = rest.trim_start_matches(char::is_alphabetic);
+        let unit = match &rest[..rest.len() - text.len()] {
+            "millisecond" | "milliseconds" | "msecs" => "ms",
+            "microsecond" | "microseconds" | "micros" | "\u{3bc}s" => "us",
+            "nanosecond" | "nanoseconds" => "ns",
+            unit => unit,
+        };
+        // It would read "1 30s" as 130 seconds.
+        let number = Some(number.trim()).filter(|it| !it.contains(char::is_whitespace))?;
+        sum = sum.checked_add(humantime::parse_duration(&format!("{number}{unit}")).ok()?)?;
+        if text.trim().is_empty() {
+            return Some(sum);
+        }
+    }
 }
 
 pub(super) fn choice<T: Choice>(value: &Value) -> Parsed<T> {
