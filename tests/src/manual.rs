@@ -3,3 +3,6 @@
 
 #[doc = include_str!("../../docs/attributes.md")]
 mod attributes {}
+
+#[doc = include_str!("../../docs/configuration.md")]
+mod configuration {}

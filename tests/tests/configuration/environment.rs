@@ -1,0 +1,96 @@
+//! `WORKLOAD_*` variables.
+
+use workload::Lane;
+
+use crate::support::*;
+
+#[test]
+fn a_name_is_found_in_any_case_and_punctuation() {
+    for name in
+        ["PARTNER_CALLS", "PARTNERCALLS", "PartnerCalls", "CONFIGURATION_SUPPORT_PARTNER_CALLS"]
+    {
+        let variable = format!("WORKLOAD_PIPELINE_{name}_MAX_CONCURRENT");
+        let manager = from_variables(&[(&variable, " 7\r")]).unwrap();
+        assert_eq!(manager.pipeline::<PartnerCalls>().stats().limit, 7, "{name}");
+    }
+}
+
+#[test]
+fn a_name_that_then_fits_two_items_is_refused() {
+    let built = builder()
+        .add_pipeline("partner-calls", |it| it)
+        .environment([("WORKLOAD_PIPELINE_PARTNER_CALLS_MAX_CONCURRENT", "7")]);
+    assert_problems(built.build(), &["is ambiguous"]);
+}
+
+#[test]
+fn variables_add_pipelines_workloads_and_mappings() {
+    let manager = from_variables(&[
+        ("WORKLOAD_ADD_PIPELINE_BULK_MAIL_LANE", "cpu_intense"),
+        ("WORKLOAD_ADD_PIPELINE_BULK_MAIL_ROUTES", "/mail, GET /post,"),
+        ("WORKLOAD_ADD_WORKLOAD_DIGEST_PIPELINE", "bulk_mail"),
+        ("WORKLOAD_ADD_WORKLOAD_DIGEST_KEYS", r#"["a,b", "c"]"#),
+        ("WORKLOAD_UNMAP_KEYS", "nightly"),
+    ])
+    .unwrap();
+    assert_eq!(manager.workload_named("digest").unwrap().lane(), Lane::CpuIntense);
+    for name in ["/mail", "/post", "a,b", "c"] {
+        assert_eq!(destination(&manager, name).unwrap(), "bulk_mail", "{name}");
+    }
+    assert_eq!(destination(&manager, "nightly").unwrap(), "PartnerCalls");
+}
+
+#[test]
+fn workload_config_takes_the_place_of_the_builders_file() {
+    let ours = File::new("pipeline.Reports.max_concurrent = 3");
+    let theirs = File::new("pipeline.Reports.max_queue_depth = 4");
+    let builder = ours.builder().environment([("WORKLOAD_CONFIG", theirs.path())]);
+    assert_eq!(capacity(&builder.build().unwrap()), (2, 4));
+}
+
+#[test]
+fn empty_variables_and_those_of_other_software_are_ignored() {
+    let manager = from_variables(&[
+        ("WORKLOAD_CONFIG", ""),
+        ("WORKLOAD_PIPELINE_REPORTS_MAX_CONCURRENT", "\r"),
+        ("WORKLOAD_IDENTITY_POOL", "pool"),
+        ("WORKLOAD_SERVICE_PORT", "80"),
+        ("WORKLOAD_NAME", "shop"),
+        ("PIPELINE_REPORTS_MAX_CONCURRENT", "9"),
+    ]);
+    assert_eq!(capacity(&manager.unwrap()), (2, 8));
+}
+
+#[test]
+fn a_slip_is_named_with_its_variable() {
+    for (name, value, expected) in [
+        ("PIPELINE_REPORTS_MAX_CONCURENT", "2", "the nearest is \"max_concurrent\""),
+        ("PIPELINE_REPORTS_MAX_THREADS", "2", "the limit is \"max_concurrent\""),
+        ("PIPELINE_REPROTS_QUEUE", "Fair", "the nearest is \"Reports\""),
+        ("PIPELINE_REPORTS_QUEUE", "Fare", "the nearest is \"Fair\""),
+        ("PIPELINE_REPORTS_KEYS", "[a, b]", "a list is written"),
+        ("PIPELINE_QUEUE", "Fair", "does not end in a name and an option"),
+        ("LANE_CPU_INTENS_NICE", "1", "the nearest is \"CpuIntense\""),
+        ("PIPELINES_REPORTS_QUEUE", "Fair", "unknown variable"),
+        ("REPORTS_MAX_CONCURRENT", "2", "unknown variable"),
+        ("RENDER_MAX_CONCURRENT", "2", "WORKLOAD_WORKLOAD_<NAME>_<OPTION>"),
+        ("DEFAULT_LAIN", "WillBlock", "unknown variable"),
+        ("CONFIG_FILE", "workload.toml", "unknown variable"),
+    ] {
+        let variable = format!("WORKLOAD_{name}");
+        let built = from_variables(&[(&variable, value)]);
+        assert_problems(built.clone(), &[&format!("${variable}: ")]);
+        assert_problems(built, &[expected]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_value_that_is_not_text_matters_only_in_a_variable_of_ours() {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    let built = |name| builder().environment([(name, OsStr::from_bytes(b"\xff"))]).build();
+    assert_problems(built("WORKLOAD_DEFAULT_LANE"), &["not Unicode"]);
+    assert!(built("WORKLOAD_IDENTITY").is_ok());
+}
