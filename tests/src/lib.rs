@@ -3,6 +3,7 @@
 pub mod driver;
 mod gate;
 mod manual;
+mod probes;
 
 use std::pin::Pin;
 use std::sync::mpsc::Receiver;
@@ -10,6 +11,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 pub use gate::Gate;
+pub use probes::*;
 use workload::{Error, ErrorKind, Pipeline, PipelineSettings, Stats, WorkloadManager};
 
 /// How long a test waits for what must happen before it calls that a hang.

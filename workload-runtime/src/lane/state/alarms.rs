@@ -48,6 +48,9 @@ impl State {
 
     /// The timer has no thread. The next alarm that is wanted asks for one again.
     pub(crate) fn alarm_failed(&mut self) {
+        // A submission that went to an inbox would not want one.
+        self.pipelines.iter_mut().for_each(|pipeline| pipeline.inbox_is_wanted = false);
+        self.close_inboxes();
         self.forget_alarm();
         self.give_up_on_threads();
     }

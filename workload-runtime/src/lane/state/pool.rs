@@ -188,7 +188,7 @@ impl State {
         self.pool.threads.now -= 1;
         self.pool.refused = Some((why, self.now + THREAD_RETRY));
         let no_worker = self.pool.threads.now == 0;
-        self.strand(if no_worker { self.now } else { self.now.saturating_sub(THREAD_RETRY) });
+        self.strand(if no_worker { 0 } else { THREAD_RETRY });
         self.remember_thread_retry();
     }
 
@@ -203,15 +203,15 @@ impl State {
 
     /// Without a timer there will be no second try.
     pub(super) fn give_up_on_threads(&mut self) {
-        self.strand(self.now);
+        self.strand(0);
         self.pool.refused = None;
     }
 
-    /// After a refused thread, fails the closures that have been ready since `granted_by`.
-    fn strand(&mut self, granted_by: Nanos) {
+    /// After a refused thread, fails the closures that have been ready for `patience`.
+    fn strand(&mut self, patience: Nanos) {
         let Some((why, _)) = self.pool.refused else { return };
         while let Some(&key) = self.pool.ready.front()
-            && self.entries[key].started <= granted_by
+            && self.entries[key].started + patience <= self.now
         {
             self.refuse(key, Cause::NoThread(why));
         }
