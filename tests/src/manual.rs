@@ -6,3 +6,6 @@ mod attributes {}
 
 #[doc = include_str!("../../docs/configuration.md")]
 mod configuration {}
+
+#[doc = include_str!("../../docs/strategies.md")]
+mod strategies {}

@@ -48,6 +48,12 @@ impl Station {
         Self { seat: scheduler.innermost_holder().map_or(Seat::None, Seat::Held), pass: None }
     }
 
+    /// Runs `body` in this manager, with no context: which thread produces a job is an accident,
+    /// so the job must inherit nothing from it.
+    pub(crate) fn enter(&mut self, scheduler: &Arc<Scheduler>, body: impl FnOnce(&mut Self)) {
+        Frame { scheduler: Some(Arc::clone(scheduler)), ..Frame::default() }.enter(|| body(self));
+    }
+
     #[inline]
     pub(crate) fn must_leave(&self) -> bool {
         matches!(self.seat, Seat::Lost)

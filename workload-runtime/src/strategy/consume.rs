@@ -1,5 +1,6 @@
 //! Choosing a mode for each job, and running it that way.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use super::job::{Closure, Job, OnError, Work};
@@ -9,10 +10,18 @@ use super::roster::Mode;
 use super::turn::Errand;
 use crate::call::CallContext;
 use crate::config::{InvocationType, Target};
-use crate::contain::{self, Panic};
+use crate::contain;
 use crate::error::{Cause, Error, Label};
 use crate::lane::{Frame, Guard, Patience, Relief, Started, Station, current_scheduler};
-use crate::sync::Ordering;
+use crate::sync::{Ordering, per_thread};
+
+/// After a hand-over a thread can enter the same strategy again, so a cycle of chains would fill
+/// its stack. Deeper than this it keeps the producer, and the cycle ends there.
+const MAX_CHAIN_DEPTH: u8 = 8;
+
+per_thread! {
+    static CHAIN_DEPTH: Cell<u8> = Cell::new(0);
+}
 
 /// A job whose request has been looked up.
 struct Placed {
@@ -81,10 +90,14 @@ impl Production {
     fn run_in_passing(&self, mode: Mode, job: Placed) {
         self.member.raise(mode);
         let Placed { target, call, work, on_error, .. } = job;
+        if call.deadline().is_some_and(|it| it <= self.site.scheduler.clock.instant()) {
+            contain::discard(work);
+            return self.fail(on_error, self.error(target, Cause::Deadline));
+        }
         let is_plain =
             call.tenant().is_none() && call.priority().is_none() && call.deadline().is_none();
         let result = contain::catch(|| if is_plain { work() } else { call.scope(work) });
-        self.conclude(on_error, result.err().map(|message| self.panic_error(target, message)));
+        self.conclude(on_error, result.err().map(|it| self.error(target, Cause::Panicked(it))));
     }
 
     /// EPC.
@@ -121,7 +134,8 @@ impl Production {
         may_block: bool,
         station: &mut Station,
     ) -> Option<Held> {
-        let attempt = match may_block {
+        let depth = CHAIN_DEPTH.try_with(Cell::get).unwrap_or(MAX_CHAIN_DEPTH);
+        let attempt = match may_block && depth < MAX_CHAIN_DEPTH {
             true => self.hand_over(producer, |lane, relief| lane.relieve(relief).then_some(())),
             false => Err(producer),
         };
@@ -133,7 +147,9 @@ impl Production {
         let shares_lane = Arc::ptr_eq(&self.site.scheduler, &inner.site.scheduler)
             && self.site.lane == inner.site.lane;
         let mut elsewhere = Station::of_caller();
+        CHAIN_DEPTH.with(|it| it.set(depth + 1));
         inner.produce(if shares_lane { station } else { &mut elsewhere });
+        CHAIN_DEPTH.with(|it| it.set(depth));
         self.compete(station)
     }
 
@@ -190,10 +206,10 @@ impl Production {
     }
 
     #[cold]
-    fn panic_error(&self, target: Option<Target>, message: Panic) -> Error {
+    fn error(&self, target: Option<Target>, cause: Cause) -> Error {
         let label = target.map(|target| self.site.scheduler.label(target));
         let label = label.map(|label| Label::new(&label.consumer, &label.name));
-        Error::new(Cause::Panicked(message), label.unwrap_or_else(|| self.label()), None)
+        Error::new(cause, label.unwrap_or_else(|| self.label()), None)
     }
 
     #[cold]

@@ -13,7 +13,7 @@ use crate::config::{InvocationType, Lane, Target};
 use crate::contain::{self, Panic};
 use crate::error::{Error, ErrorKind, Label};
 use crate::incident::{Incident, IncidentKind};
-use crate::lane::{Frame, Owner, Scheduler, Station, Submission};
+use crate::lane::{Owner, Scheduler, Station, Submission};
 use crate::routing::RequestType;
 use crate::sync::{AtomicBool, MODELLED, Mutex, MutexGuard, Ordering};
 use crate::task;
@@ -86,7 +86,7 @@ impl Production {
         turn.request();
         let Some(producer) = turn.claim() else { return };
         drop(turn);
-        Frame::of_manager(&self.site.scheduler).enter(|| self.run(producer, station));
+        station.enter(&self.site.scheduler, |station| self.run(producer, station));
     }
 
     /// Sends a lane thread, if a request has nobody to serve it.
@@ -118,13 +118,16 @@ impl Production {
         }
         let mut turn = self.turn();
         turn.set_coming(errand, false);
-        let Some(producer) = turn.claim() else { return };
+        let producer = turn.claim();
         drop(turn);
-        if self.in_stride.swap(false, Ordering::Relaxed) {
-            // Recalls the pass, so that the job which stalled is timed and watched from now.
+        if matches!(errand, Errand::Relief) {
+            self.in_stride.store(false, Ordering::Relaxed);
+            // Recalls any pass, so that a job which has stalled is timed and watched from now.
             drop(self.site.scheduler.lock(self.site.lane));
         }
-        self.run(producer, &mut Station::of_worker(&self.site.scheduler));
+        if let Some(producer) = producer {
+            self.run(producer, &mut Station::of_worker(&self.site.scheduler));
+        }
     }
 
     /// Taking over from a thread whose jobs are tiny would cost more than they do. Work that waits

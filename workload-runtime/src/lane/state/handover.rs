@@ -22,9 +22,11 @@ pub(crate) struct Relief<'a> {
 impl State {
     /// Gives `relief` a thread, if one is spare, for a producer that goes on to other production.
     pub(crate) fn relieve(&mut self, relief: Option<Relief<'_>>) -> bool {
-        let Some(relief) = relief else { return true };
-        let admitted = self.allows_hand_over().then(|| self.admit_relief(relief.label, false));
-        admitted.flatten().map(|key| self.start_relief(key, relief)).is_some()
+        self.allows_hand_over()
+            && relief.is_none_or(|relief| {
+                let admitted = self.admit_relief(relief.label, false);
+                admitted.map(|key| self.start_relief(key, relief)).is_some()
+            })
     }
 
     /// Starts a job on the calling thread and gives `relief` a thread, or does neither.
