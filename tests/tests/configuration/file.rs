@@ -148,3 +148,14 @@ fn a_problem_stays_on_its_line_whatever_a_name_holds() {
     assert_eq!(error.problems().count(), 2);
     assert!(error.problems().all(|problem| !problem.contains(char::is_control)), "{error}");
 }
+
+#[test]
+fn what_comes_along_with_pasted_text_is_shown() {
+    for (text, expected) in [
+        ("default_lane\u{a0}= 'WillBlock'", "default_lane\\u{a0}="),
+        ("```toml\n[pipeline.Reports]\n```", "(in \"```toml\")"),
+        ("default_lane = “WillBlock”", "“WillBlock”"),
+    ] {
+        assert_problems(from_file(text), &[expected]);
+    }
+}

@@ -88,3 +88,23 @@ impl Catalog {
         scheduler.catalog.downcast_ref().expect("a manager built the scheduler")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retuning_the_same_options_keeps_only_the_latest() {
+        let mut layers = Layers::default();
+        for limit in 1..100 {
+            layers.proposed = Settings::new().pipeline("a", |it| it.max_concurrent(limit));
+            layers.accept_proposal();
+            layers.proposed = match limit % 2 {
+                0 => Settings::new().unmap_key("k"),
+                _ => Settings::new().pipeline("b", |it| it.keys(["k"])),
+            };
+            layers.accept_proposal();
+        }
+        assert_eq!(layers.retuned.len(), 2);
+    }
+}

@@ -56,14 +56,10 @@ impl File {
         }
         self.was_blank = is_blank;
         let table = toml::de::DeTable::parse(&text).map_err(|error| {
-            let at = error.span().map(|span| span.start);
-            let why = match at {
-                Some(at) if is_in_bare_value(&text, at) => {
-                    "a value is a number, true, false or in quotes, like \"Fair\" or \"250ms\""
-                }
-                _ => error.message(),
+            let (origin, why) = match error.span() {
+                Some(span) => (lines.origin(span.start), explain(&text, span.start, &error)),
+                None => (whole, error.message().to_owned()),
             };
-            let origin = at.map_or(whole, |at| lines.origin(at));
             Problem::new(&origin, format!("this is not valid TOML: {why}"))
         })?;
         let document = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
@@ -90,13 +86,20 @@ impl File {
     }
 }
 
-/// Attributes take `queue = Fair`, which the parser would call an invalid boolean.
-fn is_in_bare_value(text: &str, at: usize) -> bool {
+/// Quotes the line with escapes, since the fault may be a character that an editor does not show.
+fn explain(text: &str, at: usize, error: &toml::de::Error) -> String {
     let (before, after) = text.split_at_checked(at).unwrap_or_default();
-    let Some((_, value)) = before.rsplit('\n').next().and_then(|line| line.rsplit_once('=')) else {
-        return false;
+    let before = before.rsplit('\n').next().unwrap_or_default();
+    let after = after.lines().next().unwrap_or_default();
+    // Attributes take `queue = Fair`, which the parser calls an invalid boolean.
+    let value = before.rsplit_once('=').map(|(_, value)| format!("{value}{after}"));
+    let why = if value.is_some_and(|it| it.trim_start().starts_with(char::is_alphanumeric)) {
+        "a value is a number, true, false or in quotes, like \"Fair\" or \"250ms\""
+    } else {
+        error.message()
     };
-    value.trim_start().chars().chain(after.chars()).next().is_some_and(char::is_alphanumeric)
+    let line: String = before.chars().chain(after.chars()).take(60).collect();
+    format!("{why} (in {line:?})")
 }
 
 struct Lines<'a> {
