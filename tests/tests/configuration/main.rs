@@ -13,6 +13,7 @@ mod pipeline_options;
 mod reload;
 mod reload_under_load;
 mod retune;
+mod retuned_options;
 mod support;
 mod values;
 mod workload_options;

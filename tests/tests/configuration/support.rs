@@ -86,8 +86,8 @@ pub fn effective(manager: &WorkloadManager) -> toml::Table {
 pub fn destination(manager: &WorkloadManager, name: &str) -> Option<String> {
     let request =
         if name.starts_with('/') { RequestType::http("GET", name) } else { RequestType::key(name) };
-    let error = manager.submit(&request, || std::panic::resume_unwind(Box::new(()))).wait();
-    error.map(|()| ()).unwrap_err().pipeline().map(str::to_owned)
+    let result = manager.submit(&request, || std::panic::resume_unwind(Box::new(()))).wait();
+    result.unwrap_err().pipeline().map(str::to_owned)
 }
 
 pub type Held = Pin<Box<Run<Pending<()>>>>;
