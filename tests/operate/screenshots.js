@@ -11,7 +11,7 @@ try {
   // The charts span a minute.
   await page.waitForTimeout(62_000);
   await page.getByRole('status').filter({ hasText: 'Live' }).waitFor();
-  for (const [size, width] of [['wide', 1280], ['phone', 390]]) {
+  for (const [size, width] of [['wide', 1360], ['phone', 390]]) {
     for (const colorScheme of ['light', 'dark']) {
       await page.setViewportSize({ width, height: 800 });
       await page.emulateMedia({ colorScheme });

@@ -21,7 +21,8 @@ export class Service {
 
   static async start(args, env = {}) {
     const service = new Service();
-    const options = { env: { ...process.env, ...env } };
+    // At the usual low priority, one password check can take half a minute on a busy machine.
+    const options = { env: { ...process.env, WORKLOAD_LANE_CPU_INTENSE_NICE: '0', ...env } };
     service.process = spawn(process.env.SERVICE, ['--port', '0', ...args], options);
     service.ended = once(service.process, 'close');
     for (const stream of [service.process.stdout, service.process.stderr]) {

@@ -1,11 +1,11 @@
 //! What the `metrics`, `tracing` and `tokio` features add to a task.
 
 use metrics_exporter_prometheus::PrometheusBuilder;
+use tokio::runtime::Runtime;
 use tracing_subscriber::filter::LevelFilter;
-use workload::WorkloadManager;
 use workload_runtime::private::without_integrations;
 
-use crate::measure::{compare, flood};
+use crate::measure::{Countdown, compare, on_threads, per_task};
 use crate::pools::{self, TASKS};
 use crate::sections::SUBMITTERS;
 
@@ -17,23 +17,26 @@ pub fn section() {
     let (watched, runtime) = (pools::manager(2), pools::tokio(2));
 
     for n in SUBMITTERS {
-        let round = |manager: &WorkloadManager, in_runtime: bool| {
+        let round = |runtime: Option<&Runtime>, submit: &(dyn Fn(&'static Countdown) + Sync)| {
             exporter.run_upkeep();
-            flood(TASKS, n, |countdown| {
-                let _runtime = in_runtime.then(|| runtime.enter());
-                pools::execute(manager, countdown);
-            })
+            let (countdown, ended) = Countdown::new(TASKS);
+            let each = || {
+                let _entered = runtime.map(Runtime::enter);
+                (0..TASKS / n).for_each(|_| submit(countdown));
+            };
+            per_task(on_threads(n, each, || ended.recv().unwrap()), TASKS)
         };
+        let (off, on) = (|it| pools::execute(&plain, it), |it| pools::execute(&watched, it));
         compare(
             &format!("Metrics and tracing, nobody interested: 2 workers, {n} submitting"),
-            &[("off", &|| round(&plain, false)), ("on", &|| round(&watched, false))],
+            &[("off", &|| round(None, &off)), ("on", &|| round(None, &on))],
         );
         compare(
             &format!("The same, and carrying a tokio runtime: 2 workers, {n} submitting"),
             &[
-                ("off", &|| round(&plain, true)),
-                ("on", &|| round(&watched, true)),
-                ("spawn_blocking", &|| flood(TASKS, n, |it| pools::spawn_blocking(&runtime, it))),
+                ("off", &|| round(Some(&runtime), &off)),
+                ("on", &|| round(Some(&runtime), &on)),
+                ("spawn_blocking", &|| round(None, &|it| pools::spawn_blocking(&runtime, it))),
             ],
         );
     }

@@ -12,10 +12,10 @@ const rounded = (value) => (value < 10 ? String(+value.toFixed(1)) : count(Math.
 const rate = (perSecond) => `${rounded(perSecond)}/s`;
 
 function duration(seconds) {
-  if (seconds === 0) return '0 ms';
+  if (seconds === 0) return '0\u00a0ms';
   const units = [[3600, 'h'], [60, 'min'], [1, 's'], [1e-3, 'ms'], [1e-6, 'µs']];
   const [size, unit] = units.find(([size]) => seconds >= size) ?? units.at(-1);
-  return `${rounded(seconds / size)} ${unit}`;
+  return `${rounded(seconds / size)}\u00a0${unit}`;
 }
 
 /** The outcomes that are refusals. */

@@ -6,6 +6,17 @@ const SPAN = 60;
 const RECENT = 5;
 
 const refusals = (stats) => stats.rejected + stats.expired;
+const total = (items, read) => items.reduce((sum, item) => sum + read(item), 0);
+
+/** The first is work submitted to the pipeline itself, which many pipelines never have. */
+function workloadsInUse({ workloads: [own, ...declared] }) {
+  return own.stats.submitted > 0 || !declared.length ? [own, ...declared] : declared;
+}
+
+/** The most that can run, which the workloads' limits may hold below the pipeline's. */
+function capacity(pipeline) {
+  return Math.min(pipeline.stats.limit, total(workloadsInUse(pipeline), (it) => it.stats.limit));
+}
 
 class Timeline {
   samples = [];
@@ -15,7 +26,7 @@ class Timeline {
     if (pipeline.stats.submitted < this.samples.at(-1)?.stats.submitted) this.samples = [];
     this.samples = this.samples.filter((sample) => sample.time > time - SPAN - 2);
     const oldestWait = pipeline.longest_waiting[0]?.elapsed ?? 0;
-    this.samples.push({ time, stats: pipeline.stats, oldestWait });
+    this.samples.push({ time, stats: pipeline.stats, capacity: capacity(pipeline), oldestWait });
   }
 
   /** How fast a count has grown lately, per second. */

@@ -3,7 +3,6 @@
 const STATES = { overloaded: 'Overloaded', queueing: 'Queueing', healthy: 'Healthy', idle: 'Idle' };
 
 const named = (text) => html('bdi.name', text);
-const total = (items, read) => items.reduce((sum, item) => sum + read(item), 0);
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
 
 /** A heading that starts with `#` is over figures. One with `#~` is left out on a narrow screen. */
@@ -55,15 +54,16 @@ function laneCard(lane) {
   );
 }
 
-function charts({ stats, timeline }) {
+function charts(pipeline) {
+  const { stats, timeline } = pipeline;
   const figure = (kind, label, value, drawing) =>
     html(`figure.${kind}`, html('figcaption', html('span', label), html('b', value)), drawing);
   const running = timeline.points((it) => it.stats.running);
-  const ceiling = timeline.points((it) => it.stats.limit).filter(([, most]) => most < UNLIMITED);
+  const ceiling = timeline.points((it) => it.capacity).filter(([, most]) => most < UNLIMITED);
   const waits = timeline.waits();
   return html(
     'div.charts',
-    figure('load', 'Running / limit', outOf(stats.running, stats.limit),
+    figure('load', 'Running / limit', outOf(stats.running, capacity(pipeline)),
       chart(running, { ceiling, floor: 1, format: count })),
     figure('wait', 'Mean wait', duration(waits.at(-1)[1]),
       chart(waits, { floor: 0.01, format: duration })),
@@ -72,11 +72,10 @@ function charts({ stats, timeline }) {
   );
 }
 
-function workloadTable([own, ...declared]) {
-  const shown = own.stats.submitted > 0 || !declared.length ? [own, ...declared] : declared;
+function workloadTable(workloads) {
   return table(
     ['Workload', '#Running', '#~Wait p99', '#Run p99', '#~Done', '#Refused'],
-    shown.map(({ name, elastic, stats }) => [
+    workloads.map(({ name, elastic, stats }) => [
       [
         named(name),
         elastic && html('span.tag', 'elastic'),
@@ -94,7 +93,7 @@ function workloadTable([own, ...declared]) {
 function pipelineCard(pipeline) {
   const { stats, state, max_latency: patience, max_queue_depth: depth } = pipeline;
   const options = [pipeline.lane, pipeline.queue];
-  if (patience !== null) options.push(`max_latency ${duration(patience)}`);
+  if (patience !== null) options.push(`max_latency\u00a0${duration(patience)}`);
   const blocked = stats.blocked > 0 && ` + ${count(stats.blocked)} blocked`;
   return html(
     `article.panel.pipeline.${state}`,
@@ -104,14 +103,14 @@ function pipelineCard(pipeline) {
     charts(pipeline),
     html('div.queue', html('span', 'Queue'), meter(stats.queued, Math.max(depth, 1)),
       html('b', outOf(stats.queued, depth), blocked)),
-    workloadTable(pipeline.workloads),
+    workloadTable(workloadsInUse(pipeline)),
     state === 'overloaded' && html('p.why', why(pipeline)),
   );
 }
 
 function longestRunning(pipelines) {
   const all = pipelines.flatMap((it) => it.longest_running.map((work) => ({ ...work, in: it.name })));
-  const rows = all.sort((a, b) => b.elapsed - a.elapsed).slice(0, 8).map((work) =>
+  const rows = all.sort((a, b) => b.elapsed - a.elapsed).slice(0, 6).map((work) =>
     [named(work.name), named(work.in), named(work.tenant ?? '–'), duration(work.elapsed)]);
   return panel('Longest running', ['Work', 'Pipeline', 'Tenant', '#For'], rows, 'Nothing is running.');
 }
