@@ -132,7 +132,8 @@ fn number(key: Key, ty: &str, expr: Expr) -> syn::Result<Value> {
 fn duration(key: Key, expr: Expr) -> syn::Result<Value> {
     let expected = || takes(key, "quoted text with a unit or a constant `Duration`");
     match literal(&expr) {
-        Some(Lit::Str(text)) => match humantime::parse_duration(&text.value()) {
+        // To humantime, "5M" is five months.
+        Some(Lit::Str(text)) => match humantime::parse_duration(&text.value().to_lowercase()) {
             Ok(duration) => Ok(Value::Duration(duration, text.clone())),
             Err(error) => {
                 let message =

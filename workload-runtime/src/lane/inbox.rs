@@ -28,6 +28,8 @@ pub(crate) struct Inbox {
 struct Contents {
     /// Places in the queue that the lane has set aside for arrivals.
     room: usize,
+    /// The pipeline's closures have lately taken a moment each.
+    is_brisk: bool,
     arrivals: VecDeque<Arrival>,
 }
 
@@ -39,6 +41,11 @@ pub(crate) struct Place<'a> {
 }
 
 impl Place<'_> {
+    #[inline]
+    pub(crate) fn is_imminent(&self) -> bool {
+        self.contents.is_brisk
+    }
+
     #[inline]
     pub(crate) fn fill(mut self, job: Job, workload: u32, call: CallContext) {
         self.contents.room -= 1;
@@ -61,13 +68,19 @@ impl Inbox {
     }
 
     /// Appends the arrivals to `tail`. What that leaves of `room` is the new room, and is returned.
-    pub(crate) fn empty_into(&self, tail: &mut VecDeque<Arrival>, room: usize) -> usize {
+    pub(crate) fn empty_into(
+        &self,
+        tail: &mut VecDeque<Arrival>,
+        room: usize,
+        is_brisk: bool,
+    ) -> usize {
         let mut contents = self.contents.lock();
         if tail.is_empty() {
             std::mem::swap(&mut contents.arrivals, tail);
         } else {
             tail.append(&mut contents.arrivals);
         }
+        contents.is_brisk = is_brisk;
         contents.room = room.saturating_sub(tail.len());
         self.has_room.store(contents.room > 0, Ordering::Relaxed);
         self.has_arrivals.store(false, Ordering::Relaxed);

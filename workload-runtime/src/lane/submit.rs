@@ -35,9 +35,10 @@ impl Scheduler {
         closure: impl FnOnce() -> T + Send + 'static,
     ) -> Task<T> {
         let (lineage, carried) = (submission.lineage.clone(), self.hooks.capture());
-        let (job, accepted) = task::joined(closure, carried, lineage, submission.target);
+        let (job, mut accepted) = task::joined(closure, carried, lineage, submission.target);
         let host = Arc::<Self>::clone(self);
         if let Some(place) = self.place_in_inbox(submission) {
+            accepted.is_imminent = place.is_imminent();
             place.fill(job, submission.target.workload, submission.call.clone());
             return Task::new(host, Ok(accepted));
         }

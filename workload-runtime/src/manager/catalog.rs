@@ -9,10 +9,13 @@ use crate::lane::Scheduler;
 use crate::registry;
 use crate::routing::Router;
 use crate::strategy::Roster;
-use crate::sync::Mutex;
+use crate::sync::{AtomicBool, Mutex, Ordering};
 
 pub(crate) struct Catalog {
     pub(crate) live: ArcSwap<Live>,
+    /// What `live` is until the first retuning. Reading it takes no atomic write.
+    first: Arc<Live>,
+    is_retuned: AtomicBool,
     /// By place of declaration. Retuning changes neither.
     pub(crate) pipelines: Box<[Target]>,
     pub(crate) workloads: Box<[Target]>,
@@ -79,8 +82,22 @@ impl Catalog {
             default_lane: Mutex::new(live.plan.default_lane),
             strategies: Arc::default(),
             layers: Mutex::new(layers),
+            first: Arc::clone(&live),
+            is_retuned: AtomicBool::new(false),
             live: ArcSwap::new(live),
         }
+    }
+
+    /// Looks at the configuration in force.
+    #[inline]
+    pub(crate) fn read<R>(&self, look: impl FnOnce(&Live) -> R) -> R {
+        let latest = self.is_retuned.load(Ordering::Acquire).then(|| self.live.load());
+        look(latest.as_deref().unwrap_or(&self.first))
+    }
+
+    pub(super) fn replace(&self, live: Arc<Live>) {
+        self.is_retuned.store(true, Ordering::Release);
+        self.live.store(live);
     }
 
     #[inline]

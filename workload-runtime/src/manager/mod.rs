@@ -67,7 +67,7 @@ impl WorkloadManager {
 
     #[inline]
     fn target(&self, request: &RequestType<'_>) -> Option<Target> {
-        self.catalog().live.load().router.find(request)
+        self.catalog().read(|live| live.router.find(request))
     }
 
     pub(crate) fn route(&self, request: &RequestType<'_>) -> Option<Submission> {

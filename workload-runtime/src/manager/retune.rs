@@ -86,7 +86,7 @@ impl WorkloadManager {
                     }
                 }
             }
-            catalog.live.store(Arc::clone(&new));
+            catalog.replace(Arc::clone(&new));
             // Effects can run users' code, which may retune.
             drop(current);
         });

@@ -58,6 +58,7 @@ fn build(
 }
 
 fn route(scheduler: &Scheduler, request: &RequestType<'_>) -> Option<(Target, InvocationType)> {
-    let live = Catalog::of(scheduler).live.load();
-    live.router.find(request).map(|target| (target, live.plan.workload(target).invocation))
+    Catalog::of(scheduler).read(|live| {
+        live.router.find(request).map(|target| (target, live.plan.workload(target).invocation))
+    })
 }

@@ -4,9 +4,14 @@ use rustc_hash::FxHashMap;
 
 use super::route::Route;
 
+/// Comparing this many literals with the path costs less than hashing a segment.
+const FEW: usize = 8;
+
 #[derive(Clone)]
 pub(super) struct Tree<T> {
-    literals: FxHashMap<Box<[u8]>, Self>,
+    literals: Vec<(Box<[u8]>, Self)>,
+    /// Where each is in `literals`.
+    places: FxHashMap<Box<[u8]>, usize>,
     any_segment: Option<Box<Self>>,
     methods: Vec<(String, T)>,
     any_method: Option<T>,
@@ -14,15 +19,21 @@ pub(super) struct Tree<T> {
 
 impl<T> Default for Tree<T> {
     fn default() -> Self {
-        let literals = FxHashMap::default();
-        Self { literals, any_segment: None, methods: Vec::new(), any_method: None }
+        let (literals, places) = Default::default();
+        Self { literals, places, any_segment: None, methods: Vec::new(), any_method: None }
     }
 }
 
 impl<T: Copy> Tree<T> {
     pub(super) fn insert(&mut self, route: Route<'_>, value: T) {
         let node = route.segments.iter().fold(self, |node, segment| match segment {
-            Some(literal) => node.literals.entry(literal.as_bytes().into()).or_default(),
+            Some(literal) => {
+                let place = *node.places.entry(literal.as_bytes().into()).or_insert_with(|| {
+                    node.literals.push((literal.as_bytes().into(), Self::default()));
+                    node.literals.len() - 1
+                });
+                &mut node.literals[place].1
+            }
             None => node.any_segment.get_or_insert_default(),
         });
         match route.method {
@@ -47,9 +58,15 @@ impl<T: Copy> Tree<T> {
             if node.literals.is_empty() && node.any_segment.is_none() {
                 return best;
             }
-            let Some(segment) = take_segment(&mut path) else { return best };
-            length += 1;
-            node = match (node.literals.get(segment), node.any_segment.as_deref()) {
+            while let [b'/', rest @ ..] = path {
+                path = rest;
+            }
+            if is_at_boundary(path) {
+                return best;
+            }
+            let (literal, rest) = node.literal_at(path);
+            (path, length) = (rest, length + 1);
+            node = match (literal, node.any_segment.as_deref()) {
                 (None, None) => return best,
                 (Some(only), None) | (None, Some(only)) => only,
                 (Some(literal), Some(any)) => {
@@ -59,6 +76,24 @@ impl<T: Copy> Tree<T> {
                 }
             };
         }
+    }
+
+    /// The child for the segment that `path` begins with, and what follows that segment.
+    #[inline]
+    fn literal_at<'a>(&self, path: &'a [u8]) -> (Option<&Self>, &'a [u8]) {
+        if self.literals.len() > FEW {
+            let (segment, rest) = split_segment(path);
+            return (self.places.get(segment).map(|place| &self.literals[*place].1), rest);
+        }
+        for (literal, child) in &self.literals {
+            if let Some((segment, rest)) = path.split_at_checked(literal.len())
+                && is_at_boundary(rest)
+                && segment == &**literal
+            {
+                return (Some(child), rest);
+            }
+        }
+        (None, split_segment(path).1)
     }
 
     #[inline]
@@ -75,16 +110,14 @@ impl<T: Copy> Tree<T> {
     }
 }
 
-/// Cuts off the first segment that is not empty. There is none from the query string on.
 #[inline]
-fn take_segment<'a>(path: &mut &'a [u8]) -> Option<&'a [u8]> {
-    while let [b'/', rest @ ..] = path {
-        *path = rest;
-    }
-    let end = path.iter().position(|byte| matches!(byte, b'/' | b'?')).unwrap_or(path.len());
-    let (segment, rest) = path.split_at(end);
-    *path = rest;
-    (end > 0).then_some(segment)
+fn is_at_boundary(path: &[u8]) -> bool {
+    matches!(path, [] | [b'/' | b'?', ..])
+}
+
+#[inline]
+fn split_segment(path: &[u8]) -> (&[u8], &[u8]) {
+    path.split_at(path.iter().position(|byte| matches!(byte, b'/' | b'?')).unwrap_or(path.len()))
 }
 
 /// Routes that lead nowhere, but match by the same rules as mappings.

@@ -7,7 +7,7 @@ use super::lineage::Link;
 use super::{Carried, Lineage, within};
 use crate::contain::{self, Panic};
 use crate::error::{Error, ErrorKind};
-use crate::sync::{AtomicU32, Mutex, Ordering};
+use crate::sync::{AtomicBool, AtomicU32, Mutex, Ordering};
 
 /// The lane's side of a task.
 pub(crate) trait Runnable: Send + Sync {
@@ -36,6 +36,9 @@ pub(crate) trait Runnable: Send + Sync {
 /// The handle's side of a task.
 pub(super) trait Join<T>: Runnable {
     fn poll(&self, waker: &Waker) -> Poll<Result<T, Error>>;
+
+    /// A hint that `poll` would be ready.
+    fn seems_settled(&self) -> bool;
 
     fn give_up(&self);
 
@@ -99,6 +102,7 @@ impl<F, T> State<F, T> {
 
 pub(super) struct Cell<F, T> {
     key: AtomicU32,
+    seems_settled: AtomicBool,
     state: Mutex<State<F, T>>,
 }
 
@@ -113,7 +117,11 @@ impl<F, T> Cell<F, T> {
             waker: None,
             link: Link { parent: submitter, ..Link::default() },
         };
-        Self { key: AtomicU32::new(u32::MAX), state: Mutex::new(state) }
+        Self {
+            key: AtomicU32::new(u32::MAX),
+            seems_settled: AtomicBool::new(false),
+            state: Mutex::new(state),
+        }
     }
 }
 
@@ -138,6 +146,7 @@ impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
         state.error = error.take_if(|_| interest == Interest::Handle).map(Box::new);
         let (waker, link) = (state.waker.take(), mem::take(&mut state.link));
         drop((state, link));
+        self.seems_settled.store(true, Ordering::Relaxed);
         if let Some(waker) = waker {
             contain::shield(|| waker.wake());
         }
@@ -188,6 +197,10 @@ impl<F: FnOnce() -> T + Send, T: Send> Join<T> for Cell<F, T> {
             drop((state, replaced));
         }
         Poll::Pending
+    }
+
+    fn seems_settled(&self) -> bool {
+        self.seems_settled.load(Ordering::Relaxed)
     }
 
     fn give_up(&self) {

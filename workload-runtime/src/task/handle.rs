@@ -6,6 +6,7 @@ use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, mem};
 
 use super::cell::{Cell, Interest, Join};
+use super::linger::linger;
 use super::{Carried, Host, Job, Lineage, WorkId, block_on};
 use crate::config::Target;
 use crate::error::Error;
@@ -33,6 +34,8 @@ pub(crate) struct Accepted<T> {
     cell: Arc<dyn Join<T>>,
     target: Target,
     polled: bool,
+    /// It joined a stream of closures that take a moment each.
+    pub(crate) is_imminent: bool,
     waiter: Option<WorkId>,
 }
 
@@ -43,7 +46,10 @@ pub(crate) fn joined<T: Send + 'static>(
     target: Target,
 ) -> (Job, Accepted<T>) {
     let cell = Arc::new(Cell::new(closure, carried, submitter));
-    (Job::Joined(cell.clone()), Accepted { cell, target, polled: false, waiter: None })
+    (
+        Job::Joined(cell.clone()),
+        Accepted { cell, target, polled: false, is_imminent: false, waiter: None },
+    )
 }
 
 impl<T> Task<T> {
@@ -83,6 +89,9 @@ impl<T> Task<T> {
 
     fn poll_result(&mut self, waker: &Waker) -> Poll<Result<T, Error>> {
         if let State::Accepted(task) = &mut self.state {
+            if mem::take(&mut task.is_imminent) {
+                linger(|| task.cell.seems_settled());
+            }
             let result = task.cell.poll(waker);
             if result.is_pending() {
                 task.polled = true;

@@ -17,6 +17,7 @@ mod cell;
 mod detached;
 mod handle;
 mod lineage;
+mod linger;
 mod park;
 
 use std::borrow::Borrow;

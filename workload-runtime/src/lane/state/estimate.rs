@@ -15,6 +15,11 @@ impl Pace {
         self.0 = if self.0 == 0 { ran } else { self.0 - self.0 / 16 + ran / 16 };
     }
 
+    /// Whether a run ends sooner than its waiter could sleep and wake.
+    pub(super) fn is_brisk(self) -> bool {
+        (1..5_000).contains(&self.0)
+    }
+
     /// The time for `ahead` runs and one more, `at_once` at a time.
     fn time_for(self, ahead: usize, at_once: usize) -> Nanos {
         self.0.saturating_mul(ahead as u64 + 1) / at_once.max(1) as u64

@@ -56,13 +56,14 @@ impl State {
         let may_renew = !self.handlers_are_behind(index);
         let pipeline = &mut self.pipelines[index as usize];
         let room = if may_renew { pipeline.depth.saturating_sub(pipeline.queued) } else { 0 };
-        pipeline.inbox_is_open && pipeline.inbox.empty_into(&mut pipeline.tail, room) > 0
+        let is_brisk = pipeline.pace.is_brisk();
+        pipeline.inbox_is_open && pipeline.inbox.empty_into(&mut pipeline.tail, room, is_brisk) > 0
     }
 
     pub(super) fn close_inbox(&mut self, index: u32) {
         let pipeline = &mut self.pipelines[index as usize];
         if std::mem::take(&mut pipeline.inbox_is_open) {
-            pipeline.inbox.empty_into(&mut pipeline.tail, 0);
+            pipeline.inbox.empty_into(&mut pipeline.tail, 0, false);
             while self.enter_from_tail(index) {}
         }
     }
@@ -91,7 +92,7 @@ impl State {
         {
             self.renew_inbox(index);
             let pipeline = &mut self.pipelines[index as usize];
-            if !pipeline.tail.is_empty() {
+            if pipeline.tail.len() > 1 {
                 pipeline.gathers_until = self.now + GATHERING;
             }
         }
