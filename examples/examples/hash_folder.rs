@@ -22,7 +22,7 @@ struct Hashing;
 
 type Hashed = (PathBuf, io::Result<String>);
 
-fn main() -> io::Result<ExitCode> {
+fn main() -> ExitCode {
     let folder = PathBuf::from(env::args_os().nth(1).unwrap_or_else(|| ".".into()));
     let progress = ProgressBar::new(0);
     // Bounded too, so that a slow reader of the output holds back the hashing.
@@ -36,7 +36,12 @@ fn main() -> io::Result<ExitCode> {
         match result {
             Ok(digest) => {
                 hashed += 1;
-                progress.suspend(|| io::stdout().write_all(&line(&digest, &path)))?;
+                let line = line(&digest, &path);
+                if let Err(error) = progress.suspend(|| io::stdout().write_all(&line)) {
+                    progress.finish_and_clear();
+                    eprintln!("cannot write the output: {error}");
+                    return ExitCode::FAILURE;
+                }
             }
             Err(error) => {
                 failed += 1;
@@ -46,7 +51,7 @@ fn main() -> io::Result<ExitCode> {
     }
     progress.finish_and_clear();
     eprintln!("{hashed} hashed, {failed} failed");
-    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 /// Sends exactly one result for each file, and for each folder that cannot be listed.

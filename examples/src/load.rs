@@ -4,6 +4,7 @@
 //! independent users. A client that waits for each answer slows down with the server, and so never
 //! overloads it.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -99,6 +100,15 @@ impl Tally {
         (self.served > 0).then(|| Duration::from_micros(micros))
     }
 
+    /// Adds the counts and latencies of another.
+    pub fn absorb(&mut self, other: &Self) {
+        self.served += other.served;
+        self.refused += other.refused;
+        self.timed_out += other.timed_out;
+        self.failed += other.failed;
+        self.served_micros += &other.served_micros;
+    }
+
     fn count(&mut self, fate: Fate) {
         match fate {
             Fate::Served(latency) => {
@@ -125,6 +135,7 @@ pub struct Generator {
     timeout: Duration,
     client: Client<HttpConnector, Full<Bytes>>,
     runtime: Runtime,
+    seed: AtomicU64,
 }
 
 impl Generator {
@@ -135,14 +146,14 @@ impl Generator {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
         let client = Client::builder(TokioExecutor::new()).build(connector);
-        Ok(Self { port, timeout, client, runtime })
+        Ok(Self { port, timeout, client, runtime, seed: AtomicU64::new(1) })
     }
 
     /// Sends all the traffic for this long, and blocks until each request has met its fate.
-    /// The schedule is seeded, so equal traffic arrives alike in every call.
+    /// The schedule is seeded, so equal calls on two generators send at the same instants.
     pub fn offer<const N: usize>(&self, traffic: &[Traffic; N], duration: Duration) -> [Tally; N] {
         let mut tallies = [(); N].map(|()| Tally::default());
-        let mut random = fastrand::Rng::with_seed(1);
+        let mut random = fastrand::Rng::with_seed(self.seed.fetch_add(1, Ordering::Relaxed));
         let mut next = traffic.each_ref().map(|kind| kind.gap(&mut random));
         let (report, fates) = mpsc::channel();
         let start = Instant::now();

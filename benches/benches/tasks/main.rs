@@ -4,16 +4,18 @@
 mod integrations;
 mod measure;
 mod pools;
+mod routes;
 mod sections;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let sections: [(&str, fn()); 8] = [
+    let sections: [(&str, fn()); 9] = [
         ("execute", sections::execute),
         ("awaited", sections::awaited),
         ("slot", sections::slot),
         ("workers", sections::workers),
         ("size", sections::size),
+        ("routes", routes::look_up),
         ("trickle", sections::trickle),
         ("comparator", sections::comparator),
         #[cfg(feature = "integrations")]
