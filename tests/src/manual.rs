@@ -9,3 +9,7 @@ mod configuration {}
 
 #[doc = include_str!("../../docs/strategies.md")]
 mod strategies {}
+
+#[cfg(feature = "grpc")]
+#[doc = include_str!("../../docs/http.md")]
+mod http {}
