@@ -7,9 +7,17 @@ mod attributes {}
 #[doc = include_str!("../../docs/configuration.md")]
 mod configuration {}
 
+#[doc = include_str!("../../docs/guide.md")]
+mod guide {}
+
+#[doc = include_str!("../../docs/http.md")]
+mod http {}
+
+#[doc = include_str!("../../docs/moving.md")]
+mod moving {}
+
 #[doc = include_str!("../../docs/strategies.md")]
 mod strategies {}
 
-#[cfg(feature = "grpc")]
-#[doc = include_str!("../../docs/http.md")]
-mod http {}
+#[doc = include_str!("../../docs/testing.md")]
+mod testing {}
