@@ -62,6 +62,11 @@ impl CallContext {
     }
 
     #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    #[inline]
     pub(crate) fn tenant_key(&self) -> Option<&Arc<str>> {
         self.0.as_ref()?.tenant.as_ref()
     }

@@ -83,6 +83,12 @@ impl Frame {
     }
 }
 
+/// Changes the role of the innermost frame, which is cheaper than a frame more.
+#[inline(always)]
+pub(super) fn set_role(role: impl FnOnce() -> Role) {
+    with_stack(|stack| stack.last_mut().map(|top| top.role = role()));
+}
+
 fn scheduler_of(stack: &[Frame]) -> Option<&Arc<Scheduler>> {
     stack.iter().rev().find_map(|frame| frame.scheduler.as_ref())
 }

@@ -21,4 +21,5 @@ pub(crate) use scheduler::{Owner, Parts, Scheduler};
 pub use shutdown::{Shutdown, ShutdownReport};
 pub(crate) use slot::Slot;
 pub(crate) use state::{Kind, Patience, Phase, Policies, Submission};
-pub(crate) use {scheduler::Guard, state::Relief, station::Started, station::Station};
+pub(crate) use state::{Pass, PassHolder, Relief};
+pub(crate) use {scheduler::Guard, station::Station};

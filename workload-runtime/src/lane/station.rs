@@ -2,50 +2,33 @@
 
 use std::sync::Arc;
 
-use super::frame::Role;
-use super::scheduler::Guard;
-use super::state::{Ending, Pass, Relief};
-use super::{Frame, Scheduler};
+use super::frame::{Role, set_role};
+use super::state::{Ending, PassHolder};
+use super::{Frame, Guard, Scheduler};
 use crate::call::CallContext;
 use crate::config::Target;
-use crate::contain;
+use crate::contain::{self, Panic};
 use crate::error::Error;
 use crate::limit::Outcome;
 use crate::task::WorkId;
 
 /// It lasts for as long as one thread produces, or runs what it has produced.
 pub(crate) struct Station {
-    seat: Seat,
-    pass: Option<Pass>,
-}
-
-#[derive(Clone, Copy)]
-enum Seat {
-    /// The thread is its caller's.
-    None,
-    /// The thread runs this closure of the lane's own queue.
-    Held(WorkId),
+    /// The closure of the lane's own queue that the thread runs, unless it is its caller's.
+    seat: Option<WorkId>,
     /// Waiting work got the right to the thread, which must now go back to the lane.
-    Lost,
-}
-
-/// A job that has its slot, and must be run.
-#[must_use]
-pub(crate) struct Started {
-    id: WorkId,
-    target: Target,
-    under_pass: bool,
+    must_leave: bool,
 }
 
 impl Station {
     /// For a thread that the lane did not provide for production.
     pub(crate) fn of_caller() -> Self {
-        Self { seat: Seat::None, pass: None }
+        Self { seat: None, must_leave: false }
     }
 
     /// For the closure of the own queue that is running on this thread.
     pub(crate) fn of_worker(scheduler: &Scheduler) -> Self {
-        Self { seat: scheduler.innermost_holder().map_or(Seat::None, Seat::Held), pass: None }
+        Self { seat: scheduler.innermost_holder(), must_leave: false }
     }
 
     /// Runs `body` in this manager, with no context: which thread produces a job is an accident,
@@ -55,78 +38,55 @@ impl Station {
     }
 
     #[inline]
+    pub(crate) fn seat(&self) -> Option<WorkId> {
+        self.seat
+    }
+
     pub(crate) fn must_leave(&self) -> bool {
-        matches!(self.seat, Seat::Lost)
+        self.must_leave
     }
 
-    #[inline]
-    pub(crate) fn is_in_stride(&self) -> bool {
-        self.pass.is_some()
+    /// Runs a job that has begun under a pass. The innermost frame must be that of `enter`.
+    #[inline(always)]
+    pub(crate) fn run_under_pass(&self, id: WorkId, work: impl FnOnce()) -> Result<(), Panic> {
+        set_role(|| Role::Future(id));
+        let result = contain::catch(work);
+        set_role(|| Role::Scope);
+        result
     }
 
-    fn seat(&self) -> Option<WorkId> {
-        match self.seat {
-            Seat::Held(id) => Some(id),
-            Seat::None | Seat::Lost => None,
-        }
-    }
-
-    /// Takes a slot without the lane's lock.
-    #[inline]
-    pub(crate) fn start_by_pass(&self, target: Target, call: &CallContext) -> Option<Started> {
-        let id = self.pass.as_ref().filter(|_| Pass::covers(call))?.begin(target)?;
-        Some(Started { id, target, under_pass: true })
-    }
-
-    /// Takes a slot and gives `relief` a thread, or does neither.
-    pub(crate) fn start(
-        &mut self,
-        lane: &mut Guard<'_>,
-        target: Target,
-        call: &CallContext,
-        relief: Option<Relief<'_>>,
-    ) -> Option<Started> {
-        self.pass = None;
-        let id = lane.hand_over(target, call, self.seat(), relief)?;
-        Some(Started { id, target, under_pass: false })
-    }
-
-    /// Runs the job as the holder of its slot, and gives that back. The error is a panic.
-    #[inline]
+    /// Runs a job that the lane has started, and gives its slot back. The error is a panic.
+    ///
+    /// If the job was tiny, `holder` may get a pass for more like it.
     pub(crate) fn run(
         &mut self,
         scheduler: &Arc<Scheduler>,
-        started: Started,
-        call: CallContext,
+        (id, target, call): (WorkId, Target, &CallContext),
+        holder: &Arc<impl PassHolder + 'static>,
         work: impl FnOnce(),
     ) -> Option<Error> {
-        let mut frame = Frame { call, role: Role::Future(started.id), ..Frame::default() };
-        let ending = match frame.enter(|| contain::catch(work)) {
-            Ok(()) if started.under_pass && self.pass.as_mut().is_some_and(Pass::end) => {
-                return None;
-            }
-            Ok(()) => Ending::Returned(frame.outcome.unwrap_or(Outcome::Success)),
-            Err(message) => Ending::Panicked(message),
-        };
-        self.finish(scheduler, &started, &frame.call, ending)
+        let frame = Frame { call: call.clone(), role: Role::Future(id), ..Frame::default() };
+        let (result, outcome) = frame.enter_once(|| contain::catch(work));
+        let mut lane = scheduler.lock(id.lane);
+        let brief = lane.brief_run_time(id).filter(|_| call.is_empty());
+        let error = self.finish(&mut lane, id, result, outcome);
+        if let Some(run_time) = brief.filter(|_| !self.must_leave) {
+            lane.issue_pass(target, self.seat, run_time, Arc::clone(holder) as _);
+        }
+        error
     }
 
-    fn finish(
+    /// Gives a job's slot back. The error is a panic.
+    pub(crate) fn finish(
         &mut self,
-        scheduler: &Arc<Scheduler>,
-        &Started { id, target, under_pass }: &Started,
-        call: &CallContext,
-        ending: Ending,
+        lane: &mut Guard<'_>,
+        id: WorkId,
+        result: Result<(), Panic>,
+        outcome: Option<Outcome>,
     ) -> Option<Error> {
-        self.pass = None;
-        let mut lane = scheduler.lock(id.lane);
-        let brief = lane.brief_run_time(id).filter(|_| !under_pass && Pass::covers(call));
-        let error = lane.finish(id, ending);
-        if self.seat().is_some_and(|seat| !lane.retake_seat(seat)) {
-            self.seat = Seat::Lost;
-        } else if let Some(run_time) = brief {
-            self.pass = lane.issue_pass(target, self.seat(), run_time);
-        }
+        let returned = |()| Ending::Returned(outcome.unwrap_or(Outcome::Success));
+        let error = lane.finish(id, result.map_or_else(Ending::Panicked, returned));
+        self.must_leave = self.seat.is_some_and(|seat| !lane.retake_seat(seat));
         error
     }
 }

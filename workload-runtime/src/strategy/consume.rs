@@ -1,207 +1,133 @@
-//! Choosing a mode for each job, and running it that way.
+//! Choosing a mode for each job, and the modes that keep the producer.
+//!
+//! The paths of tiny jobs are inlined into the production loop, and work on the job in place.
 
-use std::cell::Cell;
+use std::mem;
 use std::sync::Arc;
 
-use super::job::{Closure, Job, OnError, Work};
+use smallbox::smallbox;
+
+use super::job::{Closure, Held, Job, OnError, Work};
 use super::non_blocking::invoke_non_blocking;
-use super::production::{Held, Production};
+use super::production::Production;
 use super::roster::Mode;
-use super::turn::Errand;
 use crate::call::CallContext;
 use crate::config::{InvocationType, Target};
 use crate::contain;
 use crate::error::{Cause, Error, Label};
-use crate::lane::{Frame, Guard, Patience, Relief, Started, Station, current_scheduler};
-use crate::sync::{Ordering, per_thread};
-
-/// After a hand-over a thread can enter the same strategy again, so a cycle of chains would fill
-/// its stack. Deeper than this it keeps the producer, and the cycle ends there.
-const MAX_CHAIN_DEPTH: u8 = 8;
-
-per_thread! {
-    static CHAIN_DEPTH: Cell<u8> = Cell::new(0);
-}
+use crate::lane::{Frame, Patience, Station, current_scheduler};
 
 /// A job whose request has been looked up.
-struct Placed {
+pub(super) struct Placed<'a> {
     invocation: InvocationType,
-    target: Option<Target>,
-    call: CallContext,
-    work: Closure,
-    on_error: OnError,
+    target: &'a Option<Target>,
+    pub(super) call: &'a CallContext,
+    pub(super) work: &'a mut Closure,
+    pub(super) on_error: &'a mut OnError,
 }
 
 impl Production {
-    /// Returns the producer if this thread is to go on producing.
-    #[inline]
+    /// Uses up the job's closures. Returns the producer if this thread is to go on producing.
+    #[inline(always)]
     pub(super) fn consume(
         self: &Arc<Self>,
-        Job { work, on_error }: Job,
+        job: &mut Job,
         producer: Held,
         may_block: bool,
         station: &mut Station,
     ) -> Option<Held> {
-        let site = &self.site;
-        let job = match work {
-            Work::Typed(invocation, work) => {
-                Placed { invocation, target: site.target, call: site.call.clone(), work, on_error }
+        let (site, Job { work, on_error }) = (&self.site, job);
+        match work {
+            &mut Work::Typed(invocation, ref mut work) => {
+                let (target, call) = (&site.target, &site.call);
+                let job = Placed { invocation, target, call, work, on_error };
+                self.choose(job, producer, may_block, station)
             }
             Work::Mapped(request, work) => {
-                let found = (site.route)(&site.scheduler, &request.name());
-                let (target, invocation) = found.unzip();
+                let (target, invocation) = (site.route)(&site.scheduler, &request.name()).unzip();
                 let invocation = invocation.unwrap_or(InvocationType::Blocking);
-                Placed { invocation, target, call: request.call.inside(&site.call), work, on_error }
+                let (target, call) = (&target, &request.call.inside(&site.call));
+                let job = Placed { invocation, target, call, work, on_error };
+                self.choose(job, producer, may_block, station)
             }
             Work::Chained(inner) => {
-                contain::discard(on_error);
-                let next = self.chain(&inner, producer, may_block, station);
-                contain::discard(inner);
-                return next;
+                self.conclude(on_error, None);
+                self.chain(inner, producer, may_block, station)
             }
-        };
+        }
+    }
+
+    /// The table of modes.
+    #[inline(always)]
+    fn choose(
+        self: &Arc<Self>,
+        mut job: Placed<'_>,
+        mut producer: Held,
+        may_block: bool,
+        station: &mut Station,
+    ) -> Option<Held> {
         if job.invocation == InvocationType::NonBlocking {
             self.run_in_passing(Mode::Pc, job);
             return Some(producer);
         }
         // A thread has the stack, priority and hooks of its lane, so it runs no other lane's jobs.
-        let attempt = match job.target.filter(|target| may_block && target.lane == site.lane) {
-            Some(target) => self.trade_for_slot(producer, target, &job.call, station),
-            None => Err(producer),
-        };
-        match attempt {
-            Ok(started) => {
-                self.run_in_slot(started, job, station);
-                self.compete(station)
-            }
-            Err(producer) if job.invocation == InvocationType::Either => {
-                invoke_non_blocking(|| self.run_in_passing(Mode::Pic, job));
-                Some(producer)
-            }
-            Err(producer) => {
-                self.enqueue(job, may_block);
-                Some(producer)
+        if let Some(target) = job.target.filter(|it| may_block && it.lane == self.site.lane) {
+            match self.run_in_slot(&mut job, target, producer, station) {
+                Ok(next) => return next,
+                Err(kept) => producer = kept,
             }
         }
+        if job.invocation == InvocationType::Either {
+            invoke_non_blocking(|| self.run_in_passing(Mode::Pic, job));
+        } else {
+            self.enqueue(job, may_block);
+        }
+        Some(producer)
     }
 
     /// PC and PIC.
-    #[inline]
-    fn run_in_passing(&self, mode: Mode, job: Placed) {
+    #[inline(always)]
+    fn run_in_passing(&self, mode: Mode, Placed { target, call, work, on_error, .. }: Placed<'_>) {
         self.member.raise(mode);
-        let Placed { target, call, work, on_error, .. } = job;
-        if call.deadline().is_some_and(|it| it <= self.site.scheduler.clock.instant()) {
-            contain::discard(work);
-            return self.fail(on_error, self.error(target, Cause::Deadline));
-        }
-        let is_plain =
-            call.tenant().is_none() && call.priority().is_none() && call.deadline().is_none();
-        let result = contain::catch(|| if is_plain { work() } else { call.scope(work) });
-        self.conclude(on_error, result.err().map(|it| self.error(target, Cause::Panicked(it))));
+        let failure = match call.is_empty() {
+            true => contain::catch(|| work.run()).err().map(Cause::Panicked),
+            false => self.run_in_context(call, work),
+        };
+        self.conclude(on_error, failure.map(|cause| self.error(*target, cause)));
     }
 
-    /// EPC.
-    #[inline]
-    fn run_in_slot(&self, started: Started, job: Placed, station: &mut Station) {
-        let error = station.run(&self.site.scheduler, started, job.call, job.work);
-        if self.in_stride.load(Ordering::Relaxed) != station.is_in_stride() {
-            self.in_stride.store(station.is_in_stride(), Ordering::Relaxed);
+    fn run_in_context(&self, call: &CallContext, work: &mut Closure) -> Option<Cause> {
+        if call.deadline().is_some_and(|it| it <= self.site.scheduler.clock.instant()) {
+            work.discard();
+            return Some(Cause::Deadline);
         }
-        self.conclude(job.on_error, error);
+        contain::catch(|| call.scope(|| work.run())).err().map(Cause::Panicked)
     }
 
     /// PEC.
-    fn enqueue(&self, job: Placed, may_block: bool) {
+    fn enqueue(&self, Placed { target, call, work, on_error, .. }: Placed<'_>, may_block: bool) {
         self.member.raise(Mode::Pec);
-        let (scheduler, Placed { target, call, work, on_error, .. }) = (&self.site.scheduler, job);
-        let Some(target) = target else {
-            contain::discard(work);
-            return self.fail(on_error, Error::no_pipeline());
+        let scheduler = &self.site.scheduler;
+        let Some(target) = *target else {
+            work.discard();
+            return self.fail(on_error.take(), Error::no_pipeline());
         };
-        let mut submission = scheduler.submission(target, &CallContext::new());
-        submission.call = call;
+        let mut submission = scheduler.submission(target, call);
         submission.patience = if may_block { Patience::AsConfigured } else { Patience::NeverBlock };
-        match on_error {
-            Some(handler) => scheduler.execute(&submission, handler, work),
-            None => scheduler.execute(&submission, report_unobserved, work),
+        let mut work = mem::replace(work, smallbox!(None::<fn()>));
+        match on_error.take() {
+            Some(handler) => scheduler.execute(&submission, handler, move || work.run()),
+            None => scheduler.execute(&submission, report_unobserved, move || work.run()),
         };
     }
 
-    fn chain(
-        self: &Arc<Self>,
-        inner: &Arc<Self>,
-        producer: Held,
-        may_block: bool,
-        station: &mut Station,
-    ) -> Option<Held> {
-        let depth = CHAIN_DEPTH.try_with(Cell::get).unwrap_or(MAX_CHAIN_DEPTH);
-        let attempt = match may_block && depth < MAX_CHAIN_DEPTH {
-            true => self.hand_over(producer, |lane, relief| lane.relieve(relief).then_some(())),
-            false => Err(producer),
-        };
-        if let Err(producer) = attempt {
-            self.member.raise(Mode::Pic);
-            invoke_non_blocking(|| inner.produce(&mut Station::of_caller()));
-            return Some(producer);
-        }
-        let shares_lane = Arc::ptr_eq(&self.site.scheduler, &inner.site.scheduler)
-            && self.site.lane == inner.site.lane;
-        let mut elsewhere = Station::of_caller();
-        CHAIN_DEPTH.with(|it| it.set(depth + 1));
-        inner.produce(if shares_lane { station } else { &mut elsewhere });
-        CHAIN_DEPTH.with(|it| it.set(depth));
-        self.compete(station)
-    }
-
-    #[inline]
-    fn trade_for_slot(
-        self: &Arc<Self>,
-        producer: Held,
-        target: Target,
-        call: &CallContext,
-        station: &mut Station,
-    ) -> Result<Started, Held> {
-        if station.is_in_stride() {
-            let mut turn = self.turn();
-            if turn.is_coming(Errand::Relief)
-                && let Some(started) = station.start_by_pass(target, call)
-            {
-                self.member.raise(Mode::Epc);
-                turn.interrupt(producer);
-                return Ok(started);
-            }
-        }
-        self.hand_over(producer, |lane, relief| station.start(lane, target, call, relief))
-    }
-
-    /// Puts the producer down if `admit` agrees, which must then have started the relief it is given.
-    fn hand_over<R>(
-        self: &Arc<Self>,
-        producer: Held,
-        admit: impl FnOnce(&mut Guard<'_>, Option<Relief<'_>>) -> Option<R>,
-    ) -> Result<R, Held> {
-        let label = self.label();
-        let mut lane = self.site.scheduler.lock(self.site.lane);
-        let mut turn = self.turn();
-        let job = &mut || self.errand(Errand::Relief);
-        let relief = (!turn.is_coming(Errand::Relief)).then_some(Relief { label: &label, job });
-        let Some(admitted) = admit(&mut lane, relief) else { return Err(producer) };
-        self.member.raise(Mode::Epc);
-        turn.set_coming(Errand::Relief, true);
-        turn.interrupt(producer);
-        Ok(admitted)
-    }
-
-    #[inline]
-    fn compete(&self, station: &Station) -> Option<Held> {
-        if station.must_leave() { None } else { self.turn().claim() }
-    }
-
-    #[inline]
-    fn conclude(&self, on_error: OnError, error: Option<Error>) {
+    /// Calls or drops the handler of a job that has ended on this thread.
+    #[inline(always)]
+    pub(super) fn conclude(&self, on_error: &mut OnError, error: Option<Error>) {
         match error {
-            Some(error) => self.fail(on_error, error),
-            None => contain::discard(on_error),
+            Some(error) => self.fail(on_error.take(), error),
+            None if on_error.is_some() => contain::discard(on_error.take()),
+            None => {}
         }
     }
 

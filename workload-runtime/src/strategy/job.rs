@@ -3,9 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use smallbox::{SmallBox, smallbox};
+
 use super::AdaptiveExecutionStrategy;
 use super::production::Production;
 use crate::config::InvocationType;
+use crate::contain::{self, Panic};
 use crate::error::Error;
 use crate::routing::{OwnedRequest, RequestType};
 
@@ -25,6 +28,20 @@ impl<F: FnMut() -> Option<Job> + Send + 'static> Producer for F {
     }
 }
 
+/// A producer that writes its job where it will run: moving a job costs as much as a tiny one does.
+pub(super) trait Source: Send {
+    fn produce_into(&mut self, job: &mut Option<Job>) -> Result<(), Panic>;
+}
+
+pub(super) type Held = Box<dyn Source>;
+
+impl<P: Producer> Source for P {
+    fn produce_into(&mut self, job: &mut Option<Job>) -> Result<(), Panic> {
+        *job = None;
+        contain::catch(|| _ = self.produce().map(|next| job.insert(next)))
+    }
+}
+
 /// A piece of work that a [`Producer`] has found.
 #[must_use = "a job does nothing until a producer returns it"]
 pub struct Job {
@@ -32,8 +49,26 @@ pub struct Job {
     pub(super) on_error: OnError,
 }
 
-pub(super) type Closure = Box<dyn FnOnce() + Send>;
+/// A small closure is held in place.
+pub(super) type Closure = SmallBox<dyn Once, [usize; 4]>;
 pub(super) type OnError = Option<Box<dyn FnOnce(Error) + Send>>;
+
+/// An `FnOnce` that can be used up through a reference.
+pub(super) trait Once: Send {
+    fn run(&mut self);
+
+    fn discard(&mut self);
+}
+
+impl<F: FnOnce() + Send> Once for Option<F> {
+    fn run(&mut self) {
+        self.take().expect("a job starts once")();
+    }
+
+    fn discard(&mut self) {
+        contain::discard(self.take());
+    }
+}
 
 pub(super) enum Work {
     Typed(InvocationType, Closure),
@@ -45,14 +80,14 @@ impl Job {
     /// A job for the strategy's own pipeline.
     #[inline]
     pub fn new(invocation: InvocationType, work: impl FnOnce() + Send + 'static) -> Self {
-        Self { work: Work::Typed(invocation, Box::new(work)), on_error: None }
+        Self { work: Work::Typed(invocation, smallbox!(Some(work))), on_error: None }
     }
 
     /// A job that takes its pipeline, limits and `invocation` from the workload that the request
     /// maps to.
     pub fn for_request(request: &RequestType<'_>, work: impl FnOnce() + Send + 'static) -> Self {
         let request = Box::new(OwnedRequest::new(request));
-        Self { work: Work::Mapped(request, Box::new(work)), on_error: None }
+        Self { work: Work::Mapped(request, smallbox!(Some(work))), on_error: None }
     }
 
     /// An `Either` job that has another strategy produce. Being production, it takes no slot, and

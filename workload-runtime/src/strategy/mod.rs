@@ -9,6 +9,7 @@
 //! and the producer's return are one step.
 
 mod consume;
+mod hand_over;
 mod handle;
 mod job;
 #[cfg(all(test, workload_loom))]

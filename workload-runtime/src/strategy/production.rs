@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::job::Producer;
+use super::job::Held;
 use super::non_blocking::is_non_blocking;
 use super::roster::{Membership, Mode, Roster};
 use super::turn::{Errand, Turn};
@@ -25,7 +25,9 @@ const RETRY: Duration = Duration::from_millis(100);
 /// How long a run of tiny jobs must stall before the relief takes over.
 const STALL: Duration = Duration::from_micros(5);
 
-pub(super) type Held = Box<dyn Producer>;
+/// After a run has lasted `SPIN`, the relief stops using a core for it, and looks once per `NAP`.
+const SPIN: Duration = Duration::from_micros(500);
+const NAP: Duration = Duration::from_micros(50);
 
 /// Where a strategy produces, and where its jobs go.
 pub(crate) struct Site {
@@ -40,10 +42,9 @@ pub(crate) struct Site {
 pub(super) struct Production {
     pub(super) site: Site,
     pub(super) member: Membership,
-    turn: Mutex<Turn<Held>>,
+    /// The lane shares it while a pass is out.
+    pub(super) turn: Arc<Mutex<Turn>>,
     stopped: AtomicBool,
-    /// The producing thread is running tiny jobs under a pass. Only a hint.
-    pub(super) in_stride: AtomicBool,
     retry: AlarmId,
 }
 
@@ -53,9 +54,8 @@ impl Production {
         let label = Label::new(&site.scheduler.label(home).consumer, "strategy");
         Self {
             member: Roster::join(roster, label),
-            turn: Mutex::new(Turn::new(producer)),
+            turn: Arc::new(Mutex::new(Turn::new(producer))),
             stopped: AtomicBool::new(false),
-            in_stride: AtomicBool::new(false),
             retry: site.scheduler.timer.new_alarm(),
             site,
         }
@@ -66,7 +66,7 @@ impl Production {
     }
 
     #[inline]
-    pub(super) fn turn(&self) -> MutexGuard<'_, Turn<Held>> {
+    pub(super) fn turn(&self) -> MutexGuard<'_, Turn> {
         contain::forbid_in_policy();
         self.turn.lock()
     }
@@ -121,26 +121,29 @@ impl Production {
         let producer = turn.claim();
         drop(turn);
         if matches!(errand, Errand::Relief) {
-            self.in_stride.store(false, Ordering::Relaxed);
             // Recalls any pass, so that a job which has stalled is timed and watched from now.
             drop(self.site.scheduler.lock(self.site.lane));
         }
         if let Some(producer) = producer {
-            self.run(producer, &mut Station::of_worker(&self.site.scheduler));
+            let scheduler = &self.site.scheduler;
+            Station::of_worker(scheduler).enter(scheduler, |station| self.run(producer, station));
         }
     }
 
     /// Taking over from a thread whose jobs are tiny would cost more than they do. Work that waits
-    /// for a thread ends the stride, because the lane then gives no pass.
+    /// for a thread ends the run, because the lane then gives no pass.
     fn stand_by(&self) {
-        let mut seen = None;
-        while self.in_stride.load(Ordering::Relaxed) {
+        let (began, mut seen) = (Instant::now(), None);
+        while self.turn().pass.is_some() {
             let begun = Some(self.member.count(Mode::Epc));
             if std::mem::replace(&mut seen, begun) == begun {
                 return;
             }
-            let until = Instant::now() + STALL;
-            while Instant::now() < until {
+            let looked = Instant::now();
+            if looked - began > SPIN {
+                std::thread::sleep(NAP);
+            }
+            while looked.elapsed() < STALL {
                 // The producing thread may be waiting for this very core.
                 std::thread::yield_now();
             }
@@ -170,20 +173,20 @@ impl Production {
 
     fn run(self: &Arc<Self>, mut producer: Held, station: &mut Station) {
         let may_block = !is_non_blocking();
-        let mut has_panicked = false;
+        let (mut job, mut has_panicked) = (None, false);
         loop {
             if self.is_halted() {
                 self.turn().interrupt(producer);
                 // It may have been started again since the check.
                 return self.summon();
             }
-            let next = match contain::catch(|| producer.produce()) {
-                Ok(Some(job)) => {
+            let next = match (producer.produce_into(&mut job), &mut job) {
+                (Ok(()), Some(job)) => {
                     has_panicked = false;
                     self.consume(job, producer, may_block, station)
                 }
-                Ok(None) => self.rest(producer),
-                Err(message) => {
+                (Ok(()), None) => self.rest(producer),
+                (Err(message), _) => {
                     self.recover(producer, &message, std::mem::replace(&mut has_panicked, true))
                 }
             };
@@ -212,5 +215,13 @@ impl Production {
         let message = format!("the producer of {} panicked: {message:?}", self.label());
         self.site.scheduler.report(Incident::new(IncidentKind::Panic, message));
         next
+    }
+}
+
+impl Drop for Production {
+    /// The lane may hold the turn for longer, and must not drop a user's value under its lock.
+    fn drop(&mut self) {
+        let producer = self.turn.lock().clear();
+        contain::discard(producer);
     }
 }

@@ -4,6 +4,10 @@
 //! producer is put down under the same lock, so whoever puts it down sees every earlier request,
 //! and every later request sees that it is down.
 
+use super::job::Held;
+use crate::lane::{Pass, PassHolder};
+use crate::sync::Mutex;
+
 /// Why a lane thread is on its way. There is at most one of each.
 #[derive(Clone, Copy)]
 pub(super) enum Errand {
@@ -13,16 +17,17 @@ pub(super) enum Errand {
     Relief,
 }
 
-pub(super) struct Turn<P> {
+pub(super) struct Turn {
     /// `None` while a thread is producing.
-    producer: Option<P>,
+    producer: Option<Held>,
     wanted: bool,
     coming: [bool; 2],
+    pub(super) pass: Option<Pass>,
 }
 
-impl<P> Turn<P> {
-    pub(super) fn new(producer: P) -> Self {
-        Self { producer: Some(producer), wanted: false, coming: [false; 2] }
+impl Turn {
+    pub(super) fn new(producer: Held) -> Self {
+        Self { producer: Some(producer), wanted: false, coming: [false; 2], pass: None }
     }
 
     pub(super) fn request(&mut self) {
@@ -31,20 +36,25 @@ impl<P> Turn<P> {
 
     /// The producer, if production is wanted and nobody else has it.
     #[inline]
-    pub(super) fn claim(&mut self) -> Option<P> {
+    pub(super) fn claim(&mut self) -> Option<Held> {
         let producer = self.wanted.then(|| self.producer.take())??;
         self.wanted = false;
         Some(producer)
     }
 
+    /// The producer, wanted or not.
+    pub(super) fn clear(&mut self) -> Option<Held> {
+        self.producer.take()
+    }
+
     /// Puts down a producer that has nothing more.
-    pub(super) fn rest(&mut self, producer: P) {
+    pub(super) fn rest(&mut self, producer: Held) {
         self.producer = Some(producer);
     }
 
     /// Puts down a producer that may have more.
     #[inline]
-    pub(super) fn interrupt(&mut self, producer: P) {
+    pub(super) fn interrupt(&mut self, producer: Held) {
         (self.producer, self.wanted) = (Some(producer), true);
     }
 
@@ -60,5 +70,15 @@ impl<P> Turn<P> {
 
     pub(super) fn set_coming(&mut self, errand: Errand, coming: bool) {
         self.coming[errand as usize] = coming;
+    }
+}
+
+impl PassHolder for Mutex<Turn> {
+    fn receive(&self, pass: Pass) {
+        self.lock().pass = Some(pass);
+    }
+
+    fn surrender(&self) -> Pass {
+        self.lock().pass.take().expect("only the lane takes a pass away")
     }
 }

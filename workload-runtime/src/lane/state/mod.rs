@@ -33,7 +33,7 @@ pub(crate) use effect::{Effect, Outbox};
 use entry::{Entries, Entry, Hold, Key, Stage};
 pub(crate) use entry::{Kind, Payload};
 pub(crate) use handover::Relief;
-pub(crate) use pass::Pass;
+pub(crate) use pass::{Pass, PassHolder};
 pub(crate) use policies::Policies;
 pub(crate) use pool::{Assignment, Rest};
 pub(crate) use release::Ending;

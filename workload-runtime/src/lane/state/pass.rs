@@ -6,12 +6,11 @@
 
 use std::sync::Arc;
 
-use super::{Key, State};
+use super::State;
 use crate::call::CallContext;
 use crate::clock::Nanos;
 use crate::config::{QueueDiscipline, Target};
 use crate::stats::Reason;
-use crate::sync::{AtomicU32, Ordering, Padded};
 use crate::task::WorkId;
 
 /// A job that ran longer than this can afford the lock and the clock.
@@ -20,55 +19,47 @@ const BRIEF: Nanos = 2_000;
 /// After this many jobs, one is timed again.
 const MAX_JOBS: u32 = 1024;
 
-/// The shared word is two flags, and above them the number of jobs that have ended.
-const BUSY: u32 = 1;
-const RECALLED: u32 = 2;
-const ONE_JOB: u32 = 4;
-
-/// The holder's half.
+/// Plain data, which its holder keeps under a leaf lock that it takes for each job anyway.
 pub(crate) struct Pass {
-    word: Arc<Padded<AtomicU32>>,
     target: Target,
-    first: WorkId,
+    seat: Option<WorkId>,
+    /// The job that runs, or else the next.
+    job: WorkId,
+    is_running: bool,
     ended: u32,
 }
 
-/// The lane's half.
+pub(crate) trait PassHolder: Send + Sync {
+    /// Called under the lane's lock, as is `surrender`.
+    fn receive(&self, pass: Pass);
+
+    fn surrender(&self) -> Pass;
+}
+
+/// What the lane keeps of a pass.
 pub(super) struct Issued {
-    word: Arc<Padded<AtomicU32>>,
-    /// A loose entry, for the job that is running at the recall.
-    key: Key,
-    seat: Option<WorkId>,
+    holder: Arc<dyn PassHolder>,
     /// The run time of the last timed job, which stands in for that of the others.
     run_time: Nanos,
 }
 
 impl Pass {
-    /// Whether a job with this context is admitted just as one with none is.
+    /// Starts a job that has no context, if the pass is good for it.
     #[inline]
-    pub(crate) fn covers(call: &CallContext) -> bool {
-        call.tenant_key().is_none() && call.deadline().is_none()
+    pub(crate) fn begin(&mut self, target: Target, seat: Option<WorkId>) -> Option<WorkId> {
+        let covers = target == self.target && seat == self.seat && self.ended < MAX_JOBS;
+        (covers && !std::mem::replace(&mut self.is_running, true)).then_some(self.job)
     }
 
-    /// Starts a job, unless the pass is used up or recalled.
+    /// Completes the job, unless it began under an earlier pass. The lane has then entered it as
+    /// running, and must be told.
     #[inline]
-    pub(crate) fn begin(&self, target: Target) -> Option<WorkId> {
-        let idle = self.ended * ONE_JOB;
-        (target == self.target && self.ended < MAX_JOBS && self.step(idle, idle | BUSY))
-            .then(|| WorkId { seq: self.first.seq + u64::from(self.ended), ..self.first })
-    }
-
-    /// Completes the job. If not, the lane has entered it as running, and must be told.
-    #[inline]
-    pub(crate) fn end(&mut self) -> bool {
-        let idle = self.ended * ONE_JOB;
-        self.ended += 1;
-        self.step(idle | BUSY, idle + ONE_JOB)
-    }
-
-    #[inline]
-    fn step(&self, from: u32, to: u32) -> bool {
-        self.word.compare_exchange(from, to, Ordering::AcqRel, Ordering::Relaxed).is_ok()
+    pub(crate) fn end(&mut self, job: WorkId) -> bool {
+        let is_ours = job.seq == self.job.seq;
+        if is_ours {
+            (self.job.seq, self.ended, self.is_running) = (job.seq + 1, self.ended + 1, false);
+        }
+        is_ours
     }
 }
 
@@ -84,33 +75,34 @@ impl State {
         target: Target,
         seat: Option<WorkId>,
         run_time: Nanos,
-    ) -> Option<Pass> {
+        holder: Arc<dyn PassHolder>,
+    ) {
         let pipeline = &mut self.pipelines[target.pipeline as usize];
         let someone_follows_each_job = pipeline.discipline == QueueDiscipline::Fair
             || pipeline.workloads[target.workload as usize].elastic.is_some()
             || !self.policies.is_empty()
             || !self.events.nobody_listens();
         if someone_follows_each_job {
-            return None;
+            return;
         }
         // Arrivals in an inbox do not lock the lane, and would be overtaken.
         pipeline.inbox_is_wanted = false;
         self.close_inbox(target.pipeline);
         self.settle();
-        let key = self.admit_here(target, &CallContext::new(), seat)?;
-        let (word, first) = (Arc::new(Padded(AtomicU32::new(0))), self.id(key));
+        // A loose entry, for the job that is running at the recall.
+        let Some(key) = self.admit_here(target, &CallContext::new(), seat) else { return };
         self.last_seq += u64::from(MAX_JOBS);
-        self.pass = Some(Issued { word: Arc::clone(&word), key, seat, run_time });
-        Some(Pass { word, target, first, ended: 0 })
+        holder.receive(Pass { target, seat, job: self.id(key), is_running: false, ended: 0 });
+        self.pass = Some(Issued { holder, run_time });
     }
 
     #[cold]
     pub(super) fn recall_pass(&mut self) {
-        let Some(Issued { word, key, seat, run_time }) = self.pass.take() else { return };
-        let word = word.fetch_or(RECALLED, Ordering::AcqRel);
-        let (ended, now) = (u64::from(word / ONE_JOB), self.now);
-        let (entry, pipeline) = self.locate(key);
-        (entry.seq, entry.since) = (entry.seq + ended, now);
+        let Some(Issued { holder, run_time }) = self.pass.take() else { return };
+        let Pass { seat, job, is_running, ended, .. } = holder.surrender();
+        let (ended, now) = (u64::from(ended), self.now);
+        let (entry, pipeline) = self.locate(job.key);
+        (entry.seq, entry.since) = (job.seq, now);
         if ended > 0 {
             let tally = &mut pipeline.workloads[entry.workload as usize].tally;
             tally.submitted += ended;
@@ -119,6 +111,6 @@ impl State {
             tally.run_time.record_many(run_time, ended, now);
             self.note_change();
         }
-        if word & BUSY == 0 { self.remove(key) } else { self.start_here(key, seat) }
+        if is_running { self.start_here(job.key, seat) } else { self.remove(job.key) }
     }
 }
