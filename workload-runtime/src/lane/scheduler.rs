@@ -96,7 +96,7 @@ impl Scheduler {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock(self: &Arc<Self>, lane: Lane) -> Guard<'_> {
         contain::forbid_in_policy();
         let now = self.clock.now();

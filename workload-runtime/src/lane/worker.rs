@@ -8,6 +8,7 @@ use super::frame::Role;
 use super::scheduler::Guard;
 use super::state::{Assignment, Ending, Rest};
 use super::{Frame, Scheduler};
+use crate::call::CallContext;
 use crate::clock::{Nanos, nanos};
 use crate::config::Lane;
 use crate::limit::Outcome;
@@ -19,40 +20,18 @@ use crate::task::{Bell, Job, WorkId};
 /// work has lately been coming at shorter gaps.
 const SPIN: Duration = Duration::from_micros(50);
 
-/// A closure that has run, and whose lane has not heard yet.
-struct Done {
-    id: WorkId,
-    ending: Ending,
-    job: Option<Job>,
-}
-
-impl Done {
-    #[inline]
-    fn tell(self, state: &mut Guard<'_>) {
-        state.finish_closure(self.id, self.ending, self.job);
-    }
-}
-
 /// `scheduler` is `None` where the thread's stack already names it.
-#[inline]
-fn run(assignment: Assignment, scheduler: Option<Arc<Scheduler>>) -> Done {
-    let Assignment { id, job, call, .. } = assignment;
+#[inline(always)]
+fn run(id: WorkId, job: &mut Job, call: CallContext, scheduler: Option<Arc<Scheduler>>) -> Ending {
     let frame = |task| Frame { scheduler, call, role: Role::Closure(id, task), outcome: None };
-    let ((result, outcome), job) = match job {
-        Job::Joined(task) => {
-            (frame(Some(Arc::clone(&task))).enter_once(|| task.run()), Some(Job::Joined(task)))
-        }
-        Job::Detached(mut job) => {
-            let ran = frame(None).enter_once(|| job.run());
-            let failed = ran.0.is_err().then(|| Job::Detached(job));
-            (ran, failed)
-        }
+    let (result, outcome) = match job {
+        Job::Joined(task) => frame(Some(Arc::clone(task))).enter_once(|| task.run()),
+        Job::Detached(job) => frame(None).enter_once(|| job.run()),
     };
-    let ending = match result {
+    match result {
         Ok(()) => Ending::Returned(outcome.unwrap_or(Outcome::Success)),
         Err(message) => Ending::Panicked(message),
-    };
-    Done { id, ending, job }
+    }
 }
 
 impl Scheduler {
@@ -74,10 +53,10 @@ impl Scheduler {
 
     /// Runs a closure on a thread that is not looking for work.
     pub(super) fn run_here(self: &Arc<Self>, assignment: Assignment) -> Guard<'_> {
-        let lane = assignment.id.lane;
-        let done = run(assignment, Some(Arc::clone(self)));
-        let mut state = self.lock(lane);
-        done.tell(&mut state);
+        let Assignment { id, mut job, call, .. } = assignment;
+        let ending = run(id, &mut job, call, Some(Arc::clone(self)));
+        let mut state = self.lock(id.lane);
+        state.finish_closure(id, ending, job);
         state
     }
 
@@ -143,7 +122,7 @@ impl<'a> Worker<'a> {
     }
 
     #[inline]
-    fn work(&mut self, mut state: Guard<'a>, mut assignment: Assignment) -> Guard<'a> {
+    fn work(&mut self, mut state: Guard<'a>, assignment: Assignment) -> Guard<'a> {
         self.stop_watching(&mut state);
         drop(state);
         if let Some((idle_since, _)) = self.idle_since.take() {
@@ -153,21 +132,22 @@ impl<'a> Worker<'a> {
             self.begin();
         }
         self.last_served = assignment.pipeline;
+        let Assignment { mut id, mut job, mut call, .. } = assignment;
         loop {
-            let done = run(assignment, None);
+            let ending = run(id, &mut job, call, None);
             let mut state = self.scheduler.lock(self.lane);
-            if let Ending::Returned(_) = done.ending
-                && let Some(next) = state.succeed(done.id)
+            if let Ending::Returned(_) = ending
+                && let Some(next) = state.succeed(&mut id)
             {
                 drop(state);
-                if let Some(Job::Joined(task)) = done.job {
+                if let Job::Joined(task) = &job {
                     task.settle(None);
                 }
-                assignment = next;
+                (job, call) = (next.job, next.call);
                 continue;
             }
             self.watching = (self.eager || MODELLED) && state.watch(self.last_served);
-            done.tell(&mut state);
+            state.finish_closure(id, ending, job);
             return state;
         }
     }

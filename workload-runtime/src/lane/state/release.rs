@@ -21,14 +21,14 @@ pub(crate) enum Ending {
 }
 
 impl State {
-    /// Ends a closure. `job` is what is left to tell of the outcome.
+    /// Ends a closure. One that has returned leaves nothing of a user's in a detached `job`.
     #[inline]
-    pub(crate) fn finish_closure(&mut self, id: WorkId, ending: Ending, job: Option<Job>) {
+    pub(crate) fn finish_closure(&mut self, id: WorkId, ending: Ending, job: Job) {
         let pipeline = self.entries[id.key].pipeline;
         match (self.finish(id, ending), job) {
-            (Some(error), Some(job)) => self.fail(job, error, pipeline),
-            (None, Some(Job::Joined(task))) => self.outbox.push(Effect::Settle(task)),
-            _ => {}
+            (Some(error), job) => self.fail(job, error, pipeline),
+            (None, Job::Joined(task)) => self.outbox.push(Effect::Settle(task)),
+            (None, Job::Detached(_)) => {}
         }
     }
 

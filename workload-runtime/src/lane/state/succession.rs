@@ -1,15 +1,16 @@
 //! The short cut of a busy pipeline: a closure that ends passes its entry, with the slot and the
 //! thread, to the next arrival. It is taken only where releasing and granting would come to the same.
 
-use super::{Assignment, State};
+use super::State;
 use crate::lane::inbox::Arrival;
 use crate::stats::Reason;
 use crate::task::{Job, WorkId};
 
 impl State {
     /// Ends a closure that has returned and starts the next in its place, or does nothing.
+    /// `id` becomes that of the next.
     #[inline]
-    pub(crate) fn succeed(&mut self, id: WorkId) -> Option<Assignment> {
+    pub(crate) fn succeed(&mut self, id: &mut WorkId) -> Option<Arrival> {
         let entry = &self.entries[id.key];
         let (index, from) = (entry.pipeline, entry.workload);
         let pipeline = &self.pipelines[index as usize];
@@ -34,9 +35,8 @@ impl State {
         }
 
         (self.now, self.last_seq) = (now, self.last_seq + 1);
-        let id = WorkId { seq: self.last_seq, ..id };
+        id.seq = self.last_seq;
         let (entry, pipeline) = self.locate(id.key);
-        let Arrival { job, call, .. } = pipeline.tail.pop_front()?;
         pipeline.record_run(from, now - entry.started, now);
         let ended = &mut pipeline.workloads[from as usize];
         ended.tally.count(Reason::Completed);
@@ -50,12 +50,13 @@ impl State {
         next.threads.raise();
         (entry.seq, entry.since, entry.started, entry.overran) = (id.seq, since, now, false);
         (entry.workload, entry.right_of) = (to, (index, to));
-        entry.call = call.clone();
-        if let Job::Joined(task) = &job {
+        let Arrival { job, call, .. } = pipeline.tail.front()?;
+        entry.call.clone_from(call);
+        if let Job::Joined(task) = job {
             task.set_key(id.key);
         }
         self.start_watchdog();
         self.note_change();
-        Some(Assignment { id, job, call, pipeline: index, since })
+        self.pipelines[index as usize].tail.pop_front()
     }
 }
