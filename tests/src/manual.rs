@@ -21,3 +21,6 @@ mod strategies {}
 
 #[doc = include_str!("../../docs/testing.md")]
 mod testing {}
+
+#[doc = include_str!("../../docs/lanes.md")]
+mod lanes {}
