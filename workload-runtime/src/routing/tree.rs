@@ -102,8 +102,8 @@ impl<T: Copy> Tree<T> {
             return self.any_method;
         }
         let exact = |wanted: &str| {
-            let is_wanted = |known: &str| known == wanted || known.eq_ignore_ascii_case(wanted);
-            self.methods.iter().find(|(known, _)| is_wanted(known)).map(|(_, value)| *value)
+            let found = self.methods.iter().find(|(known, _)| known.eq_ignore_ascii_case(wanted));
+            found.map(|(_, value)| *value)
         };
         let get = || method.eq_ignore_ascii_case("HEAD").then(|| exact("GET"))?;
         exact(method).or_else(get).or(self.any_method)
