@@ -43,7 +43,14 @@ fn main() {
     println!("\nAllocations per operation");
     let manager = manager(200_000);
     let pipeline = manager.pipeline_named("p").unwrap();
-    count("execute", |n| manager.execute(&REQUEST, drop, move || assert!(black_box(n) < u32::MAX)));
+    count("execute, a closure of 4 bytes", |n| {
+        manager.execute(&REQUEST, drop, move || _ = black_box(n))
+    });
+    pipeline.spawn(|| ()).wait().unwrap();
+    count("execute, a closure of 64 bytes", |n| {
+        let captured = [n; 16];
+        manager.execute(&REQUEST, drop, move || _ = black_box(captured));
+    });
     pipeline.spawn(|| ()).wait().unwrap();
     count("submit and wait", |n| {
         assert_eq!(manager.submit(&REQUEST, move || n).wait().unwrap(), n)

@@ -3,6 +3,7 @@
 #[cfg(feature = "integrations")]
 mod integrations;
 mod measure;
+mod plot;
 mod pools;
 mod routes;
 mod sections;
@@ -28,4 +29,7 @@ fn main() {
             section();
         }
     }
+    let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("tasks.svg");
+    plot::draw(&measure::COMPARISONS.lock().unwrap(), &path).unwrap();
+    println!("\nThe plot is in {}", path.display());
 }

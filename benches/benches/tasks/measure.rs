@@ -9,6 +9,14 @@ const ROUNDS: usize = 15;
 /// A name, and a round that gives nanoseconds per task.
 pub type Contestant<'a> = (&'a str, &'a dyn Fn() -> f64);
 
+pub struct Comparison {
+    pub title: String,
+    pub medians: Vec<(String, f64)>,
+}
+
+/// Every comparison so far.
+pub static COMPARISONS: Mutex<Vec<Comparison>> = Mutex::new(Vec::new());
+
 /// The first contestant is the one that the others are compared with.
 pub fn compare(title: &str, contestants: &[Contestant<'_>]) {
     let only = std::env::var("ONLY").ok();
@@ -37,6 +45,10 @@ pub fn compare(title: &str, contestants: &[Contestant<'_>]) {
             _ => println!("  the first is {:.2}x as fast", median / times[0][ROUNDS / 2]),
         }
     }
+    let median =
+        |((name, _), own): (&Contestant<'_>, Vec<f64>)| (name.to_string(), own[ROUNDS / 2]);
+    let medians = contestants.iter().zip(times).map(median).collect();
+    COMPARISONS.lock().unwrap().push(Comparison { title: title.to_owned(), medians });
 }
 
 pub fn per_task(elapsed: Duration, tasks: usize) -> f64 {
