@@ -218,3 +218,19 @@ fn a_worker_outlives_the_panic_of_its_closure() {
     let first = receive(&workers);
     assert_eq!(workers.try_iter().collect::<Vec<_>>(), [first; 2]);
 }
+
+#[test]
+fn the_destructor_of_a_dismissed_policy_may_wait_for_its_lane() {
+    let builder = WorkloadManager::builder().on_incident(|_| ());
+    let manager = builder.add_pipeline("p", |it| it).build().unwrap();
+    let pipeline = manager.pipeline_named("p").unwrap();
+    let (inner, (sender, receiver)) = (pipeline.clone(), mpsc::channel());
+    let owned = OnDrop::new(move || sender.send(block_on(inner.spawn(|| 7))).unwrap());
+    let qualifier = move |_: &workload::Work<'_>| -> bool {
+        let _owned = &owned;
+        panic!("a bad qualifier")
+    };
+    manager.default_lane().set_qualifier(qualifier).unwrap();
+    pipeline.spawn(|| ()).wait().unwrap();
+    assert_eq!(receive(&receiver).unwrap(), 7);
+}

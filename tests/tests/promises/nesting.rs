@@ -231,3 +231,20 @@ fn max_latency_breaks_a_cycle_between_limits() {
     clock.advance(SECOND);
     cycle.into_iter().for_each(|it| assert_eq!(kind(block_on(it).unwrap()), ErrorKind::Expired));
 }
+
+#[test]
+fn work_that_ended_holders_leave_behind_is_bounded() {
+    let (manager, pipeline) =
+        one_pipeline(|it| it.lane(Lane::WillBlock).max_concurrent(3).max_queue_depth(2));
+    manager.lane(Lane::WillBlock).set_max_running(0);
+    let leave_one = || block_on(pipeline.run(async { [pipeline.spawn(|| ())] })).unwrap();
+    let tasks: Vec<_> = (0..20).flat_map(|_| leave_one()).collect();
+    assert_eq!(pipeline.stats().queued, 2 + 3);
+
+    manager.lane(Lane::WillBlock).set_max_running(8);
+    assert_eq!(tasks.into_iter().filter_map(|task| task.wait().ok()).count(), 5);
+
+    manager.lane(Lane::WillBlock).set_max_running(0);
+    let tasks: Vec<_> = (0..5).flat_map(|_| leave_one()).collect();
+    assert!(tasks.iter().all(|task| task.cancel()), "the spare room did not come back");
+}

@@ -4,7 +4,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use workload::{Builder, ErrorKind, IncidentKind, ManualClock, Pipeline, WorkloadManager};
-use workload_tests::{Errors, Os, assert_at_rest, block_on, kind, receive};
+use workload_tests::{Errors, Gate, Os, assert_at_rest, block_on, kind, receive};
 
 use crate::support::*;
 
@@ -83,4 +83,26 @@ fn a_shutdown_without_a_timer_does_not_hang() {
     let _holder = occupy(&pipeline);
     os.refuse_threads(true);
     assert_eq!(block_on(manager.shutdown(SECOND)).still_running().len(), 1);
+}
+
+#[test]
+fn a_closure_whose_thread_was_refused_goes_before_later_arrivals() {
+    let clock = ManualClock::new();
+    let (builder, os) = Os::under(WorkloadManager::builder().clock(&clock));
+    let manager = builder.add_pipeline("p", |it| it.max_concurrent(2)).build().unwrap();
+    let (pipeline, gate) = (manager.pipeline_named("p").unwrap(), Gate::new());
+    let first = pipeline.spawn(gate.job());
+    gate.await_arrivals(1);
+    os.refuse_threads(true);
+
+    let (sender, started) = mpsc::channel();
+    let spawn = |place| {
+        let sender = sender.clone();
+        pipeline.spawn(move || sender.send(place).unwrap())
+    };
+    let tasks: Vec<_> = (0..5).map(spawn).collect();
+    gate.open();
+    first.wait().unwrap();
+    tasks.into_iter().for_each(|task| task.wait().unwrap());
+    assert_eq!(started.try_iter().collect::<Vec<_>>(), [0, 1, 2, 3, 4]);
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::smallvec;
+
 use super::state::{Effect, Outbox};
 use super::{Frame, Scheduler};
 use crate::config::Lane;
@@ -17,22 +19,23 @@ impl Scheduler {
     pub(super) fn perform(self: &Arc<Self>, lane: Lane, mut outbox: Outbox) {
         while !outbox.is_empty() {
             let mut more = Outbox::new();
-            // Those who wait for a result hear before anything that takes long or ends the manager.
-            let (mut run_inline, mut drained) = (false, false);
+            outbox.sort_by_key(Effect::turn);
             for effect in outbox {
-                match effect {
-                    Effect::RunInline => run_inline = true,
-                    Effect::Drained => drained = true,
-                    effect => more.extend(self.perform_one(lane, effect).into_iter().flatten()),
-                }
-            }
-            if run_inline {
-                self.run_inline(lane);
-            }
-            if drained {
-                self.finish_if_drained();
+                more.extend(self.perform_one(lane, effect).into_iter().flatten());
             }
             outbox = more;
+        }
+    }
+
+    /// The same for all lanes, each turn in every lane before the next in any.
+    pub(super) fn perform_all(self: &Arc<Self>, outboxes: [Option<Outbox>; 4]) {
+        let of_lane = |(lane, outbox): (Lane, Option<Outbox>)| {
+            outbox.into_iter().flatten().map(move |effect| (lane, effect))
+        };
+        let mut effects: Vec<_> = Lane::ALL.into_iter().zip(outboxes).flat_map(of_lane).collect();
+        effects.sort_by_key(|(_, effect)| effect.turn());
+        for (lane, effect) in effects {
+            self.perform(lane, smallvec![effect]);
         }
     }
 
@@ -78,7 +81,8 @@ impl Scheduler {
             Effect::Discard(value) => contain::discard(value),
             Effect::Announce => self.post(move |scheduler| scheduler.announce(lane)),
             Effect::Publish => self.post(self.publish?),
-            Effect::RunInline | Effect::Drained => unreachable!("`perform` keeps them for last"),
+            Effect::RunInline => self.run_inline(lane),
+            Effect::Drained => self.finish_if_drained(),
         }
         None
     }

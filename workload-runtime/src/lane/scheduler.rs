@@ -113,9 +113,7 @@ impl Scheduler {
     ) -> R {
         let mut guards = Lane::ALL.map(|lane| self.lock(lane));
         let result = change(&mut guards);
-        for (lane, outbox) in Lane::ALL.into_iter().zip(guards.map(Guard::into_outbox)) {
-            self.perform(lane, outbox.unwrap_or_default());
-        }
+        self.perform_all(guards.map(Guard::into_outbox));
         result
     }
 

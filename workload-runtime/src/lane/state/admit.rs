@@ -204,7 +204,10 @@ impl State {
         if pipeline.queued < pipeline.depth {
             return Some(Room::Free);
         }
-        if let Some(host) = self.spare_room(entry.pipeline, &submission.lineage) {
+        // Holders come and go, so the work that they leave behind needs a bound of its own.
+        if pipeline.orphans < pipeline.limit
+            && let Some(host) = self.spare_room(entry.pipeline, &submission.lineage)
+        {
             return Some(Room::Spare(host));
         }
         let item = entry.item(key, pipeline.workloads[entry.workload as usize].weight);

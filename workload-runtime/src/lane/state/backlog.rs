@@ -68,8 +68,12 @@ impl State {
         if let Some(newer) = newer {
             self.entries[newer].older = older;
         }
-        if let Some(host) = host.filter(|host| self.entries.find(*host).is_some()) {
-            self.entries[host.key].has_guest = false;
+        match host {
+            Some(host) if self.entries.find(host).is_some() => {
+                self.entries[host.key].has_guest = false
+            }
+            Some(_) => self.locate(key).1.orphans -= 1,
+            None => {}
         }
         self.forget_deadline(key);
         self.forget_waiters(key);

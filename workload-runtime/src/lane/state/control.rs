@@ -32,6 +32,7 @@ impl State {
     /// Goes from one plan to the next. What the two agree on keeps any value set since.
     pub(crate) fn retune(&mut self, old: &LanePlan, new: &LanePlan) {
         self.close_inboxes();
+        self.settle();
         for (index, plan) in new.pipelines.iter().enumerate() {
             let before = self.limits(index);
             self.pipelines[index].tune(plan);

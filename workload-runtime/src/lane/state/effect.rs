@@ -6,7 +6,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use crate::clock::Nanos;
-use crate::error::{Error, Label};
+use crate::error::{Error, ErrorKind, Label};
 use crate::incident::Incident;
 use crate::task::{Bell, Job, Runnable};
 
@@ -36,4 +36,28 @@ pub(crate) enum Effect {
     Publish,
     /// The lane is draining and has nothing left.
     Drained,
+}
+
+/// The order of effects. Code that may wait comes after whatever it could be waiting for.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Turn {
+    Signals,
+    /// Results, which go through a subscriber's code.
+    Outcomes,
+    Destructors,
+    InlineWork,
+    EndOfDrain,
+}
+
+impl Effect {
+    pub(crate) fn turn(&self) -> Turn {
+        match self {
+            Self::Fail(failure) if failure.1.kind() == ErrorKind::Cancelled => Turn::Destructors,
+            Self::Discard(_) => Turn::Destructors,
+            Self::Fail(_) | Self::Refused(_) | Self::LimitChanged(_) => Turn::Outcomes,
+            Self::RunInline => Turn::InlineWork,
+            Self::Drained => Turn::EndOfDrain,
+            _ => Turn::Signals,
+        }
+    }
 }

@@ -24,8 +24,10 @@ impl State {
     #[inline]
     fn inbox_may_be_open(&self, index: u32) -> bool {
         let pipeline = &self.pipelines[index as usize];
+        // A watcher can lose its core for longer than `max_latency`, beside a free slot.
+        let is_watched = pipeline.watchers > 0 && pipeline.max_latency.is_none();
         pipeline.inbox_is_wanted
-            && (!pipeline.has_free_slot() || pipeline.watchers > 0)
+            && (!pipeline.has_free_slot() || is_watched)
             && pipeline.discipline == QueueDiscipline::Fifo
             && pipeline.blocked.is_empty()
             && self.phase == Phase::Open

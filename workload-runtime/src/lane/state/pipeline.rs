@@ -49,6 +49,8 @@ pub(super) struct Pipeline {
     pub(super) workloads: Vec<Workload>,
 
     pub(super) queued: usize,
+    /// Those of the queued that wait in the spare room of a holder that has ended.
+    pub(super) orphans: usize,
     pub(super) queue: Queue,
     pub(super) oldest: Option<Key>,
     pub(super) newest: Option<Key>,
@@ -112,6 +114,7 @@ impl Pipeline {
             last_end: 0,
             workloads: plan.workloads.iter().map(workload).collect(),
             queued: 0,
+            orphans: 0,
             queue: Queue::new(plan.queue),
             oldest: None,
             newest: None,

@@ -34,6 +34,12 @@ pub(super) struct Pool {
 }
 
 impl Pool {
+    /// Whether the ready closures can do without the workers that are busy.
+    #[inline]
+    pub(super) fn is_staffed(&self) -> bool {
+        self.ready.is_empty() || self.searching > 0
+    }
+
     pub(super) fn new(inline: bool) -> Self {
         Self {
             inline,

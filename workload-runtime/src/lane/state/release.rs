@@ -164,6 +164,7 @@ impl State {
         if matches!(entry.stage, Stage::Ready | Stage::Running) {
             pipeline.queue.finished(&entry.item(key, workload.weight), entry.started, now);
         }
+        pipeline.orphans += usize::from(entry.has_guest);
         entry.stage = Stage::Ended;
         self.let_submitter_go(key);
         self.release(key);

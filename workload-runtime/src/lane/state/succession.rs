@@ -20,7 +20,8 @@ impl State {
             && pipeline.workloads[from as usize].elastic.is_none()
             && !entry.has_loans
             && entry.extras.is_none()
-            && self.rights.may_be_kept();
+            && self.rights.may_be_kept()
+            && self.pool.is_staffed();
         if !is_uncontested {
             return None;
         }
