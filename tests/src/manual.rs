@@ -24,3 +24,7 @@ mod testing {}
 
 #[doc = include_str!("../../docs/lanes.md")]
 mod lanes {}
+
+#[cfg(feature = "integrations")]
+#[doc = include_str!("../../docs/operating.md")]
+mod operating {}

@@ -30,7 +30,7 @@ const SAMPLE_DATA: &str = "
     CREATE TABLE users (name TEXT PRIMARY KEY, password_hash TEXT NOT NULL);
     CREATE TABLE orders (id INTEGER PRIMARY KEY, tenant TEXT, product INTEGER, cents INTEGER);
     CREATE INDEX orders_of_tenant ON orders (tenant);
-    WITH RECURSIVE ids (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM ids WHERE id < 40000)
+    WITH RECURSIVE ids (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM ids WHERE id < 8000)
     INSERT INTO orders
     SELECT id, iif(id % 4 = 0, 'bakery', 'wholesale'), id * 7 % 499, 100 + id * 31 % 9900 FROM ids;
 ";

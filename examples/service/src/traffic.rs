@@ -9,14 +9,14 @@ pub fn offer(port: u16, duration: Duration) {
     let get = |path, per_second, tenant| {
         Traffic::new(Method::GET, path, per_second).header("x-tenant", tenant)
     };
-    let logins = Traffic::new(Method::POST, "/login", 120.0)
+    let logins = Traffic::new(Method::POST, "/login", 150.0)
         .header("content-type", "application/json")
         .body(r#"{"user": "demo", "password": "demo"}"#);
     let names = ["logins", "orders", "reports", "quotes"];
     let traffic = [
         logins,
-        get("/orders", 80.0, "bakery"),
-        get("/reports/revenue", 8.0, "wholesale"),
+        get("/orders", 50.0, "bakery"),
+        get("/reports/revenue", 5.0, "wholesale"),
         get("/shipping/500", 55.0, "bakery"),
     ];
     let tallies = match Generator::new(port, Duration::from_secs(60)) {
