@@ -144,6 +144,22 @@ fn raising_a_limit_starts_waiting_work() {
 }
 
 #[test]
+fn slots_that_come_free_together_go_in_queue_order_while_threads_last() {
+    for (max_running, closures_started) in [(9, 3), (2, 2)] {
+        let (manager, pipeline) = build(
+            builder(|p| p.max_concurrent(1)).lane(Lane::BestEffort, |l| l.max_running(max_running)),
+        );
+        let (_holder, gate) = (occupy(&pipeline), Gate::new());
+        let closures = [(); 3].map(|()| pipeline.spawn(gate.job()));
+        let _last = occupy(&pipeline);
+        retune(&manager, |p| p.max_concurrent(4));
+        assert_eq!((load(&pipeline), pipeline.stats().threads), ((4, 1), closures_started));
+        gate.open();
+        finish_all(closures);
+    }
+}
+
+#[test]
 fn a_lane_caps_closures_but_not_futures() {
     let (manager, pipeline) =
         build(builder(|p| p.max_concurrent(9)).lane(Lane::BestEffort, |l| l.max_running(2)));

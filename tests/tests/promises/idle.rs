@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use workload::{Lane, RequestType};
-use workload_tests::{Os, eventually, receive};
+use workload_tests::{Gate, Os, eventually, receive};
 
 use crate::support::*;
 
@@ -40,6 +40,25 @@ fn threads_retire_after_keep_alive_and_start_again() {
         Stuck::new(&pipeline, 3).finish();
         eventually(|| manager.lane(Lane::BestEffort).threads() == 0);
     }
+}
+
+#[test]
+fn a_thread_that_finds_its_closure_gone_retires_as_soon() {
+    let (asked, thread_is_asked_for) = mpsc::channel();
+    let slow_os = Gate::new();
+    let pass = slow_os.clone();
+    let gate = std::sync::Arc::new(move || Ok((asked.send(()), pass.pass()).1));
+    let builder = builder(|p| p.max_concurrent(1).keep_alive(Duration::from_millis(1)));
+    let (manager, pipeline) = build(workload::__private::with_thread_gate(builder, gate));
+    let (holder, task) = (occupy(&pipeline), pipeline.spawn(|| ()));
+    let starter = std::thread::spawn(|| drop(holder));
+    receive(&thread_is_asked_for);
+    assert!(task.cancel());
+    slow_os.open();
+    starter.join().unwrap();
+    let began = std::time::Instant::now();
+    eventually(|| manager.lane(Lane::BestEffort).threads() == 0);
+    assert!(began.elapsed() < 50 * SECOND, "it stayed for the default keep_alive");
 }
 
 #[test]

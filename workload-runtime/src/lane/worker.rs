@@ -105,7 +105,7 @@ impl<'a> Worker<'a> {
 
     fn serve(mut self) {
         let mut state = self.scheduler.lock(self.lane);
-        state.worker_started();
+        self.last_served = state.worker_started();
         loop {
             state = match state.pick_up() {
                 Some(assignment) => self.work(state, assignment),

@@ -57,6 +57,16 @@ impl State {
                 }
                 break;
             };
+            // Its turn is over, but a closure that may get the next turn is ahead of this future.
+            if right.is_none()
+                && !held
+                && self.right_for(index).is_some()
+                && self.next_in_line(index, true) != Some(key)
+            {
+                self.mark_hungry(index);
+                self.mark_dirty(index);
+                break;
+            }
             if self.is_past_deadline(key) {
                 self.refuse(key, Cause::Deadline);
             } else if self.qualifies(key) {

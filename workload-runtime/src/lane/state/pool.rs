@@ -29,6 +29,8 @@ pub(super) struct Pool {
     signalled: bool,
     /// The most recently busy is last, so that the others can retire.
     idle: Vec<Arc<Bell>>,
+    /// The pipeline whose closure the last thread was started for.
+    started_for: u32,
     /// Why the last thread did not start, and when to try again.
     refused: Option<(io::ErrorKind, Nanos)>,
 }
@@ -49,6 +51,7 @@ impl Pool {
             spinning: 0,
             signalled: false,
             idle: Vec::new(),
+            started_for: 0,
             refused: None,
         }
     }
@@ -106,6 +109,7 @@ impl State {
         } else if pool.threads.now == 0 || pool.refused.is_none_or(|(_, retry)| retry <= self.now) {
             pool.searching += 1;
             pool.threads.now += 1;
+            pool.started_for = pool.ready.front().map_or(0, |key| self.entries[*key].pipeline);
             self.outbox.push(Effect::StartThread);
         }
     }
@@ -183,10 +187,12 @@ impl State {
         Poll::Pending
     }
 
-    pub(crate) fn worker_started(&mut self) {
+    /// Returns the pipeline whose `keep_alive` applies if another worker has taken its closure.
+    pub(crate) fn worker_started(&mut self) -> u32 {
         self.pool.searching -= 1;
         self.pool.refused = None;
         self.pool.threads.peak = self.pool.threads.peak.max(self.pool.threads.now);
+        self.pool.started_for
     }
 
     pub(crate) fn thread_refused(&mut self, why: io::ErrorKind) {
