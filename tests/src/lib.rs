@@ -37,7 +37,8 @@ pub fn eventually(mut reached: impl FnMut() -> bool) {
     let began = Instant::now();
     while !reached() {
         assert!(began.elapsed() < PATIENCE, "the state was never reached");
-        std::thread::yield_now();
+        // On a busy machine, a yield would give away a whole time slice.
+        std::thread::sleep(Duration::from_micros(20));
     }
 }
 
@@ -60,4 +61,10 @@ pub fn assert_at_rest(stats: &Stats) {
         "{stats:?}"
     );
     assert_eq!(stats.submitted, completed + rejected + expired + cancelled + panicked, "{stats:?}");
+}
+
+/// The number in an environment variable, for making a seeded test longer.
+pub fn env_or(name: &str, default: u64) -> u64 {
+    let Ok(text) = std::env::var(name) else { return default };
+    text.replace('_', "").parse().unwrap_or_else(|_| panic!("{name} must be a number: {text:?}"))
 }

@@ -1,0 +1,102 @@
+//! Random sequences of steps, made on a real pipeline and on a reference model, which must agree
+//! after each one. `MODEL_SEEDS=5000` runs more sequences, and `MODEL_FIRST_SEED` replays one.
+
+mod discipline;
+mod generate;
+mod reference;
+mod step;
+mod subject;
+
+use workload::QueueDiscipline;
+use workload_tests::env_or;
+
+use generate::Generator;
+use reference::Model;
+use step::{State, Step};
+use subject::Subject;
+
+const SEEDS: u64 = 40;
+const STEPS: usize = 80;
+
+/// Prints the way to a failure, wherever that panics.
+struct History(u64, Vec<String>);
+
+impl Drop for History {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("seed {}:\n{}", self.0, self.1.join("\n"));
+        }
+    }
+}
+
+/// Returns the final model.
+fn compare(queue: QueueDiscipline, seed: u64) -> Model {
+    let mut generator = Generator::new(seed, queue);
+    let limits = generator.limits();
+    let mut history = History(seed, vec![format!("{limits:?}")]);
+    let mut subject = Subject::new(queue, &limits);
+    // Where a discipline has a choice, every model that fits what has been seen is kept.
+    let mut models = vec![Model::new(queue, limits)];
+    loop {
+        let step = match history.1.len() < STEPS {
+            true => Some(generator.step(&models[0])),
+            false => generator.wind_down(&models[0]),
+        };
+        let Some(step) = step else { break };
+        history.1.push(format!("{step:?}"));
+        subject.apply(&step);
+        let seen = subject.observe();
+        let possible: Vec<_> = models.iter().flat_map(|model| model.after(&step, &seen)).collect();
+        models.clear();
+        for model in possible.iter().filter(|model| model.view() == seen) {
+            if !models.contains(model) {
+                models.push(model.clone());
+            }
+        }
+        if models.is_empty() {
+            panic!("after {step:?}\n{}", possible[0].view().difference(&seen));
+        }
+    }
+    let last = models.remove(0).after(&Step::ShutDown(0), &subject.observe()).remove(0);
+    assert_eq!(Some(subject.shut_down()), last.report);
+    last
+}
+
+fn agrees(queue: QueueDiscipline) {
+    let (first, count) = (env_or("MODEL_FIRST_SEED", 0), env_or("MODEL_SEEDS", SEEDS));
+    let (mut outcomes, mut loans) = (std::collections::HashSet::<State>::new(), 0);
+    for seed in first..first + count {
+        let model = compare(queue, seed);
+        outcomes.extend(model.view().states);
+        loans += model.loans;
+    }
+    if count >= SEEDS {
+        assert_eq!(outcomes.len(), 6, "the sequences are too tame: {outcomes:?}");
+        assert!(loans >= count / 2, "the sequences are too tame: {loans} loans");
+    }
+}
+
+#[test]
+fn fifo() {
+    agrees(QueueDiscipline::Fifo);
+}
+
+#[test]
+fn unqueued() {
+    agrees(QueueDiscipline::Unqueued);
+}
+
+#[test]
+fn priority() {
+    agrees(QueueDiscipline::Priority);
+}
+
+#[test]
+fn fair() {
+    agrees(QueueDiscipline::Fair);
+}
+
+#[test]
+fn adaptive_lifo() {
+    agrees(QueueDiscipline::AdaptiveLifo);
+}
