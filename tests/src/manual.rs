@@ -28,3 +28,6 @@ mod lanes {}
 #[cfg(feature = "integrations")]
 #[doc = include_str!("../../docs/operating.md")]
 mod operating {}
+
+#[doc = include_str!("../../docs/promises.md")]
+mod promises {}
