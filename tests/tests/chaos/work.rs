@@ -75,11 +75,11 @@ impl Plan {
     /// Now and then with a priority and a short deadline.
     fn submit<R>(self, submit: impl FnOnce(&Workload) -> R) -> R {
         let handle = self.world.handle(self.place);
-        if self.seed % 64 != 0 {
+        if !self.seed.is_multiple_of(64) {
             return submit(handle);
         }
         let call = CallContext::new().with_timeout(Duration::from_micros(self.seed % 499));
-        call.with_priority((self.seed % 3) as i32).scope(|| submit(handle))
+        submit(&handle.with_context(call.with_priority((self.seed % 3) as i32)))
     }
 
     pub fn execute(self) {
@@ -103,7 +103,7 @@ impl Plan {
     /// It is submitted at its first poll, which must follow.
     pub fn run(self) -> LocalBoxFuture<'static, ()> {
         let (ticket, body) = self.prepare(Audience::FutureOwner);
-        let run = self.submit(|to| to.with_context(CallContext::current()).run(body.as_future()));
+        let run = self.submit(|to| to.run(body.as_future()));
         Box::pin(async move { hear(&ticket, run.await) })
     }
 }
