@@ -15,6 +15,9 @@ const EMPTY_JOBS: usize = 100_000;
 const BUFFER_JOBS: usize = 10_000;
 const BUFFER_BYTES: usize = 32 * 1024;
 
+/// For the strategy. With very few, threads that the OS has paused in a job hold them all.
+const SLOTS: usize = 16;
+
 /// How far a producer can get ahead of the jobs that it has dispatched.
 const BUFFERS: usize = 64;
 
@@ -98,10 +101,8 @@ fn dispatched<S: Source>(pipeline: &Pipeline, source: &S) -> f64 {
     timed::<S>(|countdown| (0..S::JOBS).for_each(|_| submit(countdown)))
 }
 
-/// Boxed like a job, or the loop would be optimised into one piece.
 fn inline<S: Source>(source: &S) -> f64 {
-    let job = |countdown| black_box::<Box<dyn FnOnce()>>(Box::new(source.next(countdown)));
-    timed::<S>(|countdown| (0..S::JOBS).for_each(|_| job(countdown)()))
+    timed::<S>(|countdown| (0..S::JOBS).for_each(|_| black_box(source.next(countdown))()))
 }
 
 fn pipeline(slots: usize) -> Pipeline {
@@ -112,7 +113,7 @@ fn pipeline(slots: usize) -> Pipeline {
 }
 
 fn section<S: Source>(title: &str, source: S) {
-    let (ours, one_worker, two_workers) = (pipeline(2), pipeline(1), pipeline(2));
+    let (ours, one_worker, two_workers) = (pipeline(SLOTS), pipeline(1), pipeline(2));
     for invocation in [InvocationType::NonBlocking, InvocationType::Blocking] {
         let modes = std::cell::Cell::new([0; 3]);
         let strategy = || {

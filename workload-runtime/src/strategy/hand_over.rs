@@ -49,7 +49,9 @@ impl Production {
             self.hand_over(producer, |lane, relief| lane.hand_over(target, call, seat, relief))?;
         let error = station.run(scheduler, (id, target, call), &self.turn, || job.work.run());
         self.conclude(job.on_error, error);
-        Ok(self.compete(station))
+        let mut turn = self.turn();
+        turn.in_stride = turn.pass.is_some();
+        Ok(turn.claim_from(station))
     }
 
     #[inline(always)]
@@ -70,7 +72,7 @@ impl Production {
         }
         let error = station.finish(&mut self.site.scheduler.lock(id.lane), id, result, None);
         self.conclude(job.on_error, error);
-        self.compete(station)
+        self.turn().claim_from(station)
     }
 
     /// Has `inner` produce here: after a hand-over if that can be, else in non-blocking mode.
@@ -97,7 +99,7 @@ impl Production {
         CHAIN_DEPTH.with(|it| it.set(depth + 1));
         inner.produce(if shares_lane { station } else { &mut elsewhere });
         CHAIN_DEPTH.with(|it| it.set(depth));
-        self.compete(station)
+        self.turn().claim_from(station)
     }
 
     /// Puts the producer down if `admit` agrees, which must then have started the relief it is given.
@@ -117,9 +119,5 @@ impl Production {
         turn.set_coming(Errand::Relief, true);
         turn.interrupt(producer);
         Ok(admitted)
-    }
-
-    fn compete(&self, station: &Station) -> Option<Held> {
-        if station.must_leave() { None } else { self.turn().claim() }
     }
 }

@@ -22,7 +22,7 @@ use crate::timer::AlarmId;
 /// The pause before production is tried again, after repeated panics or a refused thread.
 const RETRY: Duration = Duration::from_millis(100);
 
-/// How long a run of tiny jobs must stall before the relief takes over.
+/// The relief takes over from a run of tiny jobs once fewer than one begins in this time.
 const STALL: Duration = Duration::from_micros(5);
 
 /// After a run has lasted `SPIN`, the relief stops using a core for it, and looks once per `NAP`.
@@ -118,6 +118,7 @@ impl Production {
         }
         let mut turn = self.turn();
         turn.set_coming(errand, false);
+        turn.in_stride = false;
         let producer = turn.claim();
         drop(turn);
         if matches!(errand, Errand::Relief) {
@@ -133,13 +134,9 @@ impl Production {
     /// Taking over from a thread whose jobs are tiny would cost more than they do. Work that waits
     /// for a thread ends the run, because the lane then gives no pass.
     fn stand_by(&self) {
-        let (began, mut seen) = (Instant::now(), None);
-        while self.turn().pass.is_some() {
-            let begun = Some(self.member.count(Mode::Epc));
-            if std::mem::replace(&mut seen, begun) == begun {
-                return;
-            }
-            let looked = Instant::now();
+        let began = Instant::now();
+        let (mut looked, mut seen) = (began, self.member.count(Mode::Epc));
+        while self.turn().in_stride {
             if looked - began > SPIN {
                 std::thread::sleep(NAP);
             }
@@ -147,6 +144,11 @@ impl Production {
                 // The producing thread may be waiting for this very core.
                 std::thread::yield_now();
             }
+            let (now, begun) = (Instant::now(), self.member.count(Mode::Epc));
+            if (begun - seen) * nanos(STALL) < nanos(now - looked) {
+                return;
+            }
+            (looked, seen) = (now, begun);
         }
     }
 

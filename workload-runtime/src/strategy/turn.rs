@@ -5,7 +5,7 @@
 //! and every later request sees that it is down.
 
 use super::job::Held;
-use crate::lane::{Pass, PassHolder};
+use crate::lane::{Pass, PassHolder, Station};
 use crate::sync::Mutex;
 
 /// Why a lane thread is on its way. There is at most one of each.
@@ -23,11 +23,19 @@ pub(super) struct Turn {
     wanted: bool,
     coming: [bool; 2],
     pub(super) pass: Option<Pass>,
+    /// The last job that was timed earned a pass. It outlasts the pass, which any lock recalls.
+    pub(super) in_stride: bool,
 }
 
 impl Turn {
     pub(super) fn new(producer: Held) -> Self {
-        Self { producer: Some(producer), wanted: false, coming: [false; 2], pass: None }
+        Self {
+            producer: Some(producer),
+            wanted: false,
+            coming: [false; 2],
+            pass: None,
+            in_stride: false,
+        }
     }
 
     pub(super) fn request(&mut self) {
@@ -40,6 +48,11 @@ impl Turn {
         let producer = self.wanted.then(|| self.producer.take())??;
         self.wanted = false;
         Some(producer)
+    }
+
+    /// The same, for a thread that has run a job and may have lost its right to go on.
+    pub(super) fn claim_from(&mut self, station: &Station) -> Option<Held> {
+        if station.must_leave() { None } else { self.claim() }
     }
 
     /// The producer, wanted or not.
@@ -75,7 +88,8 @@ impl Turn {
 
 impl PassHolder for Mutex<Turn> {
     fn receive(&self, pass: Pass) {
-        self.lock().pass = Some(pass);
+        let mut turn = self.lock();
+        (turn.pass, turn.in_stride) = (Some(pass), true);
     }
 
     fn surrender(&self) -> Pass {
