@@ -15,10 +15,10 @@ use crate::support::{Ran, build, listed, modes, probe, settle, take_slot};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Producing {
-    OnCaller,
-    OnLane,
-    OnCallerNonBlocking,
-    OnLaneNonBlocking,
+    Caller,
+    Lane,
+    CallerNonBlocking,
+    LaneNonBlocking,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +33,7 @@ fn check(invocation: InvocationType, producing: Producing, free: Free, expected:
     let case = format!("{invocation:?}, {producing:?}, {free:?}");
     let (manager, pipeline) = one_pipeline(|p| p.max_concurrent(1));
     let lane = manager.default_lane();
-    let on_lane = matches!(producing, Producing::OnLane | Producing::OnLaneNonBlocking);
+    let on_lane = matches!(producing, Producing::Lane | Producing::LaneNonBlocking);
     let holder = matches!(free, Free::Thread | Free::Nothing).then(|| take_slot(&pipeline));
     if matches!(free, Free::Slot | Free::Nothing) {
         lane.set_max_running(usize::from(on_lane));
@@ -47,10 +47,10 @@ fn check(invocation: InvocationType, producing: Producing, free: Free, expected:
     let handle = strategy.clone();
     let without_blocking = move || invoke_non_blocking(|| handle.produce());
     match producing {
-        Producing::OnCaller => strategy.produce(),
-        Producing::OnLane => strategy.dispatch(),
-        Producing::OnCallerNonBlocking => without_blocking(),
-        Producing::OnLaneNonBlocking => assert!(lane.try_execute(without_blocking).is_ok()),
+        Producing::Caller => strategy.produce(),
+        Producing::Lane => strategy.dispatch(),
+        Producing::CallerNonBlocking => without_blocking(),
+        Producing::LaneNonBlocking => assert!(lane.try_execute(without_blocking).is_ok()),
     }
     let producer = receive(&produced);
     assert_eq!(producer.thread != thread::current().id(), on_lane, "{case}");
@@ -75,8 +75,8 @@ fn check(invocation: InvocationType, producing: Producing, free: Free, expected:
 #[test]
 fn every_job_type_thread_mode_and_availability() {
     let frees = [Free::SlotAndThread, Free::Slot, Free::Thread, Free::Nothing];
-    let may_block = [Producing::OnCaller, Producing::OnLane];
-    let may_not = [Producing::OnCallerNonBlocking, Producing::OnLaneNonBlocking];
+    let may_block = [Producing::Caller, Producing::Lane];
+    let may_not = [Producing::CallerNonBlocking, Producing::LaneNonBlocking];
     let table = [
         (NonBlocking, may_block, [Pc, Pc, Pc, Pc]),
         (NonBlocking, may_not, [Pc, Pc, Pc, Pc]),
