@@ -1,6 +1,10 @@
 //! Counters and gauges as sums over every manager in the process.
 //!
 //! The recorder is always told the whole sum, so one that is installed late misses nothing.
+#![allow(
+    clippy::mutable_key_type,
+    reason = "what a `Key` caches changes neither hash nor equality"
+)]
 
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, PoisonError};
