@@ -194,7 +194,11 @@ impl<'a> Worker<'a> {
         drop(state);
         let gathered = Instant::now() + gathering;
         let gave_up = loop {
-            if MODELLED || Instant::now() >= until {
+            if MODELLED {
+                let has_arrivals = gathering.is_zero() && inbox.seems_to_have_arrivals();
+                break !has_arrivals && cell.signal.load(Ordering::Relaxed) == seen;
+            }
+            if Instant::now() >= until {
                 break true;
             }
             // The submitter may be waiting for this very core.

@@ -9,11 +9,11 @@ use crate::ManualClock;
 #[test]
 fn a_submission_meets_a_worker_that_goes_to_sleep() {
     check(3, || {
-        let (_, pipeline) = one_pipeline(&ManualClock::new(), |p| p.max_concurrent(1));
+        let (manager, pipeline) = one_pipeline(&ManualClock::new(), |p| p.max_concurrent(1));
         for round in 0..2 {
             assert_eq!(pipeline.spawn(move || round).wait().unwrap(), round);
         }
-        assert_eq!(at_rest(&pipeline).completed, 2);
+        assert_eq!((at_rest(&pipeline).completed, manager.default_lane().peak_threads()), (2, 1));
     });
 }
 
@@ -50,5 +50,16 @@ fn a_searcher_wakes_its_successor_before_it_runs() {
         let first = pipeline.spawn(move || latch.wait());
         pipeline.spawn(move || opener.open()).detach();
         first.wait().unwrap();
+    });
+}
+
+/// A worker that sleeps on with nobody left to wake it is a deadlock.
+#[test]
+fn the_last_handle_meets_a_worker_that_goes_to_sleep() {
+    check(4, || {
+        let (manager, pipeline) = one_pipeline(&ManualClock::new(), |p| p.max_concurrent(1));
+        let task = pipeline.spawn(|| 7);
+        drop((manager, pipeline));
+        assert_eq!(task.wait().unwrap(), 7);
     });
 }
