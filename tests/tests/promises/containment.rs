@@ -162,7 +162,7 @@ fn a_policy_that_panics_or_calls_the_manager_is_reported_and_removed() {
     for (policy, calls_manager) in (0..4).flat_map(|policy| [(policy, false), (policy, true)]) {
         let it = Fixture::new();
         let (lane, pipeline) = (it.manager.lane(Lane::BestEffort), it.pipeline.clone());
-        let misbehave = move || if calls_manager { drop(pipeline.stats()) } else { boom() };
+        let misbehave = move || if calls_manager { _ = pipeline.stats() } else { boom() };
         match policy {
             0 => lane.set_comparator(move |a, b| (misbehave(), a.sequence.cmp(&b.sequence)).1),
             1 => lane.set_qualifier(move |_| (misbehave(), false).1).unwrap(),

@@ -93,6 +93,7 @@ fn a_workload_at_its_limit_blocks_nobody_behind_it() {
     for queue in QUEUES {
         let (manager, pipeline) = build(
             builder(|p| p.max_concurrent(2).queue(queue))
+                .clock(&workload::ManualClock::new())
                 .add_workload("w", |w| w.pipeline("p").max_concurrent(1).priority(9)),
         );
         let narrow = manager.workload_named("w").unwrap();

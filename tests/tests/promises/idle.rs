@@ -47,7 +47,11 @@ fn a_thread_that_finds_its_closure_gone_retires_as_soon() {
     let (asked, thread_is_asked_for) = mpsc::channel();
     let slow_os = Gate::new();
     let pass = slow_os.clone();
-    let gate = std::sync::Arc::new(move || Ok((asked.send(()), pass.pass()).1));
+    let gate = std::sync::Arc::new(move || {
+        let _ = asked.send(());
+        pass.pass();
+        Ok(())
+    });
     let builder = builder(|p| p.max_concurrent(1).keep_alive(Duration::from_millis(1)));
     let (manager, pipeline) = build(workload::__private::with_thread_gate(builder, gate));
     let (holder, task) = (occupy(&pipeline), pipeline.spawn(|| ()));

@@ -62,7 +62,7 @@ fn recursion_finishes_at_any_limit() {
 fn closures_and_futures_nest_in_one_slot_with_no_queue() {
     for queue in QUEUES.into_iter().chain([QueueDiscipline::Unqueued]) {
         for when_full in [WhenFull::Reject, WhenFull::Block] {
-            let (_, p) = one_pipeline(|p| {
+            let (_, p, _) = on_manual_clock(|p| {
                 p.max_concurrent(1).queue(queue).max_queue_depth(0).when_full(when_full)
             });
             every_chain_finishes(&[&p, &p, &p]);

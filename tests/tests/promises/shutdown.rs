@@ -113,11 +113,14 @@ fn it_waits_for_error_handlers() {
 }
 
 #[test]
-fn after_a_clean_one_every_result_is_there() {
-    for round in 0..200 {
-        let (manager, pipeline) = one_pipeline(|p| p.max_concurrent(2));
-        let tasks = [(); 3].map(|()| pipeline.spawn(move || _ = (round % 4 == 0).then(boom)));
-        drain(&manager);
-        tasks.into_iter().for_each(|mut task| assert!(poll_once(&mut task).is_ready()));
+fn the_last_result_comes_before_the_report() {
+    for round in 0..100 {
+        let ((manager, pipeline), gate) = (one_pipeline(|p| p), Gate::new());
+        let pass = gate.job();
+        let mut task = pipeline.spawn(move || (pass(), (round % 4 == 0).then(boom)));
+        let shutdown = manager.shutdown(PATIENCE);
+        gate.open();
+        assert!(block_on(shutdown).is_clean());
+        assert!(poll_once(&mut task).is_ready());
     }
 }

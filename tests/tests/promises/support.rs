@@ -13,6 +13,7 @@ use workload_tests::{Gate, PATIENCE, block_on, poll_once};
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const NANOSECOND: Duration = Duration::from_nanos(1);
 
+/// `AdaptiveLifo` sheds what waits, so a test that goes through these needs a stopped clock.
 pub const QUEUES: [QueueDiscipline; 4] = [
     QueueDiscipline::Fifo,
     QueueDiscipline::Priority,
