@@ -126,23 +126,30 @@ fn ranked_work_is_still_cancelled_and_still_expires() {
 #[test]
 fn a_queue_of_100_000_takes_a_logarithmic_number_of_comparisons_per_task() {
     const TASKS: usize = 100_000;
+    const RUNS: usize = 1000;
     let rig = Rig::with(|it| it.inline().pipeline("a", |p| p.max_queue_depth(TASKS))).paused();
-    let [comparisons, last] = [(); 2].map(|()| Arc::new(AtomicUsize::new(0)));
+    let [comparisons, ran] = [(); 2].map(|()| Arc::new(AtomicUsize::new(0)));
     let counter = Arc::clone(&comparisons);
     rig.lane.set_comparator(move |a, b| {
         counter.fetch_add(1, SeqCst);
         a.priority.cmp(&b.priority)
     });
     let (pipeline, mut random) = (rig.pipeline("a"), fastrand::Rng::with_seed(1));
-    for _ in 0..TASKS {
-        let (priority, last) = (random.usize(..TASKS), Arc::clone(&last));
+    let mut priorities: Vec<_> = (0..TASKS).collect();
+    random.shuffle(&mut priorities);
+    for priority in priorities {
+        let (lane, ran) = (rig.lane.clone(), Arc::clone(&ran));
+        let work = move || {
+            assert_eq!(ran.fetch_add(1, SeqCst), priority);
+            lane.set_max_running(usize::from(priority + 1 < RUNS));
+        };
         let call = CallContext::new().with_priority(priority as i32);
-        let work = move || assert!(last.swap(priority, SeqCst) <= priority);
         pipeline.with_context(call).spawn(work).detach();
     }
+    let to_queue = comparisons.swap(0, SeqCst) / TASKS;
     rig.run_in_turn();
-    assert_eq!(pipeline.stats().completed, TASKS as u64);
-    let per_task = comparisons.load(SeqCst) / TASKS;
+    assert_eq!(pipeline.stats().completed, RUNS as u64);
+    let per_task = to_queue + comparisons.load(SeqCst) / RUNS;
     println!("{per_task} comparisons per task");
     assert!(per_task <= 3 * TASKS.ilog2() as usize, "{per_task} comparisons per task");
 }

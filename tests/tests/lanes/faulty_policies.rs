@@ -10,9 +10,10 @@ use workload_tests::receive;
 use crate::support::{Rig, SECOND, explode};
 
 type Fault = Box<dyn Fn() + Send + Sync>;
+type SetPolicy = fn(&LaneHandle, Fault);
 
 /// Each kind of policy, set so that it calls `fault` whenever it is asked.
-const POLICIES: [(&str, fn(&LaneHandle, Fault)); 4] = [
+const POLICIES: [(&str, SetPolicy); 4] = [
     ("queue comparator", |lane, fault| {
         lane.set_comparator(move |_, _| (fault(), Ordering::Equal).1)
     }),

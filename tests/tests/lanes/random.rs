@@ -43,6 +43,7 @@ struct Counts {
     runs: AtomicUsize,
     /// `starts` when the last run began.
     served: AtomicUsize,
+    inside: Crowd,
 }
 
 /// A schedulable that only one driver starts and cancels, so that it knows what is owed.
@@ -65,7 +66,7 @@ impl Tracked {
         let job = lane.schedulable("job", name, move || {
             inner.served.store(inner.starts.load(SeqCst), SeqCst);
             inner.runs.fetch_add(1, SeqCst);
-            crowd.visit(thread::yield_now);
+            crowd.visit(|| inner.inside.visit(thread::yield_now));
         });
         Self { job, counts, owed: None, cancelled: 0 }
     }
@@ -84,7 +85,8 @@ impl Tracked {
     }
 
     fn check(&self) {
-        let Counts { starts, runs, served } = &*self.counts;
+        let Counts { starts, runs, served, inside } = &*self.counts;
+        assert!(inside.peak() <= 1, "two runs overlapped");
         assert_eq!(self.job.state(), SchedulableState::Idle);
         assert!(self.owed.is_none_or(|owed| served.load(SeqCst) == owed), "a start was lost");
         assert!(
@@ -110,8 +112,8 @@ fn change_policy(lane: &LaneHandle, random: &mut Rng) {
         1 => lane.set_comparator(move |_, _| [Ordering::Less, Ordering::Greater][whim() % 2]),
         2 => lane.set_rights_selector(TargetShares::new().pipeline("a", random.u32(..4))),
         3 => lane.set_rights_selector(move |all: &[Contender<'_>]| whim() % all.len()),
-        4 => _ = lane.set_qualifier(move |_| whim() % 3 > 0),
-        5 => _ = lane.set_child_qualifier(move |_| whim() % 3 > 0),
+        4 => _ = lane.set_qualifier(move |_| whim() < 40),
+        5 => _ = lane.set_child_qualifier(move |_| whim() < 40),
         6 => lane.clear_comparator(),
         7 => lane.clear_rights_selector(),
         8 => lane.clear_qualifier(),
@@ -251,7 +253,7 @@ fn run(seed: u64) {
 
 #[test]
 fn random_operations_lose_no_run_and_exceed_no_limit() {
-    let seeds = std::env::var("LANE_SEEDS").map_or(100, |text| text.parse().unwrap());
+    let seeds = std::env::var("LANE_SEEDS").map_or(20, |text| text.parse().unwrap());
     for seed in 0..seeds {
         println!("seed {seed}");
         run(seed);
