@@ -72,8 +72,10 @@ pub fn snapshot(manager: &WorkloadManager) -> Snapshot {
 }
 
 /// Has `gate` asked before each thread is started, so that a test can play an OS that refuses.
+/// The manager then publishes no metrics, which would ask for threads of their own.
 pub fn with_thread_gate(mut builder: Builder, gate: ThreadGate) -> Builder {
     builder.spawner.gate = Some(gate);
+    builder.plugs = (builder.plugs.0, None);
     builder
 }
 
