@@ -1,12 +1,16 @@
 //! What each queue discipline costs for a task as the queue grows, and what tenants leave behind.
 
 use std::alloc::System;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
+use std::future::{Ready, pending, ready};
 use std::hint::black_box;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::Instant;
 
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+use workload::{CallContext, Run, WorkloadManager};
 use workload_runtime::QueueDiscipline::{self, AdaptiveLifo, Fair, Fifo, Priority};
 use workload_runtime::queue::{Item, Queue};
 
@@ -140,18 +144,53 @@ fn cost_row<Step: FnMut()>(name: &str, at_depth: impl Fn(usize) -> Step) {
     println!("{name:<14}{cells}{:>9.1}×", costs[3] / costs[0]);
 }
 
+type Call = Pin<Box<Run<Ready<()>>>>;
+
+/// Through a real pipeline, where tenants' work ends in each way that it can.
 fn memory() {
-    println!("\n## Bytes held by a Fair queue of 1,000, as distinct tenants pass through\n");
+    const DEPTH: usize = 1000;
+    println!("\n## Heap held by a full Fair pipeline, as distinct tenants pass through\n");
     println!("Target: flat.\n");
     let region = Region::new(ALLOCATOR);
-    let mut rig = Rig::new(Fair, 1000);
-    for tenants in [10_000, 100_000, 1_000_000, 2_000_000] {
-        while rig.arrivals < tenants {
-            let key = rig.serve();
-            rig.waiting[key as usize].tenant = tenant_name(rig.arrivals);
-            rig.arrive(key);
+    let manager = WorkloadManager::builder()
+        .add_pipeline("p", |p| {
+            p.queue(Fair).max_concurrent(4).max_per_tenant(1).max_queue_depth(DEPTH)
+        })
+        .build()
+        .unwrap();
+    let pipeline = manager.pipeline_named("p").unwrap();
+    let is_pending =
+        |call: &mut Call| call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending();
+    // Never polled again, they fill the slots.
+    let holders = [(); 4].map(|()| {
+        let mut holder = Box::pin(pipeline.run(pending::<()>()));
+        assert!(holder.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        holder
+    });
+    let (mut holders, mut calls) = (Some(holders), VecDeque::<Call>::new());
+    let mut random = fastrand::Rng::with_seed(1);
+    for tenant in 1..=2_000_000 {
+        let context = CallContext::new().with_tenant(tenant_name(tenant));
+        let mut call = Box::pin(pipeline.with_context(context).run(ready(())));
+        if is_pending(&mut call) {
+            calls.push_back(call);
         }
-        let change = region.change();
-        println!("{tenants:>10} tenants{:>12}", change.bytes_allocated - change.bytes_deallocated);
+        if calls.len() > DEPTH + DEPTH / 10 {
+            drop(holders.take());
+            // It completes if it has its slot, learns of its eviction, or is withdrawn.
+            let index = if random.bool() { 0 } else { random.usize(..calls.len()) };
+            is_pending(&mut calls.remove(index).expect("the index is in range"));
+        }
+        if [10_000, 100_000, 1_000_000, 2_000_000].contains(&tenant) {
+            let (change, stats) = (region.change(), pipeline.stats());
+            println!(
+                "{tenant:>10} tenants{:>10} bytes   ({} waiting, {} completed, {} evicted, {} withdrawn)",
+                change.bytes_allocated - change.bytes_deallocated,
+                stats.queued,
+                stats.completed,
+                stats.rejected,
+                stats.cancelled,
+            );
+        }
     }
 }

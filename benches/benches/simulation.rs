@@ -122,8 +122,10 @@ fn replicas() {
         }
         let together = |case| Scenario { stagger: 0.0, ..case };
         report("  starting together".into(), 3, &together, TYPICAL, shape);
-        let adrift = |case| Scenario { skew: 30.0, ..case };
-        report("  with clocks a minute apart".into(), 1, &adrift, TYPICAL, shape);
+        for (apart, skew) in [("a second", 0.5), ("a minute", 30.0)] {
+            let adrift = |case| Scenario { skew, ..case };
+            report(format!("  with clocks {apart} apart"), 1, &adrift, TYPICAL, shape);
+        }
         for &limiter in &Limiter::ALL[1..] {
             let rival = |case| Scenario { limiter, ..case };
             report(label(limiter, shape, TYPICAL), 1, &rival, TYPICAL, shape);

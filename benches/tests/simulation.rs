@@ -53,7 +53,9 @@ fn the_limit_follows_a_changing_backend() {
 #[test]
 fn the_limit_recovers_from_an_overloaded_start() {
     for shape in Shape::ALL {
-        assert_settles(cases::overloaded_start(0.1, shape, SEED));
+        for contention in [Contention::Queueing, Contention::TimeSharing] {
+            assert_settles(Scenario { contention, ..cases::overloaded_start(0.1, shape, SEED) });
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The default algorithm: holds the mean latency a little above that of the unloaded backend.
+//! The default algorithm: holds latency a little above that of the unloaded backend.
 //!
 //! Past a backend's capacity, latency grows in proportion to the limit. So once the unloaded
 //! latency (the *baseline*) is known, one reading gives the right limit. The hard part is the
@@ -88,6 +88,8 @@ impl Governor {
     fn measure(&mut self, sample: &Sample, latency: f64) {
         let now = sample.now.as_secs_f64();
         match (self.tuner.dip_in_progress(), self.next_dip) {
+            // Every replica sees latency fall, so they all stay on together until it stops.
+            (Some(_), _) if self.tuner.is_deepening() => self.window.add(sample, latency),
             (Some(slot), _) if now >= slot.end => return self.end_dip(sample),
             (Some(slot), _) if !slot.is_quiet(now) => return self.window.pass_over(),
             (None, Some(slot)) if slot.contains(now) && self.tuner.begin_dip(slot) => {
@@ -98,7 +100,7 @@ impl Governor {
             (None, Some(slot)) if slot.is_near(now) && self.tuner.is_cruising() => {
                 return self.window.pass_over();
             }
-            _ => self.window.add(latency, sample.in_flight, sample.saturated),
+            _ => self.window.add(sample, latency),
         }
         self.samples = self.samples.wrapping_add(1);
         if self.samples.is_multiple_of(SAMPLES_PER_LOOK)
@@ -107,7 +109,7 @@ impl Governor {
         {
             // A queue adds to the mean and not to the variance, so it hides the spread.
             let latencies = &self.window.latencies;
-            if self.tuner.is_unloaded(&reading) || latencies.spread() > self.spread.value {
+            if self.tuner.is_unloaded(&reading) || self.spread.is_under(latencies) {
                 self.spread.learn(latencies);
             }
             self.tuner.decide(&reading);
@@ -137,6 +139,6 @@ impl Governor {
         self.limit = self.tuner.limit();
         self.window.skip_transition(sample.limit, self.limit, sample.in_flight, &self.spread);
         let (now, turnover) = (sample.now.as_secs_f64(), self.spread.turnover());
-        self.next_dip = self.tuner.baseline().map(|baseline| Slot::next(now, baseline, turnover));
+        self.next_dip = self.tuner.recent_latency().map(|mean| Slot::next(now, mean, turnover));
     }
 }

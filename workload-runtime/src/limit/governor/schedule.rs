@@ -5,10 +5,12 @@
 //! that choose different periods still share every dip of the longer one.
 
 const MIN_PERIOD: f64 = 2.0;
-const PERIOD_IN_LATENCIES: f64 = 128.0;
-const PERIOD_IN_TURNOVERS: f64 = 40.0;
+const PERIOD_IN_LATENCIES: f64 = 100.0;
+const PERIOD_IN_TURNOVERS: f64 = 32.0;
 /// The fraction of each period that is spent in the dip.
 const DUTY: f64 = 0.08;
+/// In seconds. It leaves time to measure between the margins.
+const MIN_LENGTH: f64 = 0.125;
 /// Seconds at each end of a dip in which a replica with another clock may not be dipping.
 const CLOCK_MARGIN: f64 = 0.04;
 
@@ -23,12 +25,13 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    /// The first dip that ends after `now`.
+    /// The first dip that ends after `now`. Replicas see the same `latency`, so they agree on it.
     pub fn next(now: f64, latency: f64, turnover: f64) -> Self {
         let wanted = latency * PERIOD_IN_LATENCIES.max(PERIOD_IN_TURNOVERS * turnover);
-        let period = wanted.max(MIN_PERIOD).log2().ceil().exp2();
-        let start = (((now - SKEW) / period - DUTY).floor() + 1.0) * period;
-        Self { start, end: start + period * DUTY }
+        let wanted = wanted.log2().ceil().exp2();
+        let (period, length) = (wanted.max(MIN_PERIOD), (wanted * DUTY).max(MIN_LENGTH));
+        let start = (((now - SKEW - length) / period).floor() + 1.0) * period;
+        Self { start, end: start + length }
     }
 
     pub fn contains(&self, now: f64) -> bool {

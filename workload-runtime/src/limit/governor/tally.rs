@@ -1,35 +1,61 @@
-//! Mean latencies, and how far each can be trusted.
+//! Typical latencies, and how far each can be trusted.
+//!
+//! The *typical* latency is the square of the mean of the square roots. Rare slow calls sway it far
+//! less than they sway the mean, and a queue, which adds the same wait to quick calls as to slow
+//! ones, sways it more. Unlike a minimum or a geometric mean, no single fast call can move it.
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Moments {
+    sum: f64,
+    sum_of_squares: f64,
+}
+
+impl Moments {
+    fn add(&mut self, value: f64) {
+        self.sum += value;
+        self.sum_of_squares += value * value;
+    }
+
+    /// The variance over the squared mean: 0 for constant values, 1 for exponential ones.
+    fn spread(&self, count: f64) -> f64 {
+        (self.sum_of_squares * count / (self.sum * self.sum) - 1.0).max(0.0)
+    }
+}
 
 /// Sums over a set of latencies, in seconds.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Tally {
     pub count: f64,
-    sum: f64,
-    sum_of_squares: f64,
+    latencies: Moments,
+    roots: Moments,
 }
 
 impl Tally {
     pub fn add(&mut self, latency: f64) {
         self.count += 1.0;
-        self.sum += latency;
-        self.sum_of_squares += latency * latency;
+        self.latencies.add(latency);
+        self.roots.add(latency.sqrt());
     }
 
     pub fn mean(&self) -> f64 {
-        self.sum / self.count.max(1.0)
+        self.latencies.sum / self.count.max(1.0)
     }
 
-    /// The variance over the squared mean: 0 for constant latencies, 1 for exponential ones.
-    pub fn spread(&self) -> f64 {
-        (self.sum_of_squares * self.count / (self.sum * self.sum) - 1.0).max(0.0)
+    fn typical(&self) -> f64 {
+        (self.roots.sum / self.count.max(1.0)).powi(2)
+    }
+
+    /// The squared relative error of a typical latency that rests on one sample.
+    fn noise(&self) -> f64 {
+        4.0 * self.roots.spread(self.count)
     }
 }
 
-/// A mean latency with its uncertainty.
+/// A typical latency with its uncertainty.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Estimate {
-    pub mean: f64,
-    /// The standard error, as a fraction of the mean.
+    pub value: f64,
+    /// The standard error, as a fraction of the value.
     pub error: f64,
 }
 
@@ -39,12 +65,12 @@ impl Estimate {
     /// How far a backend may drift between two measurements.
     const DRIFT: f64 = 0.012;
 
-    pub fn new(mean: f64, error: f64) -> Self {
-        Self { mean, error: error.max(Self::LEAST_ERROR) }
+    pub fn new(value: f64, error: f64) -> Self {
+        Self { value, error: error.max(Self::LEAST_ERROR) }
     }
 
     pub fn times(self, factor: f64) -> Self {
-        Self { mean: self.mean * factor, ..self }
+        Self { value: self.value * factor, ..self }
     }
 
     /// By how many standard errors this is above `other`. Negative if it is below.
@@ -59,13 +85,13 @@ impl Estimate {
         let change = (newer.excess_over(self).abs() - chance).max(0.0);
         let own = (self.error.powi(2) + Self::DRIFT.powi(2) + (2.0 * change).powi(2)).recip();
         let newers = newer.error.powi(-2);
-        let mean = (self.mean * own + newer.mean * newers) / (own + newers);
-        Self::new(mean, (own + newers).sqrt().recip())
+        let value = (self.value * own + newer.value * newers) / (own + newers);
+        Self::new(value, (own + newers).sqrt().recip())
     }
 
     /// A relative difference, taken the cautious way in each direction.
     fn excess_over(self, other: Self) -> f64 {
-        let ratio = self.mean / other.mean;
+        let ratio = self.value / other.value;
         if ratio > 1.0 { ratio.ln() } else { ratio - 1.0 }
     }
 }
@@ -74,13 +100,15 @@ impl Estimate {
 /// calls, and so look more certain than it is.
 #[derive(Debug)]
 pub(super) struct Spread {
+    /// The variance over the squared mean.
     pub value: f64,
+    noise: f64,
     weight: f64,
 }
 
 impl Default for Spread {
     fn default() -> Self {
-        Self { value: 1.0, weight: 16.0 }
+        Self { value: 1.0, noise: 1.0, weight: 16.0 }
     }
 }
 
@@ -88,16 +116,22 @@ impl Spread {
     /// In samples.
     const MEMORY: f64 = 2000.0;
 
+    pub fn is_under(&self, tally: &Tally) -> bool {
+        self.noise < tally.noise()
+    }
+
     pub fn learn(&mut self, tally: &Tally) {
         let total = self.weight + tally.count;
-        self.value += (tally.spread() - self.value) * tally.count / total;
+        let blend = |old: &mut f64, new: f64| *old += (new - *old) * tally.count / total;
+        blend(&mut self.value, tally.latencies.spread(tally.count));
+        blend(&mut self.noise, tally.noise());
         self.weight = total.min(Self::MEMORY);
     }
 
-    /// The tally's own spread counts only when it is far greater. Otherwise windows that happen to
-    /// lack slow calls would weigh more, and bias every mean downwards.
+    /// The tally's own noise counts only when it is far greater. Otherwise windows that happen to
+    /// lack slow calls would weigh more, and bias every estimate downwards.
     pub fn estimate(&self, tally: &Tally) -> Estimate {
-        Estimate::new(tally.mean(), (self.value.max(tally.spread() / 2.0) / tally.count).sqrt())
+        Estimate::new(tally.typical(), (self.noise.max(tally.noise() / 2.0) / tally.count).sqrt())
     }
 
     /// The length, in mean latencies, of the call that holds a slot at a random instant. It is how

@@ -234,7 +234,8 @@ fn recovers_from_any_nonsense() {
                 assert!((1..=1000).contains(&rig.limit.limit()), "seed {seed}");
             }
         }
-        rig.run(30_000);
+        // Latencies of a minute leave a schedule whose next dip can last 40 seconds.
+        rig.run(80_000);
         let limit = rig.usual_limit();
         assert!((16..=24).contains(&limit), "seed {seed}: {limit}");
     }

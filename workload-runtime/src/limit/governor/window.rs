@@ -1,6 +1,7 @@
 //! The samples taken at one limit.
 
 use super::tally::{Estimate, Spread, Tally};
+use crate::limit::Sample;
 
 const MIN_SAMPLES: f64 = 16.0;
 /// Ends a window of latencies so wild that their mean never firms up.
@@ -19,6 +20,7 @@ pub(super) struct Window {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Reading {
     pub latency: Estimate,
+    pub mean_latency: f64,
     /// The fraction of samples at which the limit held work back.
     pub saturation: f64,
     /// The mean amount of running work.
@@ -32,9 +34,9 @@ impl Reading {
         self.saturation > 0.5
     }
 
-    /// Calls a second, by Little's law.
+    /// By Little's law, but in typical latencies. Times a baseline, it is a cautious capacity.
     pub fn throughput(&self) -> f64 {
-        self.in_flight / self.latency.mean
+        self.in_flight / self.latency.value
     }
 
     /// How long the window lasted, in mean latencies.
@@ -72,13 +74,13 @@ impl Window {
         self.to_skip -= 1.0;
     }
 
-    pub fn add(&mut self, latency: f64, in_flight: usize, saturated: bool) {
+    pub fn add(&mut self, sample: &Sample, latency: f64) {
         if self.to_skip >= 1.0 {
             return self.pass_over();
         }
         self.latencies.add(latency);
-        self.saturated += f64::from(saturated);
-        self.total_in_flight += in_flight as f64;
+        self.saturated += f64::from(sample.saturated);
+        self.total_in_flight += sample.in_flight as f64;
     }
 
     /// `None` until slow calls have had as much chance to end as fast ones.
@@ -87,6 +89,7 @@ impl Window {
         let in_flight = self.total_in_flight / samples.max(1.0);
         (samples >= MIN_SAMPLES.max(in_flight * spread.turnover())).then(|| Reading {
             latency: spread.estimate(&self.latencies),
+            mean_latency: self.latencies.mean(),
             saturation: self.saturated / samples,
             in_flight,
             samples,

@@ -10,7 +10,7 @@ const NEEDED: f64 = 0.02;
 /// even there may be a slower backend, which no limit cures.
 const FLOOR: f64 = 0.7;
 /// Standard errors of slack that each window forgives, and that together start a climb.
-const SLACK_FORGIVEN: f64 = 0.8;
+const SLACK_FORGIVEN: f64 = 1.6;
 const SLACK_TO_CLIMB: f64 = 1.7;
 const BACK_OFF: f64 = 0.8;
 /// For this many mean latencies after overload outcomes, the level grows by small steps only.
@@ -30,7 +30,7 @@ impl Tuner {
 
     pub(super) fn cruise(&mut self, reading: &Reading, baseline: Estimate) {
         let latency = reading.latency;
-        if self.evidence != Evidence::Refined && latency.mean < self.target() {
+        if self.evidence != Evidence::Refined && latency.value < self.target() {
             if !reading.is_pressed() {
                 return self.refine_idly(baseline.updated_by(latency));
             }
@@ -45,13 +45,13 @@ impl Tuner {
         if is_faster(latency, baseline) && !reading.is_pressed() {
             self.baseline = Some(baseline.updated_by(latency));
         }
-        let room = self.aim(baseline.mean) / latency.mean;
+        let room = self.aim(baseline.value) / latency.value;
         self.slack = (self.slack + room.ln() / latency.error.max(0.05) - SLACK_FORGIVEN).max(0.0);
         // Half of the way, which averages the noise of several windows.
         let wanted = self.limit() as f64 * room.clamp(1.0 / SHOCK, self.headroom());
         let steered = (self.level * wanted).sqrt();
 
-        if latency.mean > self.target() {
+        if latency.value > self.target() {
             self.settle(steered.min(self.level));
         } else if room.ln().abs() < DEAD_BAND.max(latency.error / 2.0) {
             // Near enough.

@@ -1,6 +1,6 @@
 //! Checking the baseline, at a time when every replica does.
 
-use super::{Estimate, Evidence, LIKELY, Phase, RELIEF, ROUGH, Reading, SURE, Tuner, is_shock};
+use super::{Estimate, Evidence, Phase, RELIEF, ROUGH, Reading, SURE, Tuner, is_shock};
 use crate::limit::governor::schedule::Slot;
 
 /// The part of the backend's capacity at which a dip runs.
@@ -25,7 +25,7 @@ impl Dip {
         match self.above {
             Some(_) => reading.is_within(ROUGH),
             None => {
-                let is_lower = reading.latency.mean * SUSPECT < baseline.mean;
+                let is_lower = reading.latency.value * SUSPECT < baseline.value;
                 is_lower && reading.is_ample() && reading.latency.errors_above(baseline) < -SURE
             }
         }
@@ -35,6 +35,10 @@ impl Dip {
 impl Tuner {
     pub fn dip_in_progress(&self) -> Option<Slot> {
         if let Phase::Dip(dip) = self.phase { Some(dip.slot) } else { None }
+    }
+
+    pub fn is_deepening(&self) -> bool {
+        matches!(self.phase, Phase::Dip(Dip { above: Some(_), .. }))
     }
 
     /// Returns whether the dip takes place. With demand met and no sign of a queue in the backend,
@@ -62,10 +66,10 @@ impl Tuner {
         dip.throughput = dip.throughput.max(reading.throughput());
         let baseline = baseline.updated_by(latency);
         self.baseline = Some(baseline);
-        let falling = dip.above.is_none_or(|above| latency.mean * RELIEF < above);
-        dip.above = (falling && self.can_shrink()).then_some(latency.mean);
+        let falling = dip.above.is_none_or(|above| latency.value * RELIEF < above);
+        dip.above = (falling && self.can_shrink()).then_some(latency.value);
         if reading.is_pressed() {
-            self.set_level(self.level.min(dip.throughput * self.aim(baseline.mean)));
+            self.set_level(self.level.min(dip.throughput * self.aim(baseline.value)));
         }
         dip.level = match dip.above {
             Some(_) => reading.in_flight / 2.0,
@@ -77,30 +81,27 @@ impl Tuner {
 
     /// Returns whether cruising goes on as before.
     pub fn end_dip(&mut self, reading: Option<Reading>) -> bool {
-        let Phase::Dip(dip) = std::mem::replace(&mut self.phase, Phase::Cruise) else {
-            return true;
-        };
+        self.phase = Phase::Cruise;
         self.anchor = self.level;
         let (Some(reading), Some(old)) = (reading, self.baseline) else {
-            return dip.above.is_none();
+            return true;
         };
         self.ceiling = None;
         // A rise may be a change during the dip, unless a descent has already met it.
-        if std::mem::replace(&mut self.may_descend, true) && is_shock(reading.latency, old, LIKELY)
-        {
+        if std::mem::replace(&mut self.may_descend, true) && is_shock(reading.latency, old, SURE) {
             self.begin_descent(&reading);
             return false;
         }
         let new = old.updated_by(reading.latency);
         self.baseline = Some(new);
-        let rose = new.mean > old.mean * MOVED;
+        let rose = new.value > old.value * MOVED;
         self.ceiling = rose.then_some(self.level * MOVED);
         self.evidence = if rose { Evidence::Plateau } else { Evidence::Refined };
         if reading.is_pressed() {
-            self.set_level(self.level * (new.mean / old.mean).min(1.0));
+            self.set_level(self.level * (new.value / old.value).min(1.0));
             self.anchor = self.level;
         }
-        dip.above.is_none() && (new.mean / old.mean).ln().abs() < MOVED.ln()
+        (new.value / old.value).ln().abs() < MOVED.ln()
     }
 
     fn unloaded(&self, level: f64) -> f64 {

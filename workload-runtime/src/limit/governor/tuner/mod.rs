@@ -2,17 +2,19 @@
 
 mod cruise;
 mod dip;
+mod recent;
 mod search;
 
 use super::tally::Estimate;
 use super::window::Reading;
 use crate::limit::Bounds;
 use dip::Dip;
+use recent::Recent;
 
 // The standard errors at which a window ends. Big steps need less precision than small ones.
-const ROUGH: f64 = 0.13;
-const STEADY: f64 = 0.08;
-const FINE: f64 = 0.07;
+const ROUGH: f64 = 0.11;
+const STEADY: f64 = 0.068;
+const FINE: f64 = 0.06;
 /// A difference of this many standard errors is not chance.
 const SURE: f64 = 3.3;
 /// Enough where the test is made once, or where a false alarm costs little.
@@ -70,6 +72,7 @@ pub(super) struct Tuner {
     baseline: Option<Estimate>,
     evidence: Evidence,
     last: Option<Reading>,
+    recent: Option<Recent>,
     /// Standard errors by which successive windows have been under the aim.
     slack: f64,
     /// In mean latencies.
@@ -88,6 +91,7 @@ impl Default for Tuner {
             baseline: None,
             evidence: Evidence::None,
             last: None,
+            recent: None,
             slack: 0.0,
             wary_for: 0.0,
         }
@@ -100,8 +104,8 @@ impl Tuner {
         self.bounds.clamp(level.round() as usize)
     }
 
-    pub fn baseline(&self) -> Option<f64> {
-        self.baseline.map(|baseline| baseline.mean)
+    pub fn recent_latency(&self) -> Option<f64> {
+        self.recent.map(|recent| recent.mean)
     }
 
     pub fn is_cruising(&self) -> bool {
@@ -115,13 +119,13 @@ impl Tuner {
 
     /// `usual` stands in for the baseline until there is one.
     pub fn looks_like_a_timeout(&self, latency: f64, usual: f64) -> bool {
-        latency > 2.0 * self.aim(self.baseline().unwrap_or(usual))
+        latency > 2.0 * self.skew() * self.aim(self.baseline.map_or(usual, |it| it.value))
     }
 
     pub fn can_decide(&self, reading: &Reading) -> bool {
         match (self.phase, self.baseline) {
             (Phase::Cruise, Some(baseline)) => {
-                let aim = Estimate::new(self.aim(baseline.mean), 0.0);
+                let aim = Estimate::new(self.aim(baseline.value), 0.0);
                 let is_off = reading.latency.errors_above(aim).abs() > SURE;
                 reading.is_within(if is_off { f64::INFINITY } else { STEADY })
             }
@@ -139,12 +143,12 @@ impl Tuner {
     pub fn decide(&mut self, reading: &Reading) {
         let latency = reading.latency;
         self.wary_for = (self.wary_for - reading.length()).max(0.0);
+        if let (Phase::Dip(dip), Some(baseline)) = (self.phase, self.baseline) {
+            return self.deepen(dip, reading, baseline);
+        }
+        self.recent = Some(Recent::after(self.recent, reading));
         match (self.phase, self.baseline) {
-            (Phase::Dip(dip), Some(baseline)) => return self.deepen(dip, reading, baseline),
-            (_, None) => {
-                self.baseline = Some(latency);
-                self.begin_climb(reading, 2.0);
-            }
+            (Phase::Dip(_), _) | (_, None) => self.begin_search(reading),
             (Phase::Cruise | Phase::Climb { .. }, Some(baseline))
                 if reading.is_pressed()
                     && self.evidence == Evidence::Refined
@@ -195,22 +199,28 @@ impl Tuner {
     /// The latency to hold, over the baseline. It shrinks as the limit grows, so that of replicas
     /// that see the same latency, those with small shares gain on those with large ones.
     fn headroom(&self) -> f64 {
-        1.16 + 0.4 / self.level.sqrt()
+        1.2 + 0.4 / self.level.sqrt()
     }
 
     fn aim(&self, baseline: f64) -> f64 {
         (baseline * self.headroom()).min(self.target())
     }
 
+    /// The typical latency at which the mean meets `target_latency`.
     fn target(&self) -> f64 {
-        self.bounds.target_latency.map_or(f64::INFINITY, |t| t.as_secs_f64() * TARGET_MARGIN)
+        let mean = self.bounds.target_latency.map_or(f64::INFINITY, |it| it.as_secs_f64());
+        mean * TARGET_MARGIN / self.skew()
+    }
+
+    fn skew(&self) -> f64 {
+        self.recent.map_or(1.0, |recent| recent.skew)
     }
 }
 
 fn is_faster(latency: Estimate, baseline: Estimate) -> bool {
-    latency.mean * RELIEF < baseline.mean && latency.errors_above(baseline) < -LIKELY
+    latency.value * RELIEF < baseline.value && latency.errors_above(baseline) < -LIKELY
 }
 
 fn is_shock(latency: Estimate, usual: Estimate, errors: f64) -> bool {
-    latency.mean > usual.mean * SHOCK && latency.errors_above(usual) > errors
+    latency.value > usual.value * SHOCK && latency.errors_above(usual) > errors
 }

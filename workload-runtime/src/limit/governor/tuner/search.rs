@@ -1,6 +1,6 @@
 //! Finding the backend's capacity, at start-up and after a change.
 
-use super::{Estimate, Evidence, LIKELY, Phase, RELIEF, Reading, Tuner};
+use super::{Estimate, Evidence, LIKELY, Phase, RELIEF, Reading, SURE, Tuner, is_shock};
 
 const FULL_STEP: f64 = 2.0;
 /// A doubling that raises latency by less than this began on the plateau.
@@ -11,8 +11,21 @@ const WELL_UNDER: f64 = 0.7;
 const FAR: f64 = 1.5;
 /// Between dips, a trusted baseline rises by this factor or not at all.
 const CLEARLY_SLOWER: f64 = 2.0;
+/// A search from above this many calls at once goes down first. If the backend is overloaded
+/// already, doubling takes long and does harm. If it is not, the detour is short.
+const HIGH_START: f64 = 48.0;
 
 impl Tuner {
+    pub(super) fn begin_search(&mut self, reading: &Reading) {
+        self.baseline = Some(reading.latency);
+        if reading.is_pressed() && reading.in_flight > HIGH_START && self.can_shrink() {
+            let descend = Phase::Descend { from: None, above: f64::INFINITY };
+            self.enter(descend, reading.in_flight / FULL_STEP);
+        } else {
+            self.begin_climb(reading, FULL_STEP);
+        }
+    }
+
     pub(super) fn begin_descent(&mut self, reading: &Reading) {
         self.may_descend = false;
         // This reading may span a change, so the next cannot be compared with it.
@@ -35,24 +48,27 @@ impl Tuner {
             let throughput =
                 self.last.map_or(0.0, |last| last.throughput()).max(reading.throughput());
             self.may_descend = true;
-            return self.settle((throughput * self.aim(baseline.mean)).min(self.level * FULL_STEP));
+            return self
+                .settle((throughput * self.aim(baseline.value)).min(self.level * FULL_STEP));
         }
-        if latency.mean * RELIEF < above && self.can_shrink() {
-            let descend = Phase::Descend { from, above: latency.mean };
+        if latency.value * RELIEF < above && self.can_shrink() {
+            let descend = Phase::Descend { from, above: latency.value };
             return self.enter(descend, reading.in_flight / FULL_STEP);
         }
-        if is_trusted && (1.0..CLEARLY_SLOWER).contains(&(latency.mean / baseline.mean)) {
+        if is_trusted && (1.0..CLEARLY_SLOWER).contains(&(latency.value / baseline.value)) {
             // Other replicas, settling after the same shock, would look the same. A dip will tell.
             return self.settle(self.level * FULL_STEP);
         }
-        self.ceiling = self.ceiling.or(from);
+        if latency.value > baseline.value * RELIEF {
+            self.ceiling = self.ceiling.or(from);
+        }
         self.baseline = Some(latency);
         self.evidence = if self.can_shrink() { Evidence::None } else { Evidence::Plateau };
         self.begin_climb(reading, FULL_STEP);
     }
 
     pub(super) fn begin_climb(&mut self, reading: &Reading, step: f64) {
-        let step = step.min(self.target() / reading.latency.mean);
+        let step = step.min(self.target() / reading.latency.value);
         if reading.is_pressed() && step > 1.0 && !self.is_wary() {
             self.enter(Phase::Climb { step }, (self.level * step).max(self.limit() as f64 + 1.0));
         } else {
@@ -62,28 +78,34 @@ impl Tuner {
 
     pub(super) fn climb(&mut self, reading: &Reading, baseline: Estimate, step: f64) {
         let latency = reading.latency;
-        let rise = latency.mean / baseline.mean;
+        let rise = latency.value / baseline.value;
         if self.evidence == Evidence::None && rise < PLATEAU {
             self.evidence = Evidence::Plateau;
         }
         if !reading.is_pressed() {
             return self.settle(self.level);
         }
-        if latency.mean < self.full_at(baseline, step) && self.can_grow() {
-            if self.evidence != Evidence::Refined && latency.errors_above(baseline) < 1.5 {
+        let is_trusted = self.evidence == Evidence::Refined;
+        let at_worst = baseline.times(self.headroom() * step);
+        if is_trusted && self.may_descend && is_shock(latency, at_worst, SURE) {
+            return self.begin_descent(reading);
+        }
+        if latency.value < self.full_at(baseline, step) && self.can_grow() {
+            if !is_trusted && latency.errors_above(baseline) < 1.5 {
                 self.baseline = Some(baseline.updated_by(latency));
             }
             return self.begin_climb(reading, (step * step).clamp(1.25, FULL_STEP));
         }
         let throughput = reading.throughput();
-        let capacity = self.level.min(throughput * baseline.mean);
+        let capacity = self.level.min(throughput * baseline.value);
         match self.evidence {
             Evidence::None => {
-                let descend = Phase::Descend { from: None, above: baseline.mean };
+                let descend = Phase::Descend { from: None, above: baseline.value };
                 self.enter(descend, capacity / FULL_STEP);
             }
             Evidence::Refined if capacity < self.anchor * FAR => {
-                self.settle(self.level.min(throughput * self.aim(baseline.mean)));
+                let wanted = throughput * self.aim(baseline.value);
+                self.settle(wanted.min(self.level).max(self.level / step));
             }
             _ => self.enter(Phase::Refine { full: *reading }, capacity * WELL_UNDER),
         }
@@ -92,32 +114,34 @@ impl Tuner {
     pub(super) fn refine(&mut self, reading: &Reading, baseline: Estimate, full: &Reading) {
         let latency = reading.latency;
         let was_loaded =
-            latency.errors_above(baseline) < -2.0 && latency.mean * 1.15 < baseline.mean;
+            latency.errors_above(baseline) < -2.0 && latency.value * 1.15 < baseline.value;
         if was_loaded && reading.is_pressed() {
             self.evidence = Evidence::None;
-            let descend = Phase::Descend { from: None, above: latency.mean };
+            let descend = Phase::Descend { from: None, above: latency.value };
             return self.enter(descend, self.level / FULL_STEP);
         }
         // Other replicas may be loading the backend now, so a trusted baseline can only fall.
         let refined = baseline.updated_by(latency);
-        let baseline = if self.evidence == Evidence::Refined && refined.mean > baseline.mean {
+        let baseline = if self.evidence == Evidence::Refined && refined.value > baseline.value {
             baseline
         } else {
             refined
         };
         self.baseline = Some(baseline);
         self.evidence = Evidence::Refined;
-        if full.latency.mean < self.aim(baseline.mean) && full.in_flight < self.highest() - 1.0 {
+        if full.latency.value < self.aim(baseline.value) && full.in_flight < self.highest() - 1.0 {
             // The rough baseline was too low, and ended the climb early.
             self.set_level(full.in_flight);
             self.anchor = self.level;
             return self.begin_climb(reading, FULL_STEP);
         }
-        self.settle((full.throughput() * self.aim(baseline.mean)).min(full.in_flight));
+        self.settle((full.throughput() * self.aim(baseline.value)).min(full.in_flight));
     }
 
-    /// The latency that ends a climb: between what the step gives with room and without.
+    /// The latency that ends a climb: the aim or, while the baseline is rough, one between what
+    /// the step gives with room and without.
     pub(super) fn full_at(&self, baseline: Estimate, step: f64) -> f64 {
-        (baseline.mean * self.headroom().max(step.sqrt())).min(self.target())
+        let leeway = if self.evidence == Evidence::Refined { 1.0 } else { step.sqrt() };
+        (baseline.value * self.headroom().max(leeway)).min(self.target())
     }
 }
