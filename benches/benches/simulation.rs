@@ -1,6 +1,7 @@
 //! The library's limit and queues in simulated time, beside their targets and their rivals.
 //!
-//! `cargo bench --bench simulation` runs everything. Add `-- replicas`, for one, to run a section.
+//! `cargo bench --bench simulation` runs everything. Add `-- replicas`, for one, to run a section,
+//! and `-- replicas LogNormal` to run it for one shape of service times.
 
 use workload_benches::simulation::cases::{self, ALONE, SETTLING, SHARED};
 use workload_benches::simulation::{Contention, Course, Limiter, Scenario, Score, Shape, shares};
@@ -25,13 +26,26 @@ fn main() {
         ("priority", priority),
         ("lifo", lifo),
     ];
-    let only = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let only = argument(0);
     let is_chosen = |name: &str| only.as_deref().is_none_or(|only| only == name);
     if !sections.iter().any(|(name, _)| is_chosen(name)) {
         eprintln!("no such section: choose from {}", sections.map(|(name, _)| name).join(", "));
         std::process::exit(2);
     }
+    if shapes().is_empty() {
+        eprintln!("no such shape: choose from {:?}", Shape::ALL);
+        std::process::exit(2);
+    }
     sections.iter().filter(|(name, _)| is_chosen(name)).for_each(|(_, run)| run());
+}
+
+fn argument(index: usize) -> Option<String> {
+    std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).nth(index)
+}
+
+fn shapes() -> Vec<Shape> {
+    let is_chosen = |shape: &Shape| argument(1).is_none_or(|only| only == format!("{shape:?}"));
+    Shape::ALL.into_iter().filter(is_chosen).collect()
 }
 
 fn changes() {
@@ -57,7 +71,7 @@ fn settling_table(case: fn(f64, Shape, u64) -> Scenario) {
         let met_time = tally(times.iter().map(|&time| time <= SETTLING));
         row(&label, &[goodput, latency, median_and_most(times), met_scores, met_time]);
     };
-    for shape in Shape::ALL {
+    for shape in shapes() {
         for time in SERVICE_TIMES {
             report(label(Limiter::Elastic, shape, time), 40, &|seed| case(time, shape, seed));
         }
@@ -77,7 +91,7 @@ fn drift() {
     heading("An hour of steady 3× overload on 16 servers");
     println!("Target: goodput ≥ 95% and latency ≤ 1.5× in every quarter, once settled.");
     columns(&["first quarter", "second", "third", "fourth", "verdict"]);
-    for shape in Shape::ALL {
+    for shape in shapes() {
         let elastic = SERVICE_TIMES.map(|time| (Limiter::Elastic, time));
         let rivals = Limiter::ALL[1..].iter().map(|&limiter| (limiter, TYPICAL));
         for (limiter, time) in elastic.into_iter().chain(rivals) {
@@ -116,7 +130,7 @@ fn replicas() {
             let met = verdict(later.meets(SHARED));
             row(&label, &[pair(quarter(0)), pair(later), last_miss, percent(share), met]);
         };
-    for shape in Shape::ALL {
+    for shape in shapes() {
         for time in SERVICE_TIMES {
             report(label(Limiter::Elastic, shape, time), 3, &|case| case, time, shape);
         }
@@ -137,7 +151,7 @@ fn replica_changes() {
     heading("The same ten replicas, as their backend changes every 4,000 service times");
     println!("No target. Figures are the worst seed's, from {SETTLING} service times on.");
     columns(&["160, starting", "40", "320", "160, slower", "160"]);
-    for shape in Shape::ALL {
+    for shape in shapes() {
         for time in [0.001, TYPICAL] {
             let run = |seed| {
                 let mut scenario = cases::ten_replicas(cases::changing_backend(time, shape, seed));
@@ -156,7 +170,7 @@ fn half_load() {
     heading("Half load from a cold start, with the default queue, for 3,000 service times");
     println!("Target: nothing refused. Figures are the runs with no refusal.");
     columns(&["4 servers", "16", "32", "160", "160, 10 replicas"]);
-    for shape in Shape::ALL {
+    for shape in shapes() {
         for time in [0.001, 1.0] {
             let cells =
                 [(4, 1), (16, 1), (32, 1), (160, 1), (160, 10)].map(|(servers, replicas)| {
@@ -177,7 +191,7 @@ fn fair() {
         "Target: each quiet tenant within 10% of its share. Figures are the furthest from it."
     );
     columns(&["100× traffic", "under Fifo", "20× as long", "under Fifo", "verdict"]);
-    for shape in Shape::ALL {
+    for shape in shapes() {
         let furthest = |traffic, cost, queue| {
             let case = |seed| cases::noisy_tenant(queue_case(shape, seed), traffic, cost);
             let record = |seed| Scenario { queue, ..case(seed) }.run();
@@ -197,7 +211,7 @@ fn priority() {
     heading("Three priorities at 3× overload, the top one needing 80% of the backend");
     println!("Target: at least 99% success for the top priority. Figures are the worst seed's.");
     columns(&["top", "middle", "low", "top under Fifo", "verdict"]);
-    for shape in Shape::ALL {
+    for shape in shapes() {
         let success = |queue| {
             let run = |seed| Scenario { queue, ..cases::priorities(queue_case(shape, seed)) }.run();
             let records: Vec<_> = seeds(5).map(run).collect();
@@ -214,7 +228,7 @@ fn lifo() {
     heading("Clients that leave after 30 service times, at 3× overload");
     println!("Target: goodput ≥ 95% where Fifo collapses. Figures are the worst seed's.");
     columns(&["fixed limit", "under Fifo", "elastic limit", "under Fifo", "verdict"]);
-    for shape in Shape::ALL {
+    for shape in shapes() {
         let goodput = |limiter, queue| {
             let case = |seed| cases::impatient_clients(queue_case(shape, seed), queue);
             let run = |seed| Scenario { limiter, ..case(seed) }.run();
