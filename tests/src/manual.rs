@@ -31,3 +31,6 @@ mod operating {}
 
 #[doc = include_str!("../../docs/promises.md")]
 mod promises {}
+
+#[doc = include_str!("../../docs/queues-and-limits.md")]
+mod queues_and_limits {}
