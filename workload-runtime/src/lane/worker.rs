@@ -14,10 +14,10 @@ use crate::config::Lane;
 use crate::limit::Outcome;
 use crate::os;
 use crate::sync::{MODELLED, Ordering};
-use crate::task::{Bell, Job, WorkId};
+use crate::task::{Bell, Job, WorkId, linger, may_linger};
 
-/// About what a sleep and a wake-up cost. A worker spins this long for more work, and only while
-/// work has lately been coming at shorter gaps.
+/// About what a sleep and a wake-up cost. A worker spins for more work only while that has lately
+/// been coming at shorter gaps.
 const SPIN: Duration = Duration::from_micros(50);
 
 /// `scheduler` is `None` where the thread's stack already names it.
@@ -146,7 +146,8 @@ impl<'a> Worker<'a> {
                 (job, call) = (next.job, next.call);
                 continue;
             }
-            self.watching = (self.eager || MODELLED) && state.watch(self.last_served);
+            self.watching =
+                (MODELLED || self.eager && may_linger()) && state.watch(self.last_served);
             state.finish_closure(id, ending, job);
             return state;
         }
@@ -192,26 +193,17 @@ impl<'a> Worker<'a> {
         let seen = cell.signal.load(Ordering::Relaxed);
         let gathering = state.begin_spinning(self.last_served);
         drop(state);
-        let gathered = Instant::now() + gathering;
-        let gave_up = loop {
-            if MODELLED {
-                let has_arrivals = gathering.is_zero() && inbox.seems_to_have_arrivals();
-                break !has_arrivals && cell.signal.load(Ordering::Relaxed) == seen;
-            }
-            if Instant::now() >= until {
-                break true;
-            }
-            // The submitter may be waiting for this very core.
-            std::thread::yield_now();
-            if cell.signal.load(Ordering::Relaxed) != seen
-                || (Instant::now() >= gathered && inbox.seems_to_have_arrivals())
-            {
-                break false;
-            }
-        };
+        let began = Instant::now();
+        let gathered = began + gathering;
+        let has_news = linger(|| {
+            let has_gathered = gathering.is_zero() || !MODELLED && Instant::now() >= gathered;
+            cell.signal.load(Ordering::Relaxed) != seen
+                || (has_gathered && inbox.seems_to_have_arrivals())
+        });
         let mut state = self.scheduler.lock(self.lane);
         state.end_spinning(self.last_served);
-        if gave_up {
+        // News that never turns into work for this worker must not keep it spinning.
+        if !has_news || !MODELLED && began >= until {
             self.stop_watching(&mut state);
         }
         state

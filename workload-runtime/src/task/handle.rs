@@ -89,7 +89,7 @@ impl<T> Task<T> {
 
     fn poll_result(&mut self, waker: &Waker) -> Poll<Result<T, Error>> {
         if let State::Accepted(task) = &mut self.state {
-            if mem::take(&mut task.is_imminent) {
+            if mem::take(&mut task.is_imminent) && !task.cell.seems_settled() {
                 linger(|| task.cell.seems_settled());
             }
             let result = task.cell.poll(waker);

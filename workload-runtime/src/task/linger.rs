@@ -1,4 +1,4 @@
-//! Waiting in place for a result that should come sooner than a sleep and a wake-up would take.
+//! Waiting in place for what should come sooner than a sleep and a wake-up would take.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -18,25 +18,33 @@ per_thread! {
     static NOT_BEFORE: Cell<Option<Instant>> = Cell::new(None);
 }
 
-/// Yields the core until `is_done`, for a short time at most.
-pub(super) fn linger(is_done: impl Fn() -> bool) {
-    if MODELLED || is_done() {
-        return;
+/// Whether this thread's recent waits allow another.
+#[inline]
+pub(crate) fn may_linger() -> bool {
+    NOT_BEFORE.with(|it| it.get().is_none_or(|allowed| allowed <= Instant::now()))
+}
+
+/// Yields the core until `is_done`, for a short time at most, and says whether that came in time.
+pub(crate) fn linger(is_done: impl Fn() -> bool) -> bool {
+    if MODELLED {
+        return is_done();
+    }
+    if !may_linger() {
+        return false;
     }
     let began = Instant::now();
-    if NOT_BEFORE.with(Cell::get).is_some_and(|allowed| began < allowed) {
-        return;
-    }
     for _ in 0..MAX_YIELDS {
+        // Whoever is awaited may be waiting for this very core.
         std::thread::yield_now();
         if began.elapsed() >= USURPED {
             break;
         }
         if is_done() {
-            return;
+            return true;
         }
     }
     NOT_BEFORE.with(|allowed| allowed.set(Some(began + began.elapsed() * ABSTINENCE)));
+    false
 }
 
 #[cfg(all(test, not(workload_loom)))]
@@ -44,17 +52,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_result_that_never_comes_ends_the_wait_and_puts_off_the_next() {
+    fn what_never_comes_ends_the_wait_and_puts_off_the_next() {
         let began = Instant::now();
-        linger(|| false);
+        assert!(!linger(|| false));
         assert!(NOT_BEFORE.get().is_some_and(|allowed| allowed >= began));
     }
 
     #[test]
-    fn a_thread_that_abstains_looks_once() {
+    fn a_thread_that_abstains_does_not_wait() {
         NOT_BEFORE.set(Some(Instant::now() + Duration::from_secs(3600)));
-        let looks = Cell::new(0);
-        linger(|| looks.replace(looks.get() + 1) > 1000);
-        assert_eq!(looks.get(), 1);
+        assert!(!linger(|| panic!("it looked")));
     }
 }

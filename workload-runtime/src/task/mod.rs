@@ -29,6 +29,7 @@ pub(crate) use detached::{AnyDetached, detached};
 pub use handle::Task;
 pub(crate) use handle::joined;
 pub(crate) use lineage::{LaneSet, Lineage, WorkId};
+pub(crate) use linger::{linger, may_linger};
 pub(crate) use park::{Bell, block_on};
 
 use crate::config::Target;
