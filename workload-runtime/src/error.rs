@@ -178,3 +178,15 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// `TimedOut` for `Expired`, `ResourceBusy` for `Rejected` and else `Other`, with the error inside.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind() {
+            ErrorKind::Expired => io::ErrorKind::TimedOut,
+            ErrorKind::Rejected => io::ErrorKind::ResourceBusy,
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}

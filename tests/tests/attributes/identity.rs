@@ -111,3 +111,19 @@ fn a_problem_at_start_up_gives_the_attributes_line() {
     let report = builder.build().unwrap_err().to_string();
     assert!(report.contains(&format!("{}:{LINE}", file!())), "{report}");
 }
+
+#[test]
+fn a_method_is_found_by_the_end_of_its_id() {
+    struct Shelf;
+    impl Shelf {
+        #[workload::static_workload(pipeline = Lending, name = "lend")]
+        fn fetch() {}
+    }
+    #[workload::pipeline_config]
+    struct Lending;
+
+    let manager = workload::WorkloadManager::builder().build().unwrap();
+    manager.scope(Shelf::fetch).wait().unwrap();
+    assert_eq!(manager.workload_named("Shelf::fetch").unwrap().stats().completed, 1);
+    assert!(manager.workload_named("helf::fetch").is_err());
+}

@@ -1,6 +1,7 @@
 //! The attributes, in every form and with every option, against a real manager.
 
 mod arguments;
+mod conversions;
 mod elastic;
 mod futures;
 mod handlers;

@@ -164,7 +164,12 @@ impl Item {
         name: &str,
         is_it: impl Fn(&str) -> bool,
     ) -> Result<usize, String> {
-        let is_meant = |&index: &usize| is_it(&items[index].id) || is_it(&items[index].name);
+        let is_meant = |&index: &usize| {
+            let Self { id, name, .. } = &items[index];
+            // The end of an id, such as `Type::method`, but never the bare identifier.
+            let mut ends = id.rmatch_indices("::").skip(1).map(|(at, _)| &id[at + 2..]);
+            is_it(id) || is_it(name) || ends.any(&is_it)
+        };
         match &*(0..items.len()).filter(is_meant).collect::<Vec<_>>() {
             [index] => Ok(*index),
             [] => {

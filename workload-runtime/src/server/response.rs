@@ -5,13 +5,25 @@ use http::{Response, StatusCode};
 
 use crate::error::{Error, ErrorKind};
 
+fn status_of(error: &Error) -> StatusCode {
+    match error.kind() {
+        ErrorKind::Panicked | ErrorKind::NoPipeline => StatusCode::INTERNAL_SERVER_ERROR,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+/// 503, or 500 for `Panicked` and `NoPipeline`, so that `map_err` works on a `Result<_, StatusCode>`.
+impl From<Error> for StatusCode {
+    fn from(error: Error) -> Self {
+        status_of(&error)
+    }
+}
+
 /// The head of the response. The error names internals, so it goes only into the extensions.
 pub fn http_response(error: Error) -> Response<()> {
     let mut response = Response::new(());
-    if matches!(error.kind(), ErrorKind::Panicked | ErrorKind::NoPipeline) {
-        *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
-    } else {
-        *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+    *response.status_mut() = status_of(&error);
+    if response.status() == StatusCode::SERVICE_UNAVAILABLE {
         let wait = error.retry_after().unwrap_or_default();
         let seconds = wait.as_secs().saturating_add(u64::from(wait.subsec_nanos() > 0));
         response.headers_mut().insert(RETRY_AFTER, seconds.max(1).into());
