@@ -1,8 +1,9 @@
 //! The one place that swaps `std` for `loom`.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::PoisonError;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 #[cfg(workload_loom)]
 use loom::sync as imp;
@@ -32,6 +33,13 @@ macro_rules! per_thread {
 }
 pub(crate) use per_thread;
 
+/// Only a flood of tiny tasks makes one thread find a lock taken twice in this time.
+const CROWDED: Duration = Duration::from_micros(10);
+
+per_thread! {
+    static LAST_CLASH: Cell<Option<Instant>> = Cell::new(None);
+}
+
 /// A mutex without poisoning: no panic unwinds out of a critical section.
 pub(crate) struct Mutex<T>(imp::Mutex<T>);
 
@@ -57,6 +65,12 @@ impl<T> Mutex<T> {
 
     #[cold]
     fn back_off(&self) -> MutexGuard<'_, T> {
+        // A thread that keeps meeting another here does better to leave its core to a third.
+        let now = Instant::now();
+        let last = LAST_CLASH.try_with(|last| last.replace(Some(now))).ok().flatten();
+        if last.is_some_and(|last| now - last < CROWDED) {
+            std::thread::yield_now();
+        }
         for round in 3..9 {
             for _ in 0..1 << round {
                 std::hint::spin_loop();
