@@ -19,15 +19,6 @@ pub static COMPARISONS: Mutex<Vec<Comparison>> = Mutex::new(Vec::new());
 
 /// The first contestant is the one that the others are compared with.
 pub fn compare(title: &str, contestants: &[Contestant<'_>]) {
-    let only = std::env::var("ONLY").ok();
-    if only.as_ref().is_some_and(|only| !title.contains(only)) {
-        return;
-    }
-    let contestants = if only.is_some() { &contestants[..1] } else { contestants };
-    if std::env::var("ONCE").is_ok() {
-        contestants[0].1();
-        return;
-    }
     let mut times = vec![Vec::new(); contestants.len()];
     // Taking turns spreads any drift of the machine over all of them. Round 0 warms up.
     for round in 0..=ROUNDS {
