@@ -1,4 +1,4 @@
-//! The pages of `docs/`, one module each.
+//! The pages of `docs/`, one module each. Each example is a `standalone_crate`, with its own registry.
 #![cfg(doctest)]
 
 #[doc = include_str!("../../docs/attributes.md")]
