@@ -144,7 +144,7 @@ pub fn trickle() {
         &[
             ("workload execute", &|| cpu_time(|it| pools::execute(&manager, it))),
             ("spawn_blocking", &|| cpu_time(|it| pools::spawn_blocking(&tokio, it))),
-            ("no pool: the submitter's sleep", &|| cpu_time(Countdown::tick)),
+            ("only the sleep", &|| cpu_time(Countdown::tick)),
         ],
     );
 }
