@@ -56,6 +56,8 @@ fn changes() {
 fn overloaded_start() {
     heading("A first limit of 160 for 16 servers, at 3× overload");
     settling_table(cases::overloaded_start);
+    heading("The default first limit for 4 servers, at 3× overload");
+    settling_table(cases::small_backend);
 }
 
 fn settling_table(case: fn(f64, Shape, u64) -> Scenario) {
@@ -169,17 +171,18 @@ fn replica_changes() {
 fn half_load() {
     heading("Half load from a cold start, with the default queue, for 3,000 service times");
     println!("Target: nothing refused. Figures are the runs with no refusal.");
-    columns(&["4 servers", "16", "32", "160", "160, 10 replicas"]);
+    columns(&["4 servers", "16", "32", "160", "240", "160, 10 replicas"]);
     for shape in shapes() {
         for time in [0.001, 1.0] {
-            let cells =
-                [(4, 1), (16, 1), (32, 1), (160, 1), (160, 10)].map(|(servers, replicas)| {
+            let cells = [(4, 1), (16, 1), (32, 1), (160, 1), (240, 1), (160, 10)].map(
+                |(servers, replicas)| {
                     tally(seeds(20).map(|seed| {
                         let mut scenario = cases::half_load(cases::steady(time, 3000, shape, seed));
                         scenario.phases[0].servers = servers;
                         Scenario { replicas, ..scenario }.run().sources[0].refused == 0
                     }))
-                });
+                },
+            );
             row(&label(Limiter::Elastic, shape, time), &cells);
         }
     }

@@ -56,6 +56,7 @@ fn the_limit_recovers_from_an_overloaded_start() {
         for contention in [Contention::Queueing, Contention::TimeSharing] {
             assert_settles(Scenario { contention, ..cases::overloaded_start(0.1, shape, SEED) });
         }
+        assert_settles(cases::small_backend(0.1, shape, SEED));
     }
 }
 
@@ -76,9 +77,13 @@ fn ten_replicas_with_different_clocks_share_a_backend() {
 #[test]
 fn nothing_is_refused_at_half_load() {
     for shape in Shape::ALL {
-        let record = cases::half_load(cases::steady(0.001, 3000, shape, SEED)).run();
-        assert!(record.sources[0].served > 20_000);
-        assert_eq!(record.sources[0].refused, 0, "{shape:?}");
+        for (servers, length) in [(16, 3000), (160, 300)] {
+            let mut scenario = cases::half_load(cases::steady(0.001, length, shape, SEED));
+            scenario.phases[0].servers = servers;
+            let account = scenario.run().sources[0];
+            assert!(account.served > 20_000);
+            assert_eq!(account.refused, 0, "{shape:?} on {servers} servers");
+        }
     }
 }
 

@@ -115,7 +115,7 @@ pub fn static_workload(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | Option | Default | Meaning |
 /// |---|---|---|
 /// | `min_concurrent` | 1 | The lowest limit. `max_concurrent` is the highest. |
-/// | `initial_concurrent` | 16, within the bounds | The first limit. |
+/// | `initial_concurrent` | 20, within the bounds | The first limit. |
 /// | `target_latency` | none | The run time to stay under, even at a cost in throughput. |
 /// | `overload_if` | none | The path of a `fn(&T) -> bool`. A result that it flags counts as overload. |
 /// | `algorithm` | the built-in one | The path of a `fn() -> impl LimitAlgorithm`. |

@@ -29,6 +29,11 @@ pub fn overloaded_start(service_time: f64, shape: Shape, seed: u64) -> Scenario 
     Scenario { initial: Some(160), ..steady(service_time, 2000, shape, seed) }
 }
 
+/// The default first limit is five times what the backend can serve.
+pub fn small_backend(service_time: f64, shape: Shape, seed: u64) -> Scenario {
+    Scenario::overload(vec![Phase { servers: 4, service_time, length: 2000 }], shape, seed)
+}
+
 /// Ten times the replicas and servers. Clocks differ by up to 60 ms, and each replica starts 50
 /// service times after the last, so that the later ones never see an idle backend.
 pub fn ten_replicas(mut scenario: Scenario) -> Scenario {

@@ -43,10 +43,10 @@ fn pipeline_moves_an_annotated_function() {
 #[test]
 fn the_limits_bound_its_slots() {
     assert_eq!(slots(&with("render", |it| it.max_concurrent(1)).1), 1);
-    assert_eq!(slots(&with("quote", |it| it).1), 16);
+    assert_eq!(slots(&with("quote", |it| it).1), 20);
     assert_eq!(slots(&with("quote", |it| it.initial_concurrent(5)).1), 5);
     assert_eq!(slots(&with("quote", |it| it.fixed()).1), 40);
-    assert_eq!(slots(&with("render", |it| it.pipeline("PartnerCalls").elastic()).1), 16);
+    assert_eq!(slots(&with("render", |it| it.pipeline("PartnerCalls").elastic()).1), 20);
 }
 
 #[test]

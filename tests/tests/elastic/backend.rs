@@ -11,7 +11,7 @@ use workload_tests::driver::{Answer, Cue, Driver, Ending, Form};
 
 pub const SERVICE: Duration = Duration::from_millis(10);
 /// The default of `initial_concurrent`.
-pub const INITIAL: usize = 16;
+pub const INITIAL: usize = 20;
 pub const SLOTS: usize = 64;
 /// The waves that a limit has to settle in.
 const SETTLING: usize = 300;

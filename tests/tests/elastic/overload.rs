@@ -41,11 +41,11 @@ fn the_workload_is_overloaded_at_its_limit_while_its_pipeline_has_room() {
 #[test]
 fn retry_after_grows_as_the_limit_falls() {
     Form::each(|form| {
-        let mut backend = with_queue(form, QueueDiscipline::Fifo, 31);
+        let mut backend = with_queue(form, QueueDiscipline::Fifo, 39);
         backend.demand = Some(1);
         backend.waves(1);
-        for (limit, runs) in [(INITIAL, 2), (1, 32)] {
-            backend.call(limit + 32);
+        for (limit, runs) in [(INITIAL, 2), (1, 40)] {
+            backend.call(limit + 40);
             assert_eq!(backend.driver.take_errors()[0].1.retry_after(), Some(SERVICE * runs));
             backend.demand = Some(0);
             while backend.driver.outstanding() > 0 {

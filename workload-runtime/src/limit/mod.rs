@@ -10,7 +10,7 @@ pub use algorithm::{Bounds, LimitAlgorithm, Outcome, Sample};
 use governor::Governor;
 
 /// High enough that a cold start seldom fills the queue, and a few halvings from any small backend.
-const DEFAULT_INITIAL: usize = 16;
+const DEFAULT_INITIAL: usize = 20;
 
 /// The limit of one elastic workload: an algorithm, held within bounds.
 pub struct ElasticLimit {

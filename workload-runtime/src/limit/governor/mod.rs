@@ -140,5 +140,8 @@ impl Governor {
         self.window.skip_transition(sample.limit, self.limit, sample.in_flight, &self.spread);
         let (now, turnover) = (sample.now.as_secs_f64(), self.spread.turnover());
         self.next_dip = self.tuner.recent_latency().map(|mean| Slot::next(now, mean, turnover));
+        if let Some(next) = self.next_dip {
+            self.tuner.end_dip_by(next);
+        }
     }
 }

@@ -223,7 +223,7 @@ fn keeps_within_bounds_that_change() {
 fn recovers_from_any_nonsense() {
     let latencies = [Duration::ZERO, Duration::from_nanos(1), SERVICE, Duration::from_secs(60)];
     let outcomes = [Outcome::Success, Outcome::Success, Outcome::Failure, Outcome::Overload];
-    for seed in 0..20 {
+    for seed in 0..40 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut rig = Rig::new(16);
         for _ in 0..30 {
@@ -234,10 +234,21 @@ fn recovers_from_any_nonsense() {
                 assert!((1..=1000).contains(&rig.limit.limit()), "seed {seed}");
             }
         }
-        // Latencies of a minute leave a schedule whose next dip can last 40 seconds.
-        rig.run(80_000);
+        rig.run(10_000);
         let limit = rig.usual_limit();
         assert!((16..=24).contains(&limit), "seed {seed}: {limit}");
+    }
+}
+
+#[test]
+fn a_dip_planned_during_an_incident_ends_soon_after_it() {
+    for servers in [4, 16, 64] {
+        let mut rig = Rig { service: Duration::from_secs(60), ..Rig::new(16) };
+        let usual = rig.usual_limit();
+        while rig.run(1)[0] > usual * 3 / 4 {}
+        (rig.service, rig.servers) = (SERVICE, servers);
+        let limit = rig.usual_limit();
+        assert!((servers..=servers * 3 / 2).contains(&limit), "{limit} for {servers}");
     }
 }
 

@@ -42,7 +42,9 @@ impl Tuner {
         if is_shock(latency, baseline.times(self.headroom()), SURE) && self.may_descend {
             return self.begin_descent(reading);
         }
-        if is_faster(latency, baseline) && !reading.is_pressed() {
+        // Under pressure a trusted baseline waits for a descent, which a rough one never gets.
+        let may_fall = !reading.is_pressed() || self.evidence != Evidence::Refined;
+        if may_fall && is_faster(latency, baseline) {
             self.baseline = Some(baseline.updated_by(latency));
         }
         let room = self.aim(baseline.value) / latency.value;

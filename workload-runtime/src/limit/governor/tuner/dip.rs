@@ -37,6 +37,13 @@ impl Tuner {
         if let Phase::Dip(dip) = self.phase { Some(dip.slot) } else { None }
     }
 
+    /// A dip that was planned for far slower calls ends with the next one that suits today's.
+    pub fn end_dip_by(&mut self, next: Slot) {
+        if let Phase::Dip(dip) = &mut self.phase {
+            dip.slot.end = dip.slot.end.min(next.end);
+        }
+    }
+
     pub fn is_deepening(&self) -> bool {
         matches!(self.phase, Phase::Dip(Dip { above: Some(_), .. }))
     }

@@ -10,11 +10,14 @@ use super::window::Reading;
 use crate::limit::Bounds;
 use dip::Dip;
 use recent::Recent;
+use search::Descent;
 
 // The standard errors at which a window ends. Big steps need less precision than small ones.
 const ROUGH: f64 = 0.11;
 const STEADY: f64 = 0.068;
 const FINE: f64 = 0.06;
+/// The headroom, less 1, for which `FINE` is enough.
+const FINE_HEADROOM: f64 = 0.32;
 /// A difference of this many standard errors is not chance.
 const SURE: f64 = 3.3;
 /// Enough where the test is made once, or where a false alarm costs little.
@@ -30,17 +33,12 @@ const TARGET_MARGIN: f64 = 0.92;
 enum Phase {
     Cruise,
     Dip(Dip),
-    /// `above` is the latency before the last halving. `from` is the cruising level that a surprise
-    /// has ended, or `None` if a search is only retracing its steps.
-    Descend {
-        from: Option<f64>,
-        above: f64,
-    },
+    Descend(Descent),
     /// `step` is the factor by which the level last grew.
     Climb {
         step: f64,
     },
-    /// `full` is the reading that ended the climb.
+    /// `full` is a reading from over capacity.
     Refine {
         full: Reading,
     },
@@ -130,7 +128,7 @@ impl Tuner {
                 reading.is_within(if is_off { f64::INFINITY } else { STEADY })
             }
             (Phase::Dip(dip), Some(baseline)) => dip.can_decide(reading, baseline),
-            (Phase::Refine { .. }, _) => reading.is_within(FINE),
+            (Phase::Refine { .. }, _) => reading.is_within(self.precision()),
             (Phase::Climb { step }, Some(baseline)) => {
                 let full = Estimate::new(self.full_at(baseline, step), 0.0);
                 let is_clear = reading.latency.errors_above(full).abs() > 1.0;
@@ -143,7 +141,9 @@ impl Tuner {
     pub fn decide(&mut self, reading: &Reading) {
         let latency = reading.latency;
         self.wary_for = (self.wary_for - reading.length()).max(0.0);
+        self.recent.take_if(|recent| recent.is_outdated_by(reading));
         if let (Phase::Dip(dip), Some(baseline)) = (self.phase, self.baseline) {
+            self.recent.get_or_insert_with(|| Recent::after(None, reading));
             return self.deepen(dip, reading, baseline);
         }
         self.recent = Some(Recent::after(self.recent, reading));
@@ -159,9 +159,7 @@ impl Tuner {
             }
             (Phase::Cruise, Some(baseline)) => self.cruise(reading, baseline),
             (Phase::Climb { step }, Some(baseline)) => self.climb(reading, baseline, step),
-            (Phase::Descend { from, above }, Some(baseline)) => {
-                self.descend(reading, baseline, from, above);
-            }
+            (Phase::Descend(descent), Some(baseline)) => self.descend(reading, baseline, descent),
             (Phase::Refine { full }, Some(baseline)) => {
                 self.refine(reading, baseline, &full);
             }
@@ -200,6 +198,11 @@ impl Tuner {
     /// that see the same latency, those with small shares gain on those with large ones.
     fn headroom(&self) -> f64 {
         1.2 + 0.4 / self.level.sqrt()
+    }
+
+    /// What a baseline is refined to. A small limit gives few samples, but its headroom forgives more.
+    fn precision(&self) -> f64 {
+        FINE * ((self.headroom() - 1.0) / FINE_HEADROOM).powi(2)
     }
 
     fn aim(&self, baseline: f64) -> f64 {

@@ -7,6 +7,8 @@ const FULL_STEP: f64 = 2.0;
 const PLATEAU: f64 = 1.55;
 /// The part of the backend's roughly known capacity at which a baseline is refined.
 const WELL_UNDER: f64 = 0.7;
+/// A reading with this part of another's throughput filled the backend as well.
+const AS_GOOD: f64 = 0.85;
 /// A climb that ends this far over the anchor may have passed over a faster backend.
 const FAR: f64 = 1.5;
 /// Between dips, a trusted baseline rises by this factor or not at all.
@@ -15,12 +17,27 @@ const CLEARLY_SLOWER: f64 = 2.0;
 /// already, doubling takes long and does harm. If it is not, the detour is short.
 const HIGH_START: f64 = 48.0;
 
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Descent {
+    /// The cruising level that a surprise has ended. `None` if a search is only retracing its steps.
+    from: Option<f64>,
+    /// The latency before the last halving.
+    above: f64,
+    /// The lowest reading that has turned out to be over capacity.
+    full: Option<Reading>,
+}
+
+impl Descent {
+    fn under(latency: f64) -> Self {
+        Self { from: None, above: latency, full: None }
+    }
+}
+
 impl Tuner {
     pub(super) fn begin_search(&mut self, reading: &Reading) {
         self.baseline = Some(reading.latency);
         if reading.is_pressed() && reading.in_flight > HIGH_START && self.can_shrink() {
-            let descend = Phase::Descend { from: None, above: f64::INFINITY };
-            self.enter(descend, reading.in_flight / FULL_STEP);
+            self.halve(reading.in_flight, Descent::under(f64::INFINITY));
         } else {
             self.begin_climb(reading, FULL_STEP);
         }
@@ -29,18 +46,16 @@ impl Tuner {
     pub(super) fn begin_descent(&mut self, reading: &Reading) {
         self.may_descend = false;
         // This reading may span a change, so the next cannot be compared with it.
-        let descend =
-            Phase::Descend { from: Some(self.anchor.max(self.level)), above: f64::INFINITY };
-        self.enter(descend, reading.in_flight / FULL_STEP);
+        let from = Some(self.anchor.max(self.level));
+        self.halve(reading.in_flight, Descent { from, ..Descent::under(f64::INFINITY) });
     }
 
-    pub(super) fn descend(
-        &mut self,
-        reading: &Reading,
-        baseline: Estimate,
-        from: Option<f64>,
-        above: f64,
-    ) {
+    fn halve(&mut self, level: f64, descent: Descent) {
+        self.enter(Phase::Descend(descent), level / FULL_STEP);
+    }
+
+    pub(super) fn descend(&mut self, reading: &Reading, baseline: Estimate, descent: Descent) {
+        let Descent { from, above, full } = descent;
         let latency = reading.latency;
         let shift = latency.errors_above(baseline);
         let is_trusted = self.evidence == Evidence::Refined;
@@ -52,8 +67,12 @@ impl Tuner {
                 .settle((throughput * self.aim(baseline.value)).min(self.level * FULL_STEP));
         }
         if latency.value * RELIEF < above && self.can_shrink() {
-            let descend = Phase::Descend { from, above: latency.value };
-            return self.enter(descend, reading.in_flight / FULL_STEP);
+            let relieved = self.last.filter(|_| above.is_finite());
+            let is_as_good = |lower: &Reading| {
+                full.is_none_or(|full| lower.throughput() > full.throughput() * AS_GOOD)
+            };
+            let full = relieved.filter(is_as_good).or(full);
+            return self.halve(reading.in_flight, Descent { from, above: latency.value, full });
         }
         if is_trusted && (1.0..CLEARLY_SLOWER).contains(&(latency.value / baseline.value)) {
             // Other replicas, settling after the same shock, would look the same. A dip will tell.
@@ -63,6 +82,12 @@ impl Tuner {
             self.ceiling = self.ceiling.or(from);
         }
         self.baseline = Some(latency);
+        if let (Some(full), None) = (full, from) {
+            // The way down has shown the capacity, so there is no need to climb back to it.
+            self.evidence = Evidence::Plateau;
+            let capacity = full.in_flight.min(full.throughput() * latency.value);
+            return self.enter(Phase::Refine { full }, capacity * WELL_UNDER);
+        }
         self.evidence = if self.can_shrink() { Evidence::None } else { Evidence::Plateau };
         self.begin_climb(reading, FULL_STEP);
     }
@@ -100,8 +125,8 @@ impl Tuner {
         let capacity = self.level.min(throughput * baseline.value);
         match self.evidence {
             Evidence::None => {
-                let descend = Phase::Descend { from: None, above: baseline.value };
-                self.enter(descend, capacity / FULL_STEP);
+                let full = Some(*reading);
+                self.halve(capacity, Descent { full, ..Descent::under(baseline.value) });
             }
             Evidence::Refined if capacity < self.anchor * FAR => {
                 let wanted = throughput * self.aim(baseline.value);
@@ -117,8 +142,7 @@ impl Tuner {
             latency.errors_above(baseline) < -2.0 && latency.value * 1.15 < baseline.value;
         if was_loaded && reading.is_pressed() {
             self.evidence = Evidence::None;
-            let descend = Phase::Descend { from: None, above: latency.value };
-            return self.enter(descend, self.level / FULL_STEP);
+            return self.halve(self.level, Descent::under(latency.value));
         }
         // Other replicas may be loading the backend now, so a trusted baseline can only fall.
         let refined = baseline.updated_by(latency);
