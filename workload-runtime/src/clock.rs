@@ -8,10 +8,12 @@ use std::time::{Duration, Instant, SystemTime};
 /// Nanoseconds since a clock's origin, or a span of them.
 pub(crate) type Nanos = u64;
 
-/// Spans stop at about 146 years, so adding one to a reading cannot overflow.
+/// Spans and readings stop at about 146 years, so adding one to the other cannot overflow.
+const LONGEST: Nanos = 1 << 62;
+
 #[inline]
 pub(crate) fn nanos(duration: Duration) -> Nanos {
-    duration.as_nanos().min(1 << 62) as Nanos
+    duration.as_nanos().min(LONGEST.into()) as Nanos
 }
 
 /// The clock behind `Instant`, without the arithmetic that nearly doubles the cost of reading it.
@@ -128,7 +130,8 @@ impl ManualClock {
 
     /// Jumps forward. When it returns, work that became due has expired or been submitted.
     pub fn advance(&self, by: Duration) {
-        self.0.elapsed.fetch_add(nanos(by), Ordering::SeqCst);
+        let later = |now: Nanos| Some((now + nanos(by)).min(LONGEST));
+        let _ = self.0.elapsed.fetch_update(Ordering::SeqCst, Ordering::SeqCst, later);
         let followers = self.0.followers.lock().unwrap_or_else(PoisonError::into_inner).clone();
         for follower in followers.iter().filter_map(Weak::upgrade) {
             follower.clock_moved();

@@ -17,7 +17,11 @@ type Ring = Box<dyn FnOnce() + Send>;
 
 /// Names an alarm, which is set for at most one time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct AlarmId(u64);
+pub(crate) struct AlarmId {
+    number: u64,
+    /// It starts a user's job, and so ends with the manager's service.
+    is_schedule: bool,
+}
 
 pub(crate) struct Timer {
     clock: Clock,
@@ -60,7 +64,19 @@ impl Timer {
     pub(crate) fn new_alarm(&self) -> AlarmId {
         let mut state = self.state.lock();
         state.ids += 1;
-        AlarmId(state.ids)
+        AlarmId { number: state.ids, is_schedule: false }
+    }
+
+    pub(crate) fn new_schedule(&self) -> AlarmId {
+        AlarmId { is_schedule: true, ..self.new_alarm() }
+    }
+
+    /// Rings every schedule early, so that each finds its manager out of service and lets go.
+    pub(crate) fn end_schedules(&self) {
+        let ids = Vec::from_iter(self.state.lock().times.keys().copied());
+        for id in ids.into_iter().filter(|id| id.is_schedule) {
+            self.take(id).into_iter().for_each(contain::shield);
+        }
     }
 
     /// Sets the alarm, unless it is set for earlier. Call it with no lock held.
@@ -106,13 +122,18 @@ impl Timer {
     }
 
     pub(crate) fn cancel(&self, id: AlarmId) {
+        self.take(id);
+    }
+
+    fn take(&self, id: AlarmId) -> Option<Ring> {
         let mut state = self.state.lock();
         let ring = state.remove(id);
         let sleeper = if state.times.is_empty() { state.sleeper.take() } else { None };
-        drop((state, ring));
+        drop(state);
         if let Some(sleeper) = sleeper {
             sleeper.unpark();
         }
+        ring
     }
 
     fn ring_due(&self) {

@@ -167,3 +167,16 @@ fn released_work_takes_its_place_in_the_comparators_order() {
     rig.lane.clear_qualifier();
     assert_eq!(rig.ran(), "a b c");
 }
+
+#[test]
+fn asking_about_a_pipeline_does_not_hold_it() {
+    let (rig, gate) = (Rig::new(), Gate::new());
+    rig.lane.set_child_qualifier(|pipeline| pipeline.threads == 0).unwrap();
+    let running = rig.pipeline("a").spawn(gate.job());
+    rig.pipeline("a").is_overloaded();
+    rig.manager.dump();
+    gate.open();
+    running.wait().unwrap();
+    rig.submit("a", "later");
+    assert_eq!(rig.ran(), "later");
+}

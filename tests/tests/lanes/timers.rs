@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use workload::WorkloadManager;
-use workload_tests::{Gate, receive};
+use workload_tests::{Gate, PATIENCE, receive};
 
 use crate::support::{Rig, SECOND, explode};
 
@@ -166,4 +166,27 @@ fn a_timer_runs_on_the_real_clock_and_ends_with_its_manager() {
     assert!(began.elapsed() >= 3 * period);
     drop((job, manager));
     workload_tests::eventually(|| runs.try_recv() == Err(mpsc::TryRecvError::Disconnected));
+}
+
+#[test]
+fn a_distant_timer_lets_go_of_its_body_when_the_manager_ends() {
+    for shuts_down in [false, true] {
+        let (rig, (sender, runs)) = (Rig::new(), mpsc::channel());
+        rig.lane.schedulable("test", "job", move || sender.send(()).unwrap()).start_after(SECOND);
+        match shuts_down {
+            true => drop(rig.manager.shutdown(SECOND)),
+            false => drop(rig),
+        }
+        assert_eq!(runs.recv_timeout(PATIENCE), Err(mpsc::RecvTimeoutError::Disconnected));
+    }
+}
+
+#[test]
+fn a_manual_clock_never_wraps_around() {
+    let rig = Rig::new();
+    for _ in 0..8 {
+        let before = rig.clock.now();
+        rig.clock.advance(Duration::MAX);
+        assert!(rig.clock.now() >= before);
+    }
 }

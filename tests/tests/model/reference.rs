@@ -19,8 +19,8 @@ pub struct Work {
     deadline: Option<u32>,
     state: State,
     is_blocked: bool,
-    /// It waits in the spare room of its parent's slot.
-    is_guest: bool,
+    /// The holder in whose spare room it waits.
+    guest_of: Option<Id>,
     /// Each with its lender, if it has one.
     holds: Vec<(Resource, Option<Id>)>,
 }
@@ -117,15 +117,17 @@ impl Model {
         let own_deadline = request.timeout.map(|ticks| self.now + ticks);
         let inherited = parent.and_then(|parent| self.works[parent].deadline);
         let deadline = own_deadline.into_iter().chain(inherited).min();
-        let spare_room_is_free = parent.is_some()
-            && !self.works.iter().any(|work| work.is_guest && work.request.parent == parent);
+        let hosts = || self.works.iter().filter_map(|work| work.guest_of);
+        let orphans = hosts().filter(|host| self.works[*host].state != State::Running).count();
+        let spare_room_is_free =
+            orphans < self.limits.slots && parent.is_some_and(|id| hosts().all(|host| host != id));
         self.works.push(Work {
             request: request.clone(),
             since: self.now,
             deadline,
             state: State::Waiting,
             is_blocked: false,
-            is_guest: false,
+            guest_of: None,
             holds: Vec::new(),
         });
         if self.report.is_some() || (self.closes_in_tick.is_some() && parent.is_none()) {
@@ -136,7 +138,7 @@ impl Model {
         } else if let Some(holds) = self.sources(id, !request.is_closure) {
             self.start(id, holds);
         } else if had_room || spare_room_is_free {
-            self.works[id].is_guest = !had_room;
+            self.works[id].guest_of = parent.filter(|_| !had_room);
         } else if self.limits.when_full == WhenFull::Block {
             self.works[id].is_blocked = true;
         } else {
@@ -152,6 +154,7 @@ impl Model {
         let outcome = |preferred: Option<Id>| {
             let victim = preferred.filter(has_a_place).or(oldest.filter(has_a_place));
             let mut next = self.clone();
+            next.works[newcomer].guest_of = victim.and_then(|victim| self.works[victim].guest_of);
             next.end(victim.unwrap_or(newcomer), State::Failed(ErrorKind::Rejected));
             next
         };
@@ -178,14 +181,21 @@ impl Model {
     }
 
     /// Starts what can start: in the discipline's order with what is free, then by age with loans.
+    /// A closure that must borrow may take a free thread before all that.
     fn settle(mut self) -> Vec<Self> {
         let waiting = self.ids(State::Waiting).into_iter();
         let able: Vec<_> =
             waiting.clone().filter(|id| self.sources(*id, false).is_some()).collect();
-        let choices = match able.is_empty() {
+        let mut choices: Vec<_> = match able.is_empty() {
+            true => {
+                waiting.clone().filter(|id| self.sources(*id, true).is_some()).take(1).collect()
+            }
             false => self.may_start(&able),
-            true => waiting.filter(|id| self.sources(*id, true).is_some()).take(1).collect(),
         };
+        let borrower = waiting.filter(|id| !able.contains(id)).find(|id| {
+            self.sources(*id, true).is_some_and(|it| it.contains(&(Resource::Thread, None)))
+        });
+        choices.extend(borrower.filter(|id| !choices.contains(id)));
         if choices.is_empty() {
             self.unblock();
             self.close_if_due();
@@ -242,14 +252,14 @@ impl Model {
         self.starts += 1;
         self.loans += u64::from(holds.iter().any(|(_, lender)| lender.is_some()));
         let work = &mut self.works[id];
-        (work.state, work.holds, work.is_blocked, work.is_guest) =
-            (State::Running, holds, false, false);
+        (work.state, work.holds, work.is_blocked, work.guest_of) =
+            (State::Running, holds, false, None);
     }
 
     /// What the work has lent stays with the borrower.
     fn end(&mut self, id: Id, state: State) {
         let work = &mut self.works[id];
-        (work.state, work.is_blocked, work.is_guest) = (state, false, false);
+        (work.state, work.is_blocked, work.guest_of) = (state, false, None);
         let holds = std::mem::take(&mut work.holds);
         for other in &mut self.works {
             other.request.parent.take_if(|parent| *parent == id);

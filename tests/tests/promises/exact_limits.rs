@@ -208,3 +208,10 @@ fn a_refusal_names_the_pipeline_and_the_limit_that_was_hit() {
     assert_eq!(error.pipeline(), Some("p"));
     assert!(error.to_string().contains("pipeline is at its limit (max_concurrent = 2)"), "{error}");
 }
+
+#[test]
+fn the_largest_reservations_do_not_overflow() {
+    let largest = |p: workload::PipelineSettings| p.core_threads(usize::MAX);
+    let (_, pipeline) = build(builder(largest).add_pipeline("q", largest));
+    finish_all([pipeline.spawn(|| ())]);
+}

@@ -248,3 +248,49 @@ fn work_that_ended_holders_leave_behind_is_bounded() {
     let tasks: Vec<_> = (0..5).flat_map(|_| leave_one()).collect();
     assert!(tasks.iter().all(|task| task.cancel()), "the spare room did not come back");
 }
+
+#[test]
+fn evictions_do_not_add_to_the_spare_room() {
+    for queue in QUEUES {
+        let (_, pipeline, _) = on_manual_clock(|p| {
+            p.max_concurrent(1).queue(queue).max_queue_depth(1).when_full(WhenFull::DropOldest)
+        });
+        let submit_many = async {
+            (0..50).for_each(|_| pipeline.execute(drop, || ()));
+            load(&pipeline)
+        };
+        assert_eq!(block_on(pipeline.run(submit_many)).unwrap(), (1, 2), "{queue:?}");
+    }
+}
+
+#[test]
+fn a_closure_that_borrows_a_futures_slot_gets_its_turn_at_a_thread() {
+    let (manager, p) = build(builder(|p| p.max_concurrent(1)).add_pipeline("flood", |p| p));
+    manager.lane(Lane::BestEffort).set_max_running(1);
+    let flood = manager.pipeline_named("flood").unwrap();
+    let stuck = Stuck::new(&flood, 1);
+    let backlog: Vec<_> = (0..100).map(|_| flood.spawn(|| ())).collect();
+    let child = async { p.spawn(move || flood.stats().completed).await.unwrap() };
+    let parent = submitted(Box::pin(p.run(child)));
+    stuck.finish();
+    assert!(block_on(parent).unwrap() <= 2, "it waited for the flood to end");
+    finish_all(backlog);
+}
+
+#[test]
+fn a_closure_that_borrows_is_first_for_its_pipelines_only_thread() {
+    let narrow = |w: workload::WorkloadSettings| w.pipeline("p").max_concurrent(1);
+    let (manager, p) = build(
+        builder(|p| p.max_concurrent(4))
+            .add_workload("narrow", narrow)
+            .lane(Lane::BestEffort, |lane| lane.max_running(1)),
+    );
+    let narrow = manager.workload_named("narrow").unwrap();
+    let stuck = Stuck::new(&p, 1);
+    let backlog: Vec<_> = (0..100).map(|_| p.spawn(|| ())).collect();
+    let child = async { narrow.spawn(move || p.stats().completed).await.unwrap() };
+    let parent = submitted(Box::pin(narrow.run(child)));
+    stuck.finish();
+    assert_eq!(block_on(parent).unwrap(), 1);
+    finish_all(backlog);
+}

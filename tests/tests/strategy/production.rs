@@ -162,3 +162,20 @@ fn a_dump_sums_the_strategies_of_one_name_dropped_ones_included() {
     ];
     assert_eq!(lines, expected);
 }
+
+#[test]
+fn a_job_does_not_inherit_the_cancellation_of_the_closure_that_produces_it() {
+    let ((_manager, pipeline), gate) = (one_pipeline(|p| p.max_concurrent(2)), Gate::new());
+    let (report, seen) = channel();
+    let job = Job::new(NonBlocking, move || report.send(workload::caller_is_gone()).unwrap());
+    let (strategy, cancelled) = (pipeline.strategy(listed([job])), gate.job());
+    let producing = pipeline.spawn(move || {
+        cancelled();
+        strategy.produce();
+        workload::caller_is_gone()
+    });
+    gate.await_arrivals(1);
+    producing.cancel();
+    gate.open();
+    assert_eq!((receive(&seen), producing.wait().unwrap()), (false, true));
+}

@@ -87,7 +87,7 @@ impl Scheduler {
         None
     }
 
-    /// A waiting task hears at once. Whatever runs a user's code goes to the courier.
+    /// A waiting task, and an integration, hear at once. Handlers and destructors go to the courier.
     fn fail(self: &Arc<Self>, lane: Lane, job: Job, error: Error, pipeline: u32) -> Option<Outbox> {
         if !matches!(error.kind(), ErrorKind::Panicked | ErrorKind::Cancelled) {
             self.hooks.notice(Notice::Refused(&error));

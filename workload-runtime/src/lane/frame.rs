@@ -29,6 +29,8 @@ pub(crate) struct Frame {
     pub(super) call: CallContext,
     pub(super) role: Role,
     pub(super) outcome: Option<Outcome>,
+    /// What runs here is no part of the work that happens to be below it.
+    pub(super) stands_alone: bool,
 }
 
 #[derive(Default)]
@@ -37,7 +39,7 @@ pub(super) enum Role {
     Scope,
     /// The bottom of a worker's stack.
     Worker(Lane),
-    /// A handler or listener, which is not part of the work that happens to be below it.
+    /// A handler or listener, which borrows nothing from the work below it.
     Errand,
     /// Work that is run by the code below it, which therefore waits for it.
     Future(WorkId),
@@ -55,8 +57,12 @@ impl Frame {
         Self { scheduler: Some(Arc::clone(scheduler)), call: current_call(), ..Self::default() }
     }
 
+    pub(super) fn alone(scheduler: &Arc<Scheduler>) -> Self {
+        Self { scheduler: Some(Arc::clone(scheduler)), stands_alone: true, ..Self::default() }
+    }
+
     pub(super) fn errand(scheduler: &Arc<Scheduler>) -> Self {
-        Self { scheduler: Some(Arc::clone(scheduler)), role: Role::Errand, ..Self::default() }
+        Self { role: Role::Errand, ..Self::alone(scheduler) }
     }
 
     /// Runs `body` with this frame on the stack. It is moved there and back, not copied.
@@ -87,6 +93,12 @@ impl Frame {
 #[inline(always)]
 pub(super) fn set_role(role: impl FnOnce() -> Role) {
     with_stack(|stack| stack.last_mut().map(|top| top.role = role()));
+}
+
+/// The frames of the work that is running, innermost first.
+fn own_frames(stack: &mut [Frame]) -> impl Iterator<Item = &mut Frame> {
+    let floor = stack.iter().rposition(|frame| frame.stands_alone).unwrap_or(0);
+    stack[floor..].iter_mut().rev()
 }
 
 fn scheduler_of(stack: &[Frame]) -> Option<&Arc<Scheduler>> {
@@ -201,7 +213,7 @@ pub fn time_left() -> Option<Duration> {
 /// while awaited, or the call's deadline has passed. Long work can ask, and stop early.
 pub fn caller_is_gone() -> bool {
     let task = with_stack(|stack| {
-        stack.iter().rev().find_map(|frame| match &frame.role {
+        own_frames(stack).find_map(|frame| match &frame.role {
             Role::Closure(_, task) => Some(task.clone()),
             _ => None,
         })
@@ -213,7 +225,7 @@ pub fn caller_is_gone() -> bool {
 /// counts as a success. An `#[elastic_workload]` function calls it by itself.
 pub fn report(outcome: Outcome) {
     let is_work = |frame: &&mut Frame| matches!(frame.role, Role::Future(_) | Role::Closure(..));
-    with_stack(|stack| stack.iter_mut().rev().find(is_work).map(|it| it.outcome = Some(outcome)));
+    with_stack(|stack| own_frames(stack).find(is_work).map(|it| it.outcome = Some(outcome)));
 }
 
 pin_project! {

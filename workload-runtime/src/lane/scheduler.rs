@@ -212,6 +212,7 @@ impl Drop for Owner {
     fn drop(&mut self) {
         if self.0.owners.fetch_sub(1, Ordering::AcqRel) == 1 {
             Lane::ALL.into_iter().for_each(|lane| self.0.lock(lane).rouse_idle());
+            self.0.timer.end_schedules();
         }
     }
 }

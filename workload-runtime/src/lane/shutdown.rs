@@ -48,6 +48,7 @@ impl Scheduler {
         let deadline = self.clock.now() + nanos(timeout);
         self.drains.begun.store(true, Ordering::Relaxed);
         self.lock_all(|lanes| lanes.iter_mut().for_each(|lane| lane.begin_draining()));
+        self.timer.end_schedules();
         self.finish_if_drained();
         if self.drains.state.lock().0.is_none() {
             let scheduler = Arc::clone(self);

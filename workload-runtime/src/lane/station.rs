@@ -34,7 +34,7 @@ impl Station {
     /// Runs `body` in this manager, with no context: which thread produces a job is an accident,
     /// so the job must inherit nothing from it.
     pub(crate) fn enter(&mut self, scheduler: &Arc<Scheduler>, body: impl FnOnce(&mut Self)) {
-        Frame { scheduler: Some(Arc::clone(scheduler)), ..Frame::default() }.enter(|| body(self));
+        Frame::alone(scheduler).enter(|| body(self));
     }
 
     #[inline]

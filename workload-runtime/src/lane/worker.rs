@@ -23,7 +23,7 @@ const SPIN: Duration = Duration::from_micros(50);
 /// `scheduler` is `None` where the thread's stack already names it.
 #[inline(always)]
 fn run(id: WorkId, job: &mut Job, call: CallContext, scheduler: Option<Arc<Scheduler>>) -> Ending {
-    let frame = |task| Frame { scheduler, call, role: Role::Closure(id, task), outcome: None };
+    let frame = |task| Frame { scheduler, call, role: Role::Closure(id, task), ..Frame::default() };
     let (result, outcome) = match job {
         Job::Joined(task) => frame(Some(Arc::clone(task))).enter_once(|| task.run()),
         Job::Detached(job) => frame(None).enter_once(|| job.run()),

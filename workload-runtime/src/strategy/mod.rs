@@ -5,7 +5,7 @@
 //! a blocking job itself, a thread needs a *relief*: another such closure that already has the
 //! right to a thread. Nothing is held in reserve beyond that, so there is nothing to retire.
 //!
-//! The turn's lock is a leaf. A hand-over takes it inside the lane's, so that the slot, the relief
+//! A hand-over takes the turn's lock inside the lane's, so that the slot, the relief
 //! and the producer's return are one step. Tiny jobs need only the turn's lock, since it also
 //! guards the lane's *pass* (see `lane/state/pass.rs`).
 

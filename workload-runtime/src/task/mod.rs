@@ -10,7 +10,7 @@
 //!
 //! The lane's lock decides who runs or refuses a task, so it has one outcome. It is settled only
 //! after its slot is back, so a caller who has the result finds the room free. The cell's own lock
-//! is a leaf: nothing else is locked, woken or dropped under it. The closure and the value leave
+//! is a leaf: nothing is locked or woken under it, nor a user's value dropped. The closure and the value leave
 //! the cell before the lane and the handle let go, so its last reference runs no user code.
 
 mod cell;

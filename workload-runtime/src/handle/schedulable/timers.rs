@@ -53,7 +53,7 @@ impl Schedulable {
 
     fn set_timer(&self, first: Duration, repeat: Repeat) {
         let Scheduler { timer, clock, .. } = &*self.job.scheduler;
-        let (alarm, due) = (timer.new_alarm(), clock.now() + nanos(first));
+        let (alarm, due) = (timer.new_schedule(), clock.now() + nanos(first));
         let old = self.job.lock().timer.replace(Timer { alarm, due: Some(due), repeat });
         old.inspect(|old| timer.cancel(old.alarm));
         self.job.set_alarm(alarm, due);
@@ -79,18 +79,20 @@ impl Job {
         }
         if self.lock().timer.is_none_or(|timer| timer.alarm != alarm) {
             self.scheduler.timer.cancel(alarm);
+        } else if !self.scheduler.is_in_service() {
+            self.scheduler.timer.end_schedules();
         }
     }
 
     fn ring(self: Arc<Self>, alarm: AlarmId) {
         let mut state = self.lock();
         let timer = state.timer.take_if(|timer| timer.alarm == alarm);
-        if let Some(timer) = timer.filter(|_| self.scheduler.is_in_service()) {
+        let now = self.scheduler.clock.now();
+        // An early ring ends the timer, even if running work has got a new handle since.
+        let is_due = |timer: &Timer| timer.due.is_some_and(|due| due <= now);
+        if let Some(timer) = timer.filter(|it| is_due(it) && self.scheduler.is_in_service()) {
             let due = match (timer.repeat, timer.due) {
-                (Repeat::AtRate(period), Some(due)) => {
-                    let missed = self.scheduler.clock.now().saturating_sub(due) / period;
-                    Some(due + (missed + 1) * period)
-                }
+                (Repeat::AtRate(period), Some(due)) => Some(now + period - (now - due) % period),
                 _ => None,
             };
             state.timer =

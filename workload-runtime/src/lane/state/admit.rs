@@ -99,6 +99,7 @@ impl State {
     ) -> Result<Admitted, Error> {
         let pipeline = submission.target.pipeline;
         self.pipelines[pipeline as usize].inbox_is_wanted = false;
+        self.make_way(pipeline);
         let (key, verdict) = self.examine(submission, kind);
         let admitted = match verdict {
             Verdict::Refuse(cause) => return Err(self.turn_away(key, cause, submission.patience)),
@@ -126,14 +127,14 @@ impl State {
 
     /// Whether a closure would find no room.
     pub(crate) fn is_overloaded(&mut self, submission: &Submission) -> bool {
-        let (key, verdict) = self.examine(submission, Kind::Closure);
+        let (key, verdict) = self.probe(submission, Kind::Closure);
         self.remove(key);
         matches!(verdict, Verdict::Refuse(_) | Verdict::Wait(Room::DropOldest(_) | Room::Block))
     }
 
     /// Refuses, and counts, a submission that would be refused. Any other leaves no trace.
     pub(crate) fn refuse_early(&mut self, submission: &Submission, kind: Kind) -> Option<Error> {
-        match self.examine(submission, kind) {
+        match self.probe(submission, kind) {
             (key, Verdict::Refuse(cause)) => Some(self.turn_away(key, cause, submission.patience)),
             (key, _) => {
                 self.remove(key);
@@ -142,13 +143,27 @@ impl State {
         }
     }
 
+    /// Examines work that will not be submitted, so a child qualifier's "no" must not stick.
+    fn probe(&mut self, submission: &Submission, kind: Kind) -> (Key, Verdict) {
+        let index = submission.target.pipeline;
+        self.make_way(index);
+        let was_held = self.pipelines[index as usize].held;
+        let examined = self.examine(submission, kind);
+        self.pipelines[index as usize].held &= was_held;
+        examined
+    }
+
+    /// Before a newcomer is judged, earlier work goes first and overdue work makes room.
+    #[inline]
+    pub(super) fn make_way(&mut self, index: u32) {
+        let pipeline = &self.pipelines[index as usize];
+        if pipeline.inbox_is_open || pipeline.oldest.is_some() {
+            self.catch_up(index);
+        }
+    }
+
     #[inline]
     fn examine(&mut self, submission: &Submission, kind: Kind) -> (Key, Verdict) {
-        let pipeline = &self.pipelines[submission.target.pipeline as usize];
-        // Earlier work goes first, and overdue work makes room.
-        if pipeline.inbox_is_open || pipeline.oldest.is_some() {
-            self.catch_up(submission.target.pipeline);
-        }
         let key = self.insert(submission.target, kind, submission.call.clone(), self.now);
         if submission.label.is_some() {
             self.entries[key].extras().label.clone_from(&submission.label);
@@ -262,6 +277,11 @@ impl State {
                 self.entries[key].extras().guest_of = Some(host);
             }
             Room::Displace(victim) | Room::DropOldest(victim) => {
+                // A place beyond the queue's depth stays one, or the spare room would grow.
+                let extras = self.entries[victim].extras.as_mut();
+                if let Some(host) = extras.and_then(|extras| extras.guest_of.take()) {
+                    self.entries[key].extras().guest_of = Some(host);
+                }
                 let depth = self.locate(key).1.depth;
                 self.refuse(victim, Cause::Evicted { depth });
             }

@@ -1,7 +1,7 @@
 //! The short cut of a future that meets nobody: it takes and returns its slot without a verdict.
 //! It is taken only where admitting, granting and releasing would come to the same.
 
-use super::{Hold, Kind, Phase, Stage, State};
+use super::{Hold, Kind, Stage, State};
 use crate::call::CallContext;
 use crate::config::{QueueDiscipline, Target};
 use crate::stats::Reason;
@@ -16,9 +16,7 @@ impl State {
             && !pipeline.inbox_is_open
             && pipeline.watchers == 0
             && matches!(pipeline.discipline, QueueDiscipline::Fifo | QueueDiscipline::Unqueued)
-            && self.phase == Phase::Open
-            && self.policies.is_empty()
-            && self.events.nobody_listens()
+            && self.allows_short_cuts()
     }
 
     /// Starts a future, or does nothing.

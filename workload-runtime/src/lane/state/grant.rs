@@ -40,13 +40,18 @@ impl State {
 
     /// Starts what can start in one pipeline, taking at most `shared` of the lane's shared threads.
     pub(super) fn pump(&mut self, index: u32, mut shared: usize) {
+        if self.pipelines[index as usize].borrower_lacks_thread
+            && let Some(right) = self.right_within(index, shared)
+        {
+            shared -= usize::from(self.give_thread_to_borrower(index) && right == Right::Shared);
+        }
         loop {
             self.shed_overdue(index);
             let pipeline = &self.pipelines[index as usize];
             if !pipeline.has_free_slot() {
                 break;
             }
-            let right = self.right_for(index).filter(|right| *right == Right::Core || shared > 0);
+            let right = self.right_within(index, shared);
             let held = pipeline.held;
             let Some(key) = self.next_in_line(index, right.is_some() && !held) else {
                 if self.enter_next_arrival(index) {
@@ -82,6 +87,11 @@ impl State {
         if let Some(review) = self.pipelines[index as usize].queue.next_review() {
             self.want_alarm(review);
         }
+    }
+
+    #[inline]
+    fn right_within(&self, index: u32, shared: usize) -> Option<Right> {
+        self.right_for(index).filter(|right| *right == Right::Core || shared > 0)
     }
 
     /// Where an entry would get each thing that it needs, or the first limit in its way.

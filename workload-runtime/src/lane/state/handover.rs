@@ -81,10 +81,7 @@ impl State {
         call: &CallContext,
         seat: Option<WorkId>,
     ) -> Option<Key> {
-        let pipeline = &self.pipelines[target.pipeline as usize];
-        if pipeline.inbox_is_open || pipeline.oldest.is_some() {
-            self.catch_up(target.pipeline);
-        }
+        self.make_way(target.pipeline);
         let has_thread = seat.is_none_or(|seat| {
             self.entries[seat.key].borrowers[THREAD].is_none()
                 && self.right_for(target.pipeline).is_some()

@@ -1,6 +1,6 @@
 //! The lane's side of the inboxes: when one is open, and taking in what has arrived.
 
-use super::{Kind, Payload, Phase, State};
+use super::{Kind, Payload, State};
 use crate::clock::Nanos;
 use crate::config::{QueueDiscipline, Target};
 use crate::lane::inbox::Arrival;
@@ -30,10 +30,8 @@ impl State {
             && (!pipeline.has_free_slot() || is_watched)
             && pipeline.discipline == QueueDiscipline::Fifo
             && pipeline.blocked.is_empty()
-            && self.phase == Phase::Open
             && !self.pool.inline
-            && self.policies.is_empty()
-            && self.events.nobody_listens()
+            && self.allows_short_cuts()
             && !self.handlers_are_behind(index)
     }
 

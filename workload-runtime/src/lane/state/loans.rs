@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::entry::Resource;
+use super::entry::{Holds, Resource};
 use super::{Entries, Entry, Hold, Key, Kind, Stage, State};
-use crate::error::Cause;
+use crate::error::{Cause, Limit};
 use crate::task::{Lineage, WorkId};
 
 /// For each `Resource`, the nearest waiting ancestor that holds the one an entry needs.
@@ -162,15 +162,34 @@ impl State {
     /// Deals with the oldest entry that a loan would let start. Says whether there was one.
     #[inline]
     pub(super) fn lend(&mut self) -> bool {
-        std::mem::take(&mut self.loans.may_have_changed) && self.lend_to_oldest()
+        std::mem::take(&mut self.loans.may_have_changed) && self.lend_to_oldest(|_, _| true)
     }
 
-    fn lend_to_oldest(&mut self) -> bool {
+    /// The same for a pipeline's closures that must borrow, now that there is a thread for one.
+    pub(super) fn give_thread_to_borrower(&mut self, pipeline: u32) -> bool {
+        self.pipelines[pipeline as usize].borrower_lacks_thread = false;
+        self.loans.note_change();
+        self.lend_to_oldest(|index, holds| {
+            let borrows = holds.iter().any(|hold| matches!(hold, Hold::Borrowed(_)));
+            index == pipeline && borrows && holds[Resource::Thread as usize] == Hold::Own
+        })
+    }
+
+    fn lend_to_oldest(&mut self, is_eligible: impl Fn(u32, &Holds) -> bool) -> bool {
         let groups = std::mem::take(&mut self.loans.groups);
         let heads = groups.iter().filter_map(|(group, members)| Some((group, *members.first()?)));
         let able = heads.filter_map(|(group, (seq, key))| {
-            let held = group.class.2 == Kind::Closure && self.locate(key).1.held;
-            Some((seq, key, self.sources(key, &group.lenders).ok().filter(|_| !held)?))
+            let (index, _, kind) = group.class;
+            if kind == Kind::Closure && self.pipelines[index as usize].held {
+                return None;
+            }
+            let sources = self.sources(key, &group.lenders);
+            // With no slot free, nothing else would put its pipeline in line for a thread.
+            if let Err(Limit::Lane(_)) = sources {
+                self.pipelines[index as usize].borrower_lacks_thread = true;
+                self.mark_hungry(index);
+            }
+            Some((seq, key, sources.ok().filter(|holds| is_eligible(index, holds))?))
         });
         let oldest = able.min_by_key(|(seq, ..)| *seq);
         self.loans.groups = groups;

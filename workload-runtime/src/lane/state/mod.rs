@@ -134,6 +134,13 @@ impl State {
         self.now
     }
 
+    /// Whether the lane is open, and no policy or listener needs to see each step. Every short cut
+    /// depends on it.
+    #[inline]
+    fn allows_short_cuts(&self) -> bool {
+        self.phase == Phase::Open && self.policies.is_empty() && self.events.nobody_listens()
+    }
+
     #[inline]
     fn insert(&mut self, target: Target, kind: Kind, call: CallContext, since: Nanos) -> Key {
         let pipeline = &self.pipelines[target.pipeline as usize];

@@ -19,7 +19,7 @@ const BRIEF: Nanos = 2_000;
 /// After this many jobs, one is timed again.
 const MAX_JOBS: u32 = 1024;
 
-/// Plain data, which its holder keeps under a leaf lock that it takes for each job anyway.
+/// Plain data, which its holder keeps under a lock that it takes for each job anyway.
 pub(crate) struct Pass {
     target: Target,
     seat: Option<WorkId>,
@@ -77,12 +77,11 @@ impl State {
         run_time: Nanos,
         holder: Arc<dyn PassHolder>,
     ) {
+        let is_allowed = self.allows_short_cuts();
         let pipeline = &mut self.pipelines[target.pipeline as usize];
         let someone_follows_each_job = pipeline.discipline == QueueDiscipline::Fair
-            || pipeline.workloads[target.workload as usize].elastic.is_some()
-            || !self.policies.is_empty()
-            || !self.events.nobody_listens();
-        if someone_follows_each_job {
+            || pipeline.workloads[target.workload as usize].elastic.is_some();
+        if !is_allowed || someone_follows_each_job {
             return;
         }
         // Arrivals in an inbox do not lock the lane, and would be overtaken.

@@ -60,6 +60,8 @@ pub(super) struct Pipeline {
 
     pub(super) dirty: bool,
     pub(super) hungry: bool,
+    /// A closure may be able to borrow all that it needs but a thread.
+    pub(super) borrower_lacks_thread: bool,
     /// The child qualifier said no.
     pub(super) held: bool,
 
@@ -122,6 +124,7 @@ impl Pipeline {
             undelivered: 0,
             dirty: false,
             hungry: false,
+            borrower_lacks_thread: false,
             held: false,
             inbox,
             tail: VecDeque::new(),

@@ -29,9 +29,10 @@ pub(super) struct Rights {
 
 impl Rights {
     pub(super) fn new(plan: &LanePlan) -> Self {
+        let core_threads = plan.pipelines.iter().map(|pipeline| pipeline.core_threads);
         Self {
             cap: plan.max_running,
-            reserved: plan.pipelines.iter().map(|pipeline| pipeline.core_threads).sum(),
+            reserved: core_threads.fold(0, usize::saturating_add),
             throttled: false,
             in_use: 0,
             above_core: 0,
