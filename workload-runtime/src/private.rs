@@ -1,7 +1,11 @@
 //! What expansions, the `workload` crate and this project's tests need, and users do not.
 //! None of it is covered by any promise of stability.
 
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
 pub use inventory;
+use pin_project_lite::pin_project;
 
 use crate::call::CallContext;
 pub use crate::config::Form;
@@ -9,6 +13,8 @@ pub use crate::handle::Permit;
 use crate::handle::Run;
 pub use crate::hooks::{Attachments, Notice};
 pub use crate::incident::RateLimit;
+pub use crate::lane::report_implied;
+use crate::limit::Outcome;
 pub use crate::manager::Integration;
 use crate::manager::{Builder, WorkloadManager, with_current};
 pub use crate::os::ThreadGate;
@@ -22,22 +28,54 @@ pub use crate::snapshot::*;
 use crate::task::Task;
 pub use crate::task::{Ambient, Carried};
 
-/// Submits the body of an annotated function.
+/// Submits the body of an annotated function. `judge` says what is wrong with a result, if anything.
 #[inline]
 pub fn spawn<T: Send + 'static>(
     def: &'static WorkloadDef,
     body: impl FnOnce() -> T + Send + 'static,
+    judge: impl Fn(&T) -> Option<Outcome> + Send + 'static,
 ) -> Task<T> {
     with_current(|scheduler| {
         let submission = scheduler.submission(def.target_in(scheduler), &CallContext::new());
-        scheduler.spawn(&submission, body)
+        scheduler.spawn(&submission, move || judged(body(), &judge))
     })
 }
 
 /// Runs the body of an annotated async function.
 #[inline]
-pub fn run<F: Future>(def: &'static WorkloadDef, body: F) -> Run<F> {
-    Run::in_current_manager(def, body)
+pub fn run<F: Future, J: Fn(&F::Output) -> Option<Outcome>>(
+    def: &'static WorkloadDef,
+    body: F,
+    judge: J,
+) -> Run<Judged<F, J>> {
+    Run::in_current_manager(def, Judged { body, judge })
+}
+
+#[inline]
+fn judged<T>(result: T, judge: &impl Fn(&T) -> Option<Outcome>) -> T {
+    if let Some(outcome) = judge(&result) {
+        report_implied(outcome);
+    }
+    result
+}
+
+pin_project! {
+    /// Judges a future's result while the slot is held. An async block would store the future twice.
+    pub struct Judged<F, J> {
+        #[pin]
+        body: F,
+        judge: J,
+    }
+}
+
+impl<F: Future, J: Fn(&F::Output) -> Option<Outcome>> Future for Judged<F, J> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        Poll::Ready(judged(ready!(this.body.poll(cx)), this.judge))
+    }
 }
 
 /// With both traits in scope, `(&Verdict(&value)).failed()` says whether a value of any type is a

@@ -4,7 +4,10 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
-use workload::{Bounds, LimitAlgorithm, Outcome, Sample, elastic_workload};
+use workload::{
+    Bounds, LimitAlgorithm, Outcome, Sample, WorkloadManager, elastic_workload, report,
+    static_workload,
+};
 
 use crate::support::{ApiError, manager, stats_of, yield_once};
 
@@ -150,4 +153,90 @@ fn overload_if_may_be_associated_and_judge_any_type() {
         assert_eq!(manager.scope(|| Client::status(status).wait()).unwrap(), status);
         assert_eq!(next_sample().outcome, outcome);
     }
+}
+
+#[tokio::test]
+async fn a_static_function_that_is_made_elastic_reports_its_result() {
+    recorder!();
+    #[static_workload]
+    fn converted(result: Result<(), ()>) -> Result<(), ()> {
+        result
+    }
+    #[static_workload]
+    async fn converted_later(result: Result<(), ()>) -> Result<(), ()> {
+        result
+    }
+
+    let manager = WorkloadManager::builder()
+        .workload("converted", |it| it.elastic().algorithm(recorder))
+        .workload("converted_later", |it| it.elastic().algorithm(recorder))
+        .build()
+        .unwrap();
+    for (result, outcome) in [(Err(()), Outcome::Failure), (Ok(()), Outcome::Success)] {
+        assert_eq!(manager.scope(|| converted(result)).await.unwrap(), result);
+        assert_eq!(next_sample().outcome, outcome);
+        assert_eq!(manager.scope_future(converted_later(result)).await.unwrap(), result);
+        assert_eq!(next_sample().outcome, outcome);
+    }
+}
+
+#[tokio::test]
+async fn what_a_function_reports_outranks_its_result() {
+    recorder!();
+    #[elastic_workload(overload_if = is_overload, algorithm = recorder)]
+    fn outspoken(outcome: Outcome, answer: Answer) -> Answer {
+        report(outcome);
+        answer
+    }
+    #[elastic_workload(overload_if = is_overload, algorithm = recorder)]
+    async fn outspoken_later(outcome: Outcome, answer: Answer) -> Answer {
+        report(outcome);
+        yield_once().await;
+        answer
+    }
+
+    let manager = manager();
+    for outcome in [Outcome::Overload, Outcome::Success] {
+        for (answer, _) in cases() {
+            let answer = manager.scope(|| outspoken(outcome, answer)).await.unwrap();
+            assert_eq!(next_sample().outcome, outcome);
+            let _ = manager.scope_future(outspoken_later(outcome, answer)).await.unwrap();
+            assert_eq!(next_sample().outcome, outcome);
+        }
+    }
+}
+
+#[test]
+fn judging_a_future_does_not_double_its_size() {
+    #[static_workload]
+    async fn bulky() -> Result<u8, ()> {
+        let buffer = [0; 8192];
+        yield_once().await;
+        Ok(std::hint::black_box(&buffer)[0])
+    }
+
+    assert!(size_of_val(&bulky()) < 2 * 8192);
+}
+
+#[tokio::test]
+async fn judging_asks_nothing_of_the_result_type() {
+    #[static_workload]
+    fn opaque() -> impl ToString + Send {
+        7
+    }
+    #[static_workload]
+    async fn borrowing<'a, T: Sync>(
+        all: &'a [T],
+        _: &str,
+    ) -> Result<impl Iterator<Item = &'a T>, &'a T> {
+        yield_once().await;
+        Ok(all.iter())
+    }
+
+    let calls = manager().scope_future(async {
+        assert_eq!(opaque().await.unwrap().to_string(), "7");
+        let (all, text) = (vec![1, 2], String::new());
+        assert_eq!(borrowing(&all, &text).await.unwrap().unwrap().count(), 2);
+    });
+    tokio::spawn(calls).await.unwrap();
 }

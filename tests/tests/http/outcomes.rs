@@ -27,8 +27,15 @@ fn site() -> (Site, Receiver<Outcome>) {
     });
     let http = get(async |Path(code): Path<u16>| StatusCode::from_u16(code).unwrap());
     let grpc = get(async |Path(code): Path<String>| [("grpc-status", code)]);
+    let busy = get(async || {
+        workload::report(Overload);
+        StatusCode::TOO_MANY_REQUESTS
+    });
     let site = Site::with(builder, |app, layer| {
-        app.route("/w/http/{code}", http).route("/w/grpc/{code}", grpc).layer(layer)
+        app.route("/w/busy", busy)
+            .route("/w/http/{code}", http)
+            .route("/w/grpc/{code}", grpc)
+            .layer(layer)
     });
     (site, outcomes)
 }
@@ -53,5 +60,12 @@ fn a_status_says_how_the_work_went() {
 fn a_client_that_gives_up_on_running_work_is_a_sign_of_overload() {
     let (site, outcomes) = site();
     drop(site.hold("GET /w"));
+    assert_eq!(receive(&outcomes), Overload);
+}
+
+#[test]
+fn what_a_handler_reports_outranks_its_status() {
+    let (site, outcomes) = site();
+    site.ask("GET /w/busy");
     assert_eq!(receive(&outcomes), Overload);
 }

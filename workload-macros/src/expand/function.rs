@@ -6,7 +6,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use super::rename_self::rename_self;
 use super::signature::{self, Written};
 use super::{Context, arguments, generated_at, hidden, registration};
-use crate::parse::{Attribute, Form, Function, Key, is_workload_attribute};
+use crate::parse::{Form, Function, Key, is_workload_attribute};
 
 pub(super) fn expand(cx: &Context, mut function: Function) -> TokenStream {
     // Each of these has been reported, and would be again by the compiler.
@@ -45,14 +45,10 @@ fn plain(cx: &Context, function: &mut Function, Written { output, .. }: &Written
         }
         None => (None, owning_arguments(function)),
     };
-    let mut work = quote!(move || -> #output { #body });
-    if cx.options.attribute == Attribute::ElasticWorkload {
-        let judged = reporting_outcome(cx, call_once(&work));
-        work = quote!(move || { #judged });
-    }
-    let def = hidden("def");
+    let work = quote!(move || -> #output { #body });
     if cx.is_valid {
-        return quote!(#clone #private::spawn(#def, #work));
+        let (def, judge) = (hidden("def"), judge(cx));
+        return quote!(#clone #private::spawn(#def, #work, #judge));
     }
     // Without `spawn`'s bounds, the compiler does not repeat what was said about a borrow.
     quote! {
@@ -129,14 +125,11 @@ fn call_once(closure: &TokenStream) -> TokenStream {
 }
 
 /// Awaits `work` in a slot, and gives what the new signature promises.
-fn awaiting_slot(cx: &Context, mut work: TokenStream) -> TokenStream {
+fn awaiting_slot(cx: &Context, work: TokenStream) -> TokenStream {
     let private = &cx.private;
     let [def, result, mut error] = ["def", "result", "error"].map(hidden);
-    if cx.options.attribute == Attribute::ElasticWorkload {
-        let judged = reporting_outcome(cx, quote!(#work.await));
-        work = quote!(async move { #judged });
-    }
-    let outcome = quote!(#private::run(#def, #work).await);
+    let judge = judge(cx);
+    let outcome = quote!(#private::run(#def, #work, #judge).await);
     let Some(option) = cx.options.get(Key::MapErr) else { return outcome };
     let span = generated_at(&option.name);
     let from = || quote_spanned!(span=> ::core::convert::From::from);
@@ -155,22 +148,18 @@ fn awaiting_slot(cx: &Context, mut work: TokenStream) -> TokenStream {
     }
 }
 
-/// Evaluates `work`, and tells the elastic limit how it went while the slot is still held.
-fn reporting_outcome(cx: &Context, work: TokenStream) -> TokenStream {
+/// A closure that finds the trouble in a result. A static function has one too, since the
+/// configuration can make it elastic.
+fn judge(cx: &Context) -> TokenStream {
     let Context { root, private, .. } = cx;
     let result = hidden("result");
     let overload = cx.options.path(Key::OverloadIf).map(|path| {
-        let is_overload = quote_spanned!(generated_at(path)=> #path(&#result));
-        quote!(if #is_overload { #root::report(#root::Outcome::Overload); } else)
+        let is_overload = quote_spanned!(generated_at(path)=> #path(#result));
+        quote!(if #is_overload { return ::core::option::Option::Some(#root::Outcome::Overload); })
     });
-    quote! {
-        let #result = #work;
-        {
-            use #private::{IsOther as _, IsResult as _};
-            #overload if (&#private::Verdict(&#result)).failed() {
-                #root::report(#root::Outcome::Failure);
-            }
-        }
-        #result
-    }
+    quote!(|#result| {
+        use #private::{IsOther as _, IsResult as _};
+        #overload
+        (&#private::Verdict(#result)).failed().then_some(#root::Outcome::Failure)
+    })
 }

@@ -221,11 +221,22 @@ pub fn caller_is_gone() -> bool {
     task.flatten().is_some_and(|task| task.caller_is_gone()) || time_left() == Some(Duration::ZERO)
 }
 
-/// Tells an elastic limit how the work that calls this has gone. Without it, work that returns
-/// counts as a success. An `#[elastic_workload]` function calls it by itself.
+/// Tells an elastic limit how the work that calls this has gone. The last call counts.
+///
+/// Without it, an annotated function is judged by its result, a request in the HTTP layer by its
+/// status, and other work that returns is a success.
 pub fn report(outcome: Outcome) {
+    with_outcome(|it| *it = Some(outcome));
+}
+
+/// Reports what a result implies, unless the work has said otherwise.
+pub fn report_implied(outcome: Outcome) {
+    with_outcome(|it| *it = it.or(Some(outcome)));
+}
+
+fn with_outcome(change: impl FnOnce(&mut Option<Outcome>)) {
     let is_work = |frame: &&mut Frame| matches!(frame.role, Role::Future(_) | Role::Closure(..));
-    with_stack(|stack| own_frames(stack).find(is_work).map(|it| it.outcome = Some(outcome)));
+    with_stack(|stack| own_frames(stack).find(is_work).map(|it| change(&mut it.outcome)));
 }
 
 pin_project! {

@@ -13,7 +13,7 @@ mod submit;
 mod worker;
 
 pub(crate) use frame::{Frame, current_scheduler};
-pub use frame::{Scoped, caller_is_gone, report, time_left};
+pub use frame::{Scoped, caller_is_gone, report, report_implied, time_left};
 pub use policy::{
     Contender, Event, EventKind, ListenerId, RightsSelector, RoundRobin, TargetShares, Work,
 };

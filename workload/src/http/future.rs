@@ -7,8 +7,10 @@ use std::task::{Context, Poll, ready};
 use http::{HeaderValue, Request, Response, StatusCode};
 use pin_project_lite::pin_project;
 use tower_service::Service;
-use workload_runtime::private::{Admission, Permit, Scope, http_response, poll_keeping_slot};
-use workload_runtime::{Error, Outcome, Run, report};
+use workload_runtime::private::{
+    Admission, Permit, Scope, http_response, poll_keeping_slot, report_implied,
+};
+use workload_runtime::{Error, Outcome, Run};
 
 use super::body::HeldSlot;
 use super::serve::Serve;
@@ -95,7 +97,7 @@ where
         if let Some(permit) = &mut permit
             && let Some(outcome) = result.as_ref().map_or(Some(Outcome::Failure), trouble_in)
         {
-            permit.enter(|| report(outcome));
+            permit.enter(|| report_implied(outcome));
         }
         let slot = permit.map(HeldSlot::new).filter(|_| *this.hold_through_body);
         Poll::Ready(result.map(|response| response.map(|it| ResponseBody::new(it, scope, slot))))
