@@ -56,6 +56,12 @@ fn empty_variables_and_those_of_other_software_are_ignored() {
         ("WORKLOAD_IDENTITY_POOL", "pool"),
         ("WORKLOAD_SERVICE_PORT", "80"),
         ("WORKLOAD_NAME", "shop"),
+        ("WORKLOAD_API_KEYS", "a,b"),
+        ("WORKLOAD_SQS_QUEUE", "orders"),
+        ("WORKLOAD_SQS_REPORTS_QUEUE", "reports"),
+        ("WORKLOAD_JOB_PRIORITY", "high"),
+        ("WORKLOAD_REPORTS_PRIORITY", "high"),
+        ("WORKLOAD_CONFIG_DIR", "/etc"),
         ("PIPELINE_REPORTS_MAX_CONCURRENT", "9"),
     ]);
     assert_eq!(capacity(&manager.unwrap()), (2, 8));
@@ -75,13 +81,27 @@ fn a_slip_is_named_with_its_variable() {
         ("REPORTS_MAX_CONCURRENT", "2", "unknown variable"),
         ("RENDER_MAX_CONCURRENT", "2", "WORKLOAD_WORKLOAD_<NAME>_<OPTION>"),
         ("DEFAULT_LAIN", "WillBlock", "unknown variable"),
+        ("WILL_BLOCK_NICE", "1", "unknown variable"),
         ("CONFIG_FILE", "workload.toml", "unknown variable"),
+        ("CONFIG_PATH", "workload.toml", "unknown variable"),
     ] {
         let variable = format!("WORKLOAD_{name}");
         let built = from_variables(&[(&variable, value)]);
         assert_problems(built.clone(), &[&format!("${variable}: ")]);
         assert_problems(built, &[expected]);
     }
+}
+
+#[test]
+fn a_slip_may_name_an_item_that_any_source_adds() {
+    let file = File::new("[add_pipeline.Mail]");
+    let built = file.builder().add_workload("job", |it| it).environment([
+        ("WORKLOAD_ADD_PIPELINE_SQS_CORE_THREADS", "1"),
+        ("WORKLOAD_JOB_PRIORITY", "1"),
+        ("WORKLOAD_MAIL_QUEUE", "Fair"),
+        ("WORKLOAD_SQS_QUEUE", "Fair"),
+    ]);
+    assert_problems(built.build(), &["unknown variable"; 3]);
 }
 
 #[cfg(unix)]

@@ -34,6 +34,17 @@ pub(crate) enum Reference {
     Declared { name: String, id: String, form: Form },
 }
 
+impl Reference {
+    /// The name of the item that it declares.
+    #[cfg(feature = "config")]
+    pub(crate) fn new_name(&self) -> Option<&str> {
+        match self {
+            Self::Added(name) | Self::Declared { name, .. } => Some(name),
+            Self::Named(_) | Self::Loose(_) | Self::Nth(_) => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Subject {
     Manager,

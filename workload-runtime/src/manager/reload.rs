@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::catalog::Layers;
 use super::{Builder, WorkloadManager};
 use crate::config::{ConfigError, Environment, File, Origin, Problem};
+use crate::registry;
 
 /// What a builder was told to read.
 #[derive(Default)]
@@ -20,13 +21,18 @@ impl Sources {
         let mut problems = Vec::new();
         let named = self.environment.as_ref().and_then(Environment::file);
         layers.source = named.or(self.file).map(|path| File::new(&path));
-        if let Some(environment) = self.environment {
+        if let Some(environment) = &self.environment {
             layers.environment = environment.read(&mut problems);
         }
         match layers.source.as_mut().map(|source| source.read(&mut problems)) {
             Some(Ok(settings)) => layers.file = settings,
             Some(Err(unreadable)) => return Err(ConfigError::from(unreadable).and(problems)),
             None => {}
+        }
+        if let Some(environment) = &self.environment {
+            let mut all = vec![registry::attributes(), &layers.file, &layers.environment];
+            all.extend(&layers.builder);
+            environment.find_slips(&all, &mut problems);
         }
         Ok(problems)
     }

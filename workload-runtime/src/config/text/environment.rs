@@ -1,6 +1,7 @@
 //! `WORKLOAD_*` variables. A name is the path to an option in the file, joined by `_`.
 
 use std::ffi::{OsStr, OsString};
+use std::mem::discriminant;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -8,11 +9,12 @@ use toml::de::ValueDeserializer;
 
 use super::node::{Node, Value};
 use super::schema::{self, OF_MANAGER, Reader, SECTIONS, Section, names};
-use crate::config::problem::suggest;
+use crate::config::problem::{fold, suggest};
 use crate::config::{Entry, Origin, Problem, Reference, Settings, Subject};
 
 const PREFIX: &str = "WORKLOAD_";
 const FILE: &str = "config";
+const SLIPS_FOR_FILE: [&str; 3] = ["config_file", "config_path", "configuration"];
 
 /// The variables with the prefix, by what follows it, in order of name.
 pub(crate) struct Environment(Vec<(String, OsString)>);
@@ -39,13 +41,62 @@ impl Environment {
     pub(crate) fn read(&self, problems: &mut Vec<Problem>) -> Settings {
         let mut settings = Settings::new();
         for (name, value) in &self.0 {
-            let origin = Origin::text(&format!("${PREFIX}{name}"));
+            let origin = origin(name);
             if let Err(message) = set(name, value, &origin, &mut settings.entries, problems) {
                 problems.push(Problem::new(&origin, message));
             }
         }
         settings
     }
+
+    /// Reports the variables that set nothing, but were plainly meant to.
+    pub(crate) fn find_slips(&self, layers: &[&Settings], problems: &mut Vec<Problem>) {
+        for (name, _) in self.0.iter().filter(|(name, _)| is_slip(&name.to_lowercase(), layers)) {
+            let forms = SECTIONS.iter().map(|it| format!("{}_<name>_<option>", it.key));
+            let forms = whole_names().map(str::to_owned).chain(forms);
+            let forms: Vec<_> = forms.map(|it| format!("{PREFIX}{}", it.to_uppercase())).collect();
+            let message = format!("unknown variable; the forms are {}", forms.join(", "));
+            problems.push(Problem::new(&origin(name), message));
+        }
+    }
+}
+
+fn origin(name: &str) -> Origin {
+    Origin::text(&format!("${PREFIX}{name}"))
+}
+
+fn whole_names() -> impl Iterator<Item = &'static str> {
+    names(OF_MANAGER).chain([FILE])
+}
+
+/// Other software uses the prefix too (`WORKLOAD_SQS_QUEUE`), so an option's name is not enough.
+fn is_slip(path: &str, layers: &[&Settings]) -> bool {
+    if path == FILE || !matches!(locate(path), Ok(None)) {
+        return false;
+    }
+    let is_near = |a, b| strsim::damerau_levenshtein(a, b) <= 2;
+    // The section is left out or misspelt.
+    let names_an_item = |section: &Section| {
+        let Some((middle, ..)) = split(section, path) else { return false };
+        let misspelt = middle.split_once('_').filter(|(key, _)| is_near(*key, section.key));
+        exists(section, middle, layers)
+            || misspelt.is_some_and(|(_, name)| exists(section, name, layers))
+    };
+    SLIPS_FOR_FILE.contains(&path)
+        || whole_names().any(|name| is_near(name, path))
+        || SECTIONS.iter().any(names_an_item)
+}
+
+fn exists(section: &Section, name: &str, layers: &[&Settings]) -> bool {
+    let Ok(wanted) = (section.subject)(name.to_owned()) else { return false };
+    let declares_it = |entry: &Entry| match &entry.subject {
+        other if discriminant(other) != discriminant(&wanted) => false,
+        Subject::Pipeline(it) | Subject::Workload(it) => {
+            it.new_name().is_some_and(|new| fold(new) == fold(name))
+        }
+        Subject::Manager | Subject::Lane(_) => false,
+    };
+    matches!(wanted, Subject::Lane(_)) || layers.iter().flat_map(|it| &it.entries).any(declares_it)
 }
 
 fn set(
@@ -84,7 +135,7 @@ fn list(text: &str) -> Result<Vec<String>, String> {
 
 type Located = (Subject, &'static str, Reader);
 
-/// The option that a variable sets. `None` if it sets none, and is not a slip either.
+/// The option that a variable sets. `None` if it is in no section.
 fn locate(path: &str) -> Result<Option<Located>, String> {
     if let Some(&(option, reader)) = OF_MANAGER.iter().find(|(option, _)| *option == path) {
         return Ok(Some((Subject::Manager, option, reader)));
@@ -94,20 +145,7 @@ fn locate(path: &str) -> Result<Option<Located>, String> {
             return locate_in(section, rest).map(Some);
         }
     }
-    // Other software uses the prefix too (`WORKLOAD_IDENTITY_POOL`), so only near misses are errors.
-    let whole_names = names(OF_MANAGER).chain([FILE]);
-    let is_near = |name| strsim::damerau_levenshtein(name, path) <= 2;
-    let sets_option = |it: &Section| split(it, path).is_some();
-    let is_slip = whole_names.clone().any(is_near)
-        || path.starts_with(FILE)
-        || SECTIONS.iter().any(sets_option);
-    if path == FILE || !is_slip {
-        return Ok(None);
-    }
-    let forms = SECTIONS.iter().map(|it| format!("{}_<name>_<option>", it.key));
-    let forms = whole_names.map(str::to_owned).chain(forms);
-    let forms: Vec<_> = forms.map(|form| format!("{PREFIX}{}", form.to_uppercase())).collect();
-    Err(format!("unknown variable; the forms are {}", forms.join(", ")))
+    Ok(None)
 }
 
 /// Splits `<name>_<option>`.
