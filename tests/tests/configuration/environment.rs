@@ -41,6 +41,22 @@ fn variables_add_pipelines_workloads_and_mappings() {
 }
 
 #[test]
+fn a_variable_adds_no_twin_in_another_spelling() {
+    let file = File::new("[add_pipeline.Bulk-Mail]\n[add_pipeline.Other]");
+    let variable = [("WORKLOAD_ADD_PIPELINE_BULK_MAIL_ROUTES", "/mail")];
+    let manager = file.builder().environment(variable).build().unwrap();
+    assert_eq!(destination(&manager, "/mail").unwrap(), "Bulk-Mail");
+    file.write("[add_pipeline.Other]\n[add_pipeline.Bulk-Mail]");
+    manager.reload().unwrap();
+    assert_eq!(destination(&manager, "/mail").unwrap(), "Bulk-Mail");
+
+    let twins = file.builder().add_pipeline("BulkMail", |it| it).environment(variable);
+    assert_problems(twins.build(), &["is ambiguous"]);
+    let annotated = from_variables(&[("WORKLOAD_ADD_PIPELINE_REPORTS_ROUTES", "/mail")]);
+    assert_problems(annotated, &["cannot add the pipeline \"reports\": it exists"]);
+}
+
+#[test]
 fn workload_config_takes_the_place_of_the_builders_file() {
     let ours = File::new("pipeline.Reports.max_concurrent = 3");
     let theirs = File::new("pipeline.Reports.max_queue_depth = 4");

@@ -30,6 +30,9 @@ pub(crate) enum Reference {
     Nth(usize),
     /// A new one.
     Added(String),
+    /// The same from a variable, whose name cannot spell letter case or punctuation.
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    AddedLoosely(String),
     /// A new one, from an attribute.
     Declared { name: String, id: String, form: Form },
 }
@@ -39,7 +42,9 @@ impl Reference {
     #[cfg(feature = "config")]
     pub(crate) fn new_name(&self) -> Option<&str> {
         match self {
-            Self::Added(name) | Self::Declared { name, .. } => Some(name),
+            Self::Added(name) | Self::AddedLoosely(name) | Self::Declared { name, .. } => {
+                Some(name)
+            }
             Self::Named(_) | Self::Loose(_) | Self::Nth(_) => None,
         }
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::Layer;
 use crate::config::plan::{Item, Options};
+use crate::config::problem::fold;
 use crate::config::{
     Entry, Form, Lane, Origin, Pattern, Plan, Problem, Reference, Setting, Subject, Target,
 };
@@ -62,18 +63,32 @@ pub(super) fn merge<'a>(
 
 /// Keeps added items in their places when a file is reloaded with its tables in another order.
 fn former_place(entry: &Entry, running: &Plan) -> usize {
-    let (items, name) = match &entry.subject {
-        Subject::Pipeline(Reference::Added(name)) => (&running.pipelines, name),
-        Subject::Workload(Reference::Added(name)) => (&running.workloads, name),
-        _ => return 0,
+    let (items, reference) = match &entry.subject {
+        Subject::Pipeline(reference) => (&running.pipelines, reference),
+        Subject::Workload(reference) => (&running.workloads, reference),
+        Subject::Manager | Subject::Lane(_) => return 0,
     };
-    items.iter().position(|item| item.name == *name).unwrap_or(usize::MAX)
+    if !matches!(reference, Reference::Added(_) | Reference::AddedLoosely(_)) {
+        return 0;
+    }
+    items.iter().position(|item| adds(reference, item)).unwrap_or(usize::MAX)
+}
+
+/// Whether it adds an item under this one's name.
+fn adds(reference: &Reference, item: &Item) -> bool {
+    match reference {
+        Reference::Added(name) => item.name == *name,
+        Reference::AddedLoosely(name) => fold(&item.name) == fold(name),
+        _ => false,
+    }
 }
 
 fn find(items: &[Item], kind: &str, reference: &Reference) -> Result<usize, String> {
     match reference {
         Reference::Nth(index) => Ok(*index),
-        Reference::Loose(name) => Item::find_loosely(items, kind, name),
+        Reference::Loose(name) | Reference::AddedLoosely(name) => {
+            Item::find_loosely(items, kind, name)
+        }
         Reference::Named(name) | Reference::Added(name) | Reference::Declared { id: name, .. } => {
             Item::find(items, kind, name)
         }
@@ -89,8 +104,13 @@ impl Merged {
         };
         let (name, id, form) = match reference {
             Reference::Declared { name, id, form } => (name, id, *form),
-            Reference::Added(name) => {
-                if let Some(index) = items.iter().position(|item| item.name == *name) {
+            Reference::Added(name) | Reference::AddedLoosely(name) => {
+                let mut namesakes = (0..items.len()).filter(|&at| adds(reference, &items[at]));
+                if let Some(index) = namesakes.next() {
+                    if items[index].is_added() && namesakes.next().is_some() {
+                        // Looking it up reports the ambiguity.
+                        return None;
+                    }
                     // So the settings that a manager started with can be applied to it again.
                     if items[index].is_added() {
                         return Some(owner(index));

@@ -173,6 +173,7 @@ fn locate_in(section: &Section, path: &str) -> Result<Located, String> {
     };
     let loosen = |reference| match reference {
         Reference::Named(name) => Reference::Loose(name),
+        Reference::Added(name) => Reference::AddedLoosely(name),
         other => other,
     };
     let subject = (section.subject)(name.to_owned());
