@@ -127,3 +127,24 @@ fn a_method_is_found_by_the_end_of_its_id() {
     assert_eq!(manager.workload_named("Shelf::fetch").unwrap().stats().completed, 1);
     assert!(manager.workload_named("helf::fetch").is_err());
 }
+
+#[static_workload(max_concurrent = 6)]
+struct Query;
+
+/// Its item's id ends in the whole id of the one above.
+mod attributes {
+    pub mod identity {
+        #[workload::static_workload(max_concurrent = 7)]
+        pub struct Query;
+    }
+}
+
+#[test]
+fn a_whole_id_wins_over_the_end_of_another() {
+    let variable = ("WORKLOAD_WORKLOAD_ATTRIBUTES_IDENTITY_QUERY_MAX_CONCURRENT", "5");
+    let manager = WorkloadManager::builder().environment([variable]).build().unwrap();
+    assert_eq!(stats_of(&manager, "attributes::identity::Query").limit, 5);
+    assert_eq!(manager.workload::<Query>().stats().limit, 5);
+    assert_eq!(manager.workload::<attributes::identity::Query>().stats().limit, 7);
+    assert!(manager.workload_named("identity::Query").is_err());
+}

@@ -164,11 +164,13 @@ impl Item {
         name: &str,
         is_it: impl Fn(&str) -> bool,
     ) -> Result<usize, String> {
+        // A whole path wins, or an id that is the end of another could never be named.
+        let is_path = items.iter().any(|item| item.id.contains("::") && is_it(&item.id));
         let is_meant = |&index: &usize| {
             let Self { id, name, .. } = &items[index];
             // The end of an id, such as `Type::method`, but never the bare identifier.
             let mut ends = id.rmatch_indices("::").skip(1).map(|(at, _)| &id[at + 2..]);
-            is_it(id) || is_it(name) || ends.any(&is_it)
+            is_it(id) || (!is_path && (is_it(name) || ends.any(&is_it)))
         };
         match &*(0..items.len()).filter(is_meant).collect::<Vec<_>>() {
             [index] => Ok(*index),
