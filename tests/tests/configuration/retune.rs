@@ -83,6 +83,26 @@ fn a_workloads_bounds_follow() {
 }
 
 #[test]
+fn the_minimum_may_pass_the_first_limit_only_while_running() {
+    let starting_low = || builder().workload("quote", |it| it.initial_concurrent(3));
+    let floor = || Settings::new().workload("quote", |it| it.min_concurrent(5));
+    let manager = starting_low().build().unwrap();
+    manager.retune(floor()).unwrap();
+    assert_eq!(manager.workload_named("quote").unwrap().stats().limit, 5);
+    let built = starting_low().settings(floor()).build();
+    assert_problems(built, &["initial_concurrent = 3 is below min_concurrent = 5"]);
+}
+
+#[test]
+fn a_pipelines_limit_wins_over_a_minimum_until_it_rises() {
+    let manager = builder().workload("quote", |it| it.min_concurrent(50)).build().unwrap();
+    let quote = manager.workload_named("quote").unwrap();
+    assert_eq!(quote.stats().limit, 40);
+    manager.retune(Settings::new().pipeline("PartnerCalls", |it| it.max_concurrent(60))).unwrap();
+    assert_eq!(quote.stats().limit, 50);
+}
+
+#[test]
 fn max_running_pauses_and_resumes_a_lane() {
     let manager = builder().build().unwrap();
     let cap = |to| Settings::new().lane(Lane::WillBlock, |it| it.max_running(to));

@@ -39,7 +39,15 @@ pub(super) fn fill(merged: Merged, running: Option<&Plan>, problems: &mut Vec<Pr
         lane_plan(lane, &lanes[lane.index()], members, running, problems)
     });
     let default_pipeline = default_pipeline(&defaults, &pipelines, problems);
-    place_workloads(&mut workloads, &pipelines, default_pipeline, &mut lane_plans, problems);
+    let is_running = running.is_some();
+    place_workloads(
+        &mut workloads,
+        &pipelines,
+        default_pipeline,
+        &mut lane_plans,
+        is_running,
+        problems,
+    );
 
     let mappings = mappings.into_iter().map(|(pattern, Claim { owner, layer, origin })| {
         let target = match owner {
@@ -209,7 +217,13 @@ fn check_pipeline(item: &Item, plan: &PipelinePlan, problems: &mut Vec<Problem>)
     }
 }
 
-fn check_workload(item: &Item, plan: &WorkloadPlan, lane: Lane, problems: &mut Vec<Problem>) {
+fn check_workload(
+    item: &Item,
+    plan: &WorkloadPlan,
+    lane: Lane,
+    is_running: bool,
+    problems: &mut Vec<Problem>,
+) {
     if plan.form == Form::Future && lane == Lane::CpuIntense {
         let message = "an async function cannot run in a CpuIntense pipeline, since it would burn \
                        its caller's executor; make it a plain fn, or choose another lane";
@@ -224,7 +238,8 @@ fn check_workload(item: &Item, plan: &WorkloadPlan, lane: Lane, problems: &mut V
     }
     // A lowered maximum only caps `initial_concurrent`, which matters for a moment.
     let min = get!(item.options, MinConcurrent).unwrap_or(1);
-    let initial = get!(item.options, InitialConcurrent);
+    // Once running, the first limit is past, and cannot be changed to suit a new minimum.
+    let initial = get!(item.options, InitialConcurrent).filter(|_| !is_running);
     for (name, value) in [("max_concurrent", plan.max_concurrent), ("initial_concurrent", initial)]
     {
         if let Some(value) = value.filter(|value| *value < min) {
@@ -261,6 +276,7 @@ fn place_workloads(
     pipelines: &[Item],
     default_pipeline: Option<Target>,
     lanes: &mut [LanePlan; 4],
+    is_running: bool,
     problems: &mut Vec<Problem>,
 ) {
     let labels = labels(workloads);
@@ -278,7 +294,7 @@ fn place_workloads(
         };
         let pipeline = &mut lanes[home.lane.index()].pipelines[home.pipeline as usize];
         let plan = workload_plan(&label, item.form, &item.options, pipeline.max_concurrent);
-        check_workload(item, &plan, home.lane, problems);
+        check_workload(item, &plan, home.lane, is_running, problems);
         item.target = Target { workload: pipeline.workloads.len() as u32, ..home };
         pipeline.workloads.push(plan);
     }
