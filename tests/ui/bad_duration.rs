@@ -15,4 +15,10 @@ struct Zero;
 #[elastic_workload(pipeline = Zero, target_latency = std::time::Duration::ZERO)]
 struct ConstantZero;
 
+#[pipeline_config(max_latency = "1 30s")]
+struct TwoNumbers;
+
+#[pipeline_config(max_latency = "18446744073709551615s 1000000000ns")]
+struct Overflowing;
+
 fn main() {}

@@ -49,6 +49,18 @@ fn values_may_be_constant_expressions() {
 }
 
 #[test]
+fn a_duration_is_read_as_in_a_file() {
+    #[pipeline_config(max_latency = "1 Second 250 milliseconds")]
+    struct Wordy;
+
+    assert_eq!(describe("Wordy").1.max_latency, Some(Duration::from_millis(1250)));
+    assert_eq!(
+        include_str!("../../../workload-macros/src/parse/duration.rs"),
+        include_str!("../../../workload-runtime/src/config/text/duration.rs"),
+    );
+}
+
+#[test]
 fn every_lane_and_queue_can_be_named() {
     macro_rules! check {
         ($($name:ident: $lane:ident, $queue:ident;)*) => {$(

@@ -1,5 +1,6 @@
 //! From tokens to options and items.
 
+mod duration;
 mod item;
 mod keys;
 mod options;

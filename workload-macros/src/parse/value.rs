@@ -5,7 +5,7 @@ use quote::{ToTokens, quote};
 use syn::parse::ParseStream;
 use syn::{Error, Expr, ExprLit, Ident, Lit, LitStr, Path, Token};
 
-use super::{Key, Kind, suggest};
+use super::{Key, Kind, duration, suggest};
 
 pub(crate) enum Value {
     Flag,
@@ -132,14 +132,9 @@ fn number(key: Key, ty: &str, expr: Expr) -> syn::Result<Value> {
 fn duration(key: Key, expr: Expr) -> syn::Result<Value> {
     let expected = || takes(key, "quoted text with a unit or a constant `Duration`");
     match literal(&expr) {
-        // To humantime, "5M" is five months.
-        Some(Lit::Str(text)) => match humantime::parse_duration(&text.value().to_lowercase()) {
-            Ok(duration) => Ok(Value::Duration(duration, text.clone())),
-            Err(error) => {
-                let message =
-                    format!("{key} is not a duration like \"250ms\" or \"1m 30s\": {error}");
-                Err(Error::new_spanned(text, message))
-            }
+        Some(Lit::Str(text)) => match duration::parse(&text.value()) {
+            Some(duration) => Ok(Value::Duration(duration, text.clone())),
+            None => Err(Error::new_spanned(text, format!("{key} takes {}", duration::EXPECTED))),
         },
         Some(_) => Err(Error::new_spanned(expr, expected())),
         None => Ok(Value::Constant(Box::new(expr))),

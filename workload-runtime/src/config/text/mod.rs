@@ -2,6 +2,7 @@
 //! `schema` reads that, so all three have one format and one set of messages.
 
 mod deserialize;
+mod duration;
 mod environment;
 mod file;
 mod node;

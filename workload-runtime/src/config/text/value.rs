@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::duration;
 use super::node::Value;
 use crate::config::kinds::Choice;
 use crate::config::problem::{fold, suggest};
@@ -45,31 +46,8 @@ pub(super) fn flag(value: &Value) -> Parsed<bool> {
 }
 
 pub(super) fn duration(value: &Value) -> Parsed<Duration> {
-    let what = "a duration with a unit, like \"250ms\" or \"1m 30s\"";
-    // To humantime, "5M" is five months.
-    let text = scalar(value, what)?.to_lowercase();
-    sum_of_terms(&text).ok_or_else(|| expected(what, value))
-}
-
-/// Gives humantime one number and unit at a time, since it panics on some sums that overflow.
-fn sum_of_terms(mut text: &str) -> Option<Duration> {
-    let mut sum = Duration::ZERO;
-    loop {
-        let (number, rest) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-        text = rest.trim_start_matches(char::is_alphabetic);
-        let unit = match &rest[..rest.len() - text.len()] {
-            "millisecond" | "milliseconds" | "msecs" => "ms",
-            "microsecond" | "microseconds" | "micros" | "\u{3bc}s" => "us",
-            "nanosecond" | "nanoseconds" => "ns",
-            unit => unit,
-        };
-        // It would read "1 30s" as 130 seconds.
-        let number = Some(number.trim()).filter(|it| !it.contains(char::is_whitespace))?;
-        sum = sum.checked_add(humantime::parse_duration(&format!("{number}{unit}")).ok()?)?;
-        if text.trim().is_empty() {
-            return Some(sum);
-        }
-    }
+    let what = duration::EXPECTED;
+    duration::parse(scalar(value, what)?).ok_or_else(|| expected(what, value))
 }
 
 pub(super) fn choice<T: Choice>(value: &Value) -> Parsed<T> {
