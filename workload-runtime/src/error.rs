@@ -33,24 +33,38 @@ pub enum ErrorKind {
 }
 
 /// What work is called: its pipeline and workload, or a schedulable's consumer and name.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Label {
     pub(crate) consumer: Box<str>,
     pub(crate) name: Box<str>,
+    in_pipeline: bool,
 }
 
 impl Label {
-    pub(crate) fn new(consumer: &str, name: &str) -> Arc<Self> {
-        Arc::new(Self { consumer: consumer.into(), name: name.into() })
+    pub(crate) fn new(pipeline: &str, name: &str) -> Arc<Self> {
+        Arc::new(Self { consumer: pipeline.into(), name: name.into(), in_pipeline: true })
+    }
+
+    /// For work in a lane's own queue.
+    pub(crate) fn without_pipeline(consumer: &str, name: &str) -> Arc<Self> {
+        Arc::new(Self { consumer: consumer.into(), name: name.into(), in_pipeline: false })
+    }
+
+    pub(crate) fn renamed(&self, name: &str) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), consumer: self.consumer.clone(), ..*self })
+    }
+
+    pub(crate) fn write(f: &mut fmt::Formatter<'_>, consumer: &str, name: &str) -> fmt::Result {
+        if name != consumer {
+            write!(f, "{name:?} in ")?;
+        }
+        write!(f, "{consumer:?}")
     }
 }
 
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.name != self.consumer {
-            write!(f, "{:?} in ", self.name)?;
-        }
-        write!(f, "{:?}", self.consumer)
+        Self::write(f, &self.consumer, &self.name)
     }
 }
 
@@ -110,9 +124,9 @@ impl Error {
         self.cause.kind()
     }
 
-    /// The name of the pipeline that the work was submitted to.
+    /// The name of the pipeline that the work was submitted to. A schedulable has none.
     pub fn pipeline(&self) -> Option<&str> {
-        self.label.as_deref().map(|label| &*label.consumer)
+        self.label.as_deref().filter(|label| label.in_pipeline).map(|label| &*label.consumer)
     }
 
     /// For a refusal under load: about how long the work ahead of this one needs to clear.
@@ -128,8 +142,9 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.label.as_deref() {
+            Some(label) if !label.in_pipeline => write!(f, "{label} ")?,
             Some(label) if label.name == label.consumer => write!(f, "work in pipeline {label} ")?,
-            Some(Label { name, consumer }) => write!(f, "{name:?} in pipeline {consumer:?} ")?,
+            Some(Label { name, consumer, .. }) => write!(f, "{name:?} in pipeline {consumer:?} ")?,
             None => f.write_str("the request ")?,
         }
         match &self.cause {

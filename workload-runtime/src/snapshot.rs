@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::config::{Lane, QueueDiscipline};
+use crate::error::Label;
 use crate::stats::Stats;
 
 /// Each lane is read under its lock, one after another.
@@ -129,10 +130,7 @@ impl LaneSnapshot {
 
 impl fmt::Display for WorkSnapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.name != self.consumer {
-            write!(f, "{:?} in ", self.name)?;
-        }
-        write!(f, "{:?}", self.consumer)?;
+        Label::write(f, &self.consumer, &self.name)?;
         if let Some(tenant) = &self.tenant {
             write!(f, " of tenant {tenant:?}")?;
         }

@@ -192,7 +192,8 @@ fn a_panic_is_reported_and_the_run_asked_for_still_comes() {
     for _ in 0..2 {
         let error = receive(&rig.errors);
         assert_eq!(error.kind(), ErrorKind::Panicked);
-        assert!(["billing", "flush", "boom"].iter().all(|it| error.to_string().contains(it)));
+        assert_eq!(error.to_string(), r#""flush" in "billing" panicked: "boom""#);
+        assert_eq!(error.pipeline(), None);
     }
     assert_eq!(job.state(), Idle);
 }

@@ -119,3 +119,13 @@ fn unmapped_jobs_go_to_the_default_pipeline_or_are_told() {
     manager.strategy(listed(jobs())).produce();
     eventually(|| manager.pipeline::<Io>().stats().completed == 2);
 }
+
+#[test]
+fn an_error_does_not_call_the_lane_a_pipeline() {
+    let (report, errors) = channel();
+    let job = Job::new(NonBlocking, || std::panic::resume_unwind(Box::new(())));
+    let job = job.on_error(move |error| report.send(error).unwrap());
+    manager().strategy(listed([job])).produce();
+    let error = receive(&errors);
+    assert_eq!((error.kind(), error.pipeline()), (ErrorKind::Panicked, None));
+}

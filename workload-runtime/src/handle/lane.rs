@@ -85,7 +85,7 @@ impl LaneHandle {
         name: &str,
         body: impl FnMut() + Send + 'static,
     ) -> Schedulable {
-        Schedulable::new(self, Label::new(consumer, name), Box::new(body))
+        Schedulable::new(self, Label::without_pipeline(consumer, name), Box::new(body))
     }
 
     /// Orders the closures that wait, now and later, within the lane's own queue and within each

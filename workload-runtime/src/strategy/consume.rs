@@ -14,7 +14,7 @@ use super::roster::Mode;
 use crate::call::CallContext;
 use crate::config::{InvocationType, Target};
 use crate::contain;
-use crate::error::{Cause, Error, Label};
+use crate::error::{Cause, Error};
 use crate::lane::{Frame, Patience, Station, current_scheduler};
 
 /// A job whose request has been looked up.
@@ -134,7 +134,7 @@ impl Production {
     #[cold]
     fn error(&self, target: Option<Target>, cause: Cause) -> Error {
         let label = target.map(|target| self.site.scheduler.label(target));
-        let label = label.map(|label| Label::new(&label.consumer, &label.name));
+        let label = label.map(|label| Arc::new(label.clone()));
         Error::new(cause, label.unwrap_or_else(|| self.label()), None)
     }
 

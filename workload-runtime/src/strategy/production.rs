@@ -51,7 +51,8 @@ pub(super) struct Production {
 impl Production {
     pub(super) fn new(site: Site, roster: &Arc<Roster>, producer: Held) -> Self {
         let home = site.target.unwrap_or(Target::own_queue(site.lane));
-        let label = Label::new(&site.scheduler.label(home).consumer, "strategy");
+        let new_label = if site.target.is_some() { Label::new } else { Label::without_pipeline };
+        let label = new_label(&site.scheduler.label(home).consumer, "strategy");
         Self {
             member: Roster::join(roster, label),
             turn: Arc::new(Mutex::new(Turn::new(producer))),

@@ -89,7 +89,7 @@ impl Membership {
 
     pub(super) fn rename(&self, name: &str) {
         let mut label = self.record.label.lock();
-        *label = Label::new(&label.consumer, name);
+        *label = label.renamed(name);
     }
 
     /// Only the thread that has the producer may call it, which spares an atomic addition.
