@@ -190,7 +190,7 @@ impl World {
         }
         let (depth, when_full) = match (queue, rng.u32(..4)) {
             (Unqueued, _) => (0, WhenFull::Reject),
-            (_, 0) => (rng.usize(..200), WhenFull::DropOldest),
+            (_, 0) => (rng.usize(1..200), WhenFull::DropOldest),
             (_, 1 | 2) if index == 0 => (rng.usize(..200), WhenFull::Block),
             _ => (rng.usize(..400), WhenFull::Reject),
         };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use workload::{Lane, QueueDiscipline, WhenFull};
+use workload::{Lane, QueueDiscipline, Settings, WhenFull};
 
 use crate::support::*;
 
@@ -30,6 +30,17 @@ fn options_of_a_pipeline_that_exclude_each_other() {
         "max_per_tenant needs queue = Fair",
     ];
     assert_problems(built.build(), &expected);
+}
+
+#[test]
+fn dropping_the_oldest_from_a_queue_with_no_room() {
+    let change = || {
+        Settings::new()
+            .pipeline("Reports", |it| it.max_queue_depth(0).when_full(WhenFull::DropOldest))
+    };
+    let expected = ["DropOldest needs a queue to drop from"];
+    assert_problems(builder().settings(change()).build(), &expected);
+    assert_problems(builder().build().unwrap().retune(change()), &expected);
 }
 
 #[test]

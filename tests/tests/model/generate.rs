@@ -21,14 +21,15 @@ impl Generator {
     pub fn limits(&mut self) -> Limits {
         let (rng, unqueued) = (&mut self.rng, self.queue == QueueDiscipline::Unqueued);
         let modes = [WhenFull::Reject, WhenFull::Block, WhenFull::DropOldest];
+        let depth = if unqueued { 0 } else { rng.usize(..=6) };
         Limits {
             slots: rng.usize(1..=4),
             threads: [1, 2, 3, 9, 9][rng.usize(..5)],
             workloads: [9, rng.usize(1..=3), rng.usize(1..=2)],
             per_tenant: (self.queue == QueueDiscipline::Fair && rng.bool())
                 .then(|| rng.usize(1..=2)),
-            depth: if unqueued { 0 } else { rng.usize(..=6) },
-            when_full: modes[rng.usize(..modes.len() - usize::from(unqueued))],
+            depth,
+            when_full: modes[rng.usize(..modes.len() - usize::from(depth == 0))],
             max_latency: rng.bool().then(|| rng.u32(1..=8)),
         }
     }

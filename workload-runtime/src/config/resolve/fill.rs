@@ -210,6 +210,10 @@ fn check_pipeline(item: &Item, plan: &PipelinePlan, problems: &mut Vec<Problem>)
     if queue == QueueDiscipline::Unqueued && plan.when_full == WhenFull::DropOldest {
         let message = "queue = Unqueued has nothing for when_full = DropOldest to drop; use Reject";
         problems.push(conflict(item, &["when_full", "queue"], message));
+    } else if plan.max_queue_depth == 0 && plan.when_full == WhenFull::DropOldest {
+        let message = "when_full = DropOldest needs a queue to drop from; raise max_queue_depth, \
+                       or use Reject";
+        problems.push(conflict(item, &["max_queue_depth", "when_full"], message));
     }
     if queue != QueueDiscipline::Fair && plan.max_per_tenant.is_some() {
         let message = "max_per_tenant needs queue = Fair";
