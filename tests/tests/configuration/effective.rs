@@ -34,6 +34,22 @@ fn each_value_says_where_it_came_from() {
 }
 
 #[test]
+fn the_watchdog_is_the_one_in_force() {
+    let configured = || Settings::new().lane(Lane::WillBlock, |it| it.watchdog(SECOND));
+    let manager = builder().build().unwrap();
+    let origin_of = |line| origin(&manager.effective_config(), "[lane.WillBlock]", line).to_owned();
+    for _ in 0..2 {
+        manager.lane(Lane::WillBlock).set_watchdog(7 * SECOND);
+        manager.retune(Settings::new()).unwrap();
+        assert_eq!(origin_of("watchdog = \"7s\""), "set_watchdog");
+        manager.retune(configured()).unwrap();
+        assert!(origin_of("watchdog = \"1s\"").starts_with(file!()));
+    }
+    manager.undo_retuning().unwrap();
+    assert_eq!(origin_of("watchdog = \"none\""), "default");
+}
+
+#[test]
 fn it_is_a_file_that_gives_the_same_settings() {
     let odd = "a \"name\" \\ with.\n\u{7f}é # in it";
     let program = || {

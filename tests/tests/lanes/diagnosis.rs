@@ -55,6 +55,13 @@ fn it_is_off_until_asked_for_and_can_be_turned_off_again() {
 }
 
 #[test]
+fn a_limit_of_zero_turns_it_off() {
+    let rig = inline(true);
+    rig.lane.set_watchdog(std::time::Duration::ZERO);
+    assert_eq!(incidents_of_a_run(&rig, 100), 0);
+}
+
+#[test]
 fn it_times_neither_waiting_nor_futures() {
     let rig = inline(true).paused();
     rig.start("waits");

@@ -10,8 +10,9 @@ pub(crate) struct Printed<'a> {
     pub(crate) plan: &'a Plan,
     pub(crate) mapped: &'a [Mapping],
     pub(crate) unmapped: Vec<&'a Mapping>,
-    /// Each lane's cap at this moment, which its handle may have set.
+    /// Each lane's cap and watchdog at this moment, which its handle may have set.
     pub(crate) caps: [usize; 4],
+    pub(crate) watchdogs: [Option<Duration>; 4],
 }
 
 impl Display for Printed<'_> {
@@ -36,7 +37,10 @@ impl Printed<'_> {
         }
         table.if_set("stack_size", plan.stack_size)?;
         table.option("nice", plan.nice)?;
-        table.option("watchdog", duration(plan.watchdog))?;
+        match self.watchdogs[plan.lane.index()] {
+            limit if limit == plan.watchdog => table.option("watchdog", duration(limit))?,
+            limit => table.line(&format!("watchdog = {}", duration(limit)), "set_watchdog")?,
+        }
         table.function("on_thread_start")?;
         table.function("on_thread_stop")
     }

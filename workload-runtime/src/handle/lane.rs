@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::Schedulable;
 use crate::config::Lane;
@@ -70,12 +69,6 @@ impl LaneHandle {
     /// 0 pauses the lane. The pipelines' own limits stay as they are.
     pub fn set_max_running(&self, limit: usize) {
         self.scheduler.lock(self.lane).set_max_running(limit);
-    }
-
-    /// Reports each closure that runs longer than this as an incident. `None` is off.
-    pub fn set_watchdog(&self, limit: impl Into<Option<Duration>>) {
-        let limit = limit.into();
-        self.scheduler.lock(self.lane).set_watchdog(limit);
     }
 
     /// A job that can be started again and again in this lane. `consumer` says whose it is.
