@@ -61,3 +61,19 @@ fn keep_alive_retires_a_thread_that_is_idle_already() {
     manager.retune(idle_for(Duration::from_millis(1))).unwrap();
     eventually(|| manager.lane(Lane::WillBlock).threads() == 0);
 }
+
+#[test]
+fn description_shows_in_the_dump() {
+    let manager = builder().pipeline("Reports", |it| it.description("old")).build().unwrap();
+    manager.retune(Settings::new().pipeline("Reports", |it| it.description("new"))).unwrap();
+    assert!(manager.dump().contains(r#"pipeline "Reports" (new)"#), "{}", manager.dump());
+}
+
+#[test]
+fn default_takes_the_unmapped_requests() {
+    let manager = builder().workload("quote", |it| it.pipeline("PartnerCalls")).build().unwrap();
+    manager.retune(Settings::new().default_pipeline("Reports")).unwrap();
+    assert_eq!(destination(&manager, "/other").unwrap(), "Reports");
+    manager.undo_retuning().unwrap();
+    assert_eq!(destination(&manager, "/other").unwrap(), "PartnerCalls");
+}

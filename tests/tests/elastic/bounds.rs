@@ -66,6 +66,15 @@ fn a_target_that_cannot_be_met_leaves_the_minimum() {
 }
 
 #[test]
+fn a_retuned_target_latency_lowers_it_until_it_is_taken_away() {
+    let mut backend = Backend::settled(Form::Future, 20);
+    backend.retune(|w| w.min_concurrent(3).target_latency(SERVICE / 2));
+    assert_eq!(backend.usual_limit(), 3);
+    backend.retune(|w| w.target_latency(None));
+    backend.assert_finds_capacity();
+}
+
+#[test]
 fn new_bounds_apply_at_once_and_stop_only_new_starts() {
     Form::each(|form| {
         let mut backend = Backend::new(form, 1000);

@@ -5,13 +5,13 @@ use std::thread;
 
 use workload::InvocationType::{Blocking, NonBlocking};
 use workload::{
-    CallContext, ErrorKind, Job, Lane, RequestType, WorkloadManager, elastic_workload,
+    CallContext, ErrorKind, Job, Lane, RequestType, Settings, WorkloadManager, elastic_workload,
     invoke_non_blocking, pipeline_config, static_workload,
 };
 use workload_tests::{Gate, eventually, receive};
 
 use crate::support::Mode::{Epc, Pc, Pec, Pic};
-use crate::support::{Ran, listed, modes, with_errors};
+use crate::support::{Ran, fed, listed, modes, with_errors};
 
 #[pipeline_config(lane = WillBlock, max_concurrent = 4, max_queue_depth = 0)]
 struct Io;
@@ -67,6 +67,29 @@ fn the_builder_overrides_the_invocation() {
     let strategy = builder.build().unwrap().strategy(listed([job]));
     strategy.produce();
     assert_eq!((modes(&strategy), ran.try_recv()), (vec![Pc], Ok(Ran::here())));
+}
+
+#[test]
+fn a_retuned_invocation_reaches_a_strategy_that_exists() {
+    let (manager, (feed, producer)) = (manager(), fed());
+    let strategy = manager.strategy(producer);
+    manager.retune(Settings::new().workload("Query", |it| it.invocation(NonBlocking))).unwrap();
+    let (job, ran) = probe(&RequestType::key("query"));
+    feed.send(job).unwrap();
+    strategy.produce();
+    assert_eq!((modes(&strategy), ran.try_recv()), (vec![Pc], Ok(Ran::here())));
+}
+
+#[test]
+fn a_strategy_keeps_its_default_pipeline_for_jobs_without_a_request() {
+    let builder = WorkloadManager::builder().add_pipeline("Next", |it| it).default_pipeline("Io");
+    let manager = builder.build().unwrap();
+    let jobs = [Job::new(Blocking, || ()), Job::for_request(&RequestType::key("other"), || ())];
+    let strategy = manager.strategy(listed(jobs));
+    manager.retune(Settings::new().default_pipeline("Next")).unwrap();
+    strategy.produce();
+    let completed = |name| manager.pipeline_named(name).unwrap().stats().completed;
+    eventually(|| ["Io", "Next"].map(completed) == [1, 1]);
 }
 
 #[test]

@@ -18,7 +18,8 @@ impl WorkloadManager {
 
 impl LaneHandle {
     /// A strategy for jobs that carry a request ([`Job::for_request`](crate::Job::for_request)),
-    /// which produces in this lane. Other jobs go to the default pipeline.
+    /// which produces in this lane. Other jobs go to the pipeline that is the default now, even if
+    /// a retuning chooses another later.
     ///
     /// Only the jobs of this lane's pipelines are run after a hand-over (EPC).
     pub fn strategy(&self, producer: impl Producer) -> AdaptiveExecutionStrategy {
