@@ -43,8 +43,8 @@ pub use handle::{
 };
 pub use incident::{Incident, IncidentKind};
 pub use lane::{
-    Contender, Event, EventKind, ListenerId, RightsSelector, RoundRobin, Scoped, Shutdown,
-    ShutdownReport, TargetShares, Work, caller_is_gone, report, time_left,
+    Contender, Event, EventKind, ListenerId, RightsSelector, Scoped, Shutdown, ShutdownReport,
+    TargetShares, Work, caller_is_gone, report, time_left,
 };
 pub use limit::{Bounds, LimitAlgorithm, Outcome, Sample};
 pub use manager::{Builder, WorkloadManager, init, manager};

@@ -57,6 +57,8 @@ pub enum Registration {
 inventory::collect!(Registration);
 
 /// A type with `#[pipeline_config]` on it.
+///
+/// Only that attribute implements it. Its items are hidden, and may change in any release.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a pipeline",
     label = "not a pipeline",
@@ -70,6 +72,8 @@ pub trait PipelineType {
 }
 
 /// A type with `#[static_workload]` or `#[elastic_workload]` on it.
+///
+/// Only those attributes implement it. Its items are hidden, and may change in any release.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a workload",
     label = "not a workload",

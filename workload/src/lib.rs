@@ -24,8 +24,8 @@ pub use workload_runtime::{
     Bounds, Builder, CallContext, ConfigError, Contender, Error, ErrorKind, Event, EventKind,
     Incident, IncidentKind, InvocationType, Lane, LaneHandle, LaneSettings, LimitAlgorithm,
     ListenerId, ManualClock, Outcome, Percentiles, Pipeline, PipelineSettings, PipelineType,
-    QualifierInUse, QueueDiscipline, RequestType, RightsSelector, RoundRobin, Run, Sample,
-    Schedulable, SchedulableState, Scoped, Settings, Shutdown, ShutdownReport, Stats, TargetShares,
-    Task, WhenFull, Work, Workload, WorkloadManager, WorkloadSettings, WorkloadType,
-    caller_is_gone, init, manager, report, time_left,
+    QualifierInUse, QueueDiscipline, RequestType, RightsSelector, Run, Sample, Schedulable,
+    SchedulableState, Scoped, Settings, Shutdown, ShutdownReport, Stats, TargetShares, Task,
+    WhenFull, Work, Workload, WorkloadManager, WorkloadSettings, WorkloadType, caller_is_gone,
+    init, manager, report, time_left,
 };

@@ -94,6 +94,6 @@ fn the_default_lane_is_set_at_start_up_or_later() {
     let rig = Rig::with(|builder| builder.default_lane(Lane::WillBlock));
     assert_eq!((rig.lane.kind(), rig.pipeline("a").lane()), (Lane::WillBlock, Lane::WillBlock));
     rig.manager.clone().set_default_lane(Lane::WellBehaved);
-    let job = rig.manager.default_lane().schedulable("test", "job", || ());
-    assert_eq!((job.lane(), rig.pipeline("a").lane()), (Lane::WellBehaved, Lane::WillBlock));
+    let lane = rig.manager.default_lane();
+    assert_eq!((lane.kind(), rig.pipeline("a").lane()), (Lane::WellBehaved, Lane::WillBlock));
 }

@@ -206,7 +206,7 @@ fn a_job_runs_in_the_lane_that_it_was_made_in() {
     });
     rig.manager.set_default_lane(Lane::WellBehaved);
     job.start();
-    assert_eq!((job.lane(), receive(&names).as_deref()), (Lane::WillBlock, Some("wl-will-block")));
+    assert_eq!(receive(&names).as_deref(), Some("wl-will-block"));
 }
 
 #[test]

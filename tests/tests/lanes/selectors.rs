@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use workload::{Contender, Lane, RightsSelector, RoundRobin, TargetShares};
+use workload::{Contender, Lane, RightsSelector, TargetShares};
 use workload_tests::Gate;
 
 use crate::support::{Rig, SECOND};
@@ -44,7 +44,7 @@ fn the_queues_take_turns_by_default_by_choice_and_after_clearing() {
     three_each(&rig);
     assert_in_turn(&rig.run_in_turn());
     three_each(&rig);
-    rig.lane.set_rights_selector(RoundRobin);
+    rig.lane.set_rights_selector(|_: &[Contender<'_>]| 0);
     assert_in_turn(&rig.run_in_turn());
     three_each(&rig);
     rig.lane.set_rights_selector(prefer(Some("b")));

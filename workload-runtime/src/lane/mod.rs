@@ -14,9 +14,7 @@ mod worker;
 
 pub(crate) use frame::{Frame, current_scheduler};
 pub use frame::{Scoped, caller_is_gone, report, report_implied, time_left};
-pub use policy::{
-    Contender, Event, EventKind, ListenerId, RightsSelector, RoundRobin, TargetShares, Work,
-};
+pub use policy::{Contender, Event, EventKind, ListenerId, RightsSelector, TargetShares, Work};
 pub(crate) use scheduler::{Owner, Parts, Scheduler};
 pub use shutdown::{Shutdown, ShutdownReport};
 pub(crate) use slot::Slot;

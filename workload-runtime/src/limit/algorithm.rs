@@ -37,6 +37,7 @@ pub struct Bounds {
 
 impl Bounds {
     /// Bounds from `min` to `max`. Where the two conflict, `max` wins.
+    #[doc(hidden)]
     pub fn new(min: usize, max: usize, target_latency: Option<Duration>) -> Self {
         Self { min: min.min(max), max, target_latency }
     }
@@ -71,6 +72,31 @@ pub struct Sample {
 impl Sample {
     /// A success with every slot in use and no bounds, to test an algorithm with.
     /// Assign to the fields for any other case.
+    ///
+    /// ```
+    /// # extern crate workload_runtime as workload;
+    /// use std::time::Duration;
+    /// use workload::{LimitAlgorithm, Outcome, Sample};
+    ///
+    /// struct Aimd;
+    ///
+    /// impl LimitAlgorithm for Aimd {
+    ///     fn next_limit(&mut self, sample: &Sample) -> usize {
+    ///         match sample.outcome {
+    ///             Outcome::Success if sample.saturated => sample.limit + 1,
+    ///             Outcome::Overload => (sample.limit / 2).max(sample.bounds.min),
+    ///             _ => sample.limit,
+    ///         }
+    ///     }
+    /// }
+    ///
+    /// let mut sample = Sample::new(Duration::ZERO, Duration::from_millis(20), 10);
+    /// assert_eq!(Aimd.next_limit(&sample), 11);
+    /// sample.outcome = Outcome::Overload;
+    /// assert_eq!(Aimd.next_limit(&sample), 5);
+    /// sample.bounds.min = 8;
+    /// assert_eq!(Aimd.next_limit(&sample), 8);
+    /// ```
     pub fn new(now: Duration, latency: Duration, limit: usize) -> Self {
         Self {
             latency,

@@ -132,11 +132,6 @@ impl Schedulable {
             _ => SchedulableState::Idle,
         }
     }
-
-    /// Its lane.
-    pub fn lane(&self) -> Lane {
-        self.job.lane
-    }
 }
 
 impl Job {

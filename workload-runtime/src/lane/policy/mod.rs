@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use event::Listener;
 pub use event::{Event, EventKind, ListenerId};
-pub use selector::{RightsSelector, RoundRobin, TargetShares};
+pub use selector::{RightsSelector, TargetShares};
 
 /// A waiting closure, as a comparator or qualifier sees it.
 #[derive(Clone, Copy, Debug)]

@@ -24,16 +24,6 @@ impl<F: FnMut(&[Contender<'_>]) -> usize + Send + 'static> RightsSelector for F 
     }
 }
 
-/// Each contender in turn. This is what a lane does with no selector.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct RoundRobin;
-
-impl RightsSelector for RoundRobin {
-    fn select(&mut self, _: &[Contender<'_>]) -> usize {
-        0
-    }
-}
-
 /// Divides thread time in given proportions among those who want it.
 ///
 /// Whoever is not named has a share of 1. Time that a pipeline leaves unused is not saved up, and
