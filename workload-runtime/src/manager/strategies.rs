@@ -23,7 +23,7 @@ impl LaneHandle {
     ///
     /// Only the jobs of this lane's pipelines are run after a hand-over (EPC).
     pub fn strategy(&self, producer: impl Producer) -> AdaptiveExecutionStrategy {
-        let target = Catalog::of(&self.scheduler).live.load().plan.default_pipeline;
+        let target = Catalog::of(&self.scheduler).read(|live| live.plan.default_pipeline);
         build(&self.scheduler, self.lane, target, CallContext::new(), producer)
     }
 }

@@ -36,16 +36,16 @@ impl Destination {
 /// Routes a request in the current manager, with the current call's context.
 pub fn admit(method: &str, path: &str) -> Admission {
     with_current(|scheduler| {
-        let live = Catalog::of(scheduler).live.load();
-        let Some(target) = live.router.find(&RequestType::http(method, path)) else {
-            return Admission::Pass;
-        };
-        let kind = match live.plan.workload(target).form {
+        let found = Catalog::of(scheduler).read(|live| {
+            let target = live.router.find(&RequestType::http(method, path))?;
+            Some((target, live.plan.workload(target).form))
+        });
+        let Some((target, form)) = found else { return Admission::Pass };
+        let kind = match form {
             Form::Closure => Kind::Closure,
             Form::Future => Kind::Future,
             Form::Type => return Admission::Run(Destination(Arc::clone(scheduler), target)),
         };
-        drop(live);
         let submission = scheduler.submission(target, &CallContext::new());
         let refusal = scheduler.lock(target.lane).refuse_early(&submission, kind);
         let Some(error) = refusal else { return Admission::Pass };
