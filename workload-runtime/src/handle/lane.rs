@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Schedulable;
 use crate::config::Lane;
@@ -69,6 +70,12 @@ impl LaneHandle {
     /// 0 pauses the lane. The pipelines' own limits stay as they are.
     pub fn set_max_running(&self, limit: usize) {
         self.scheduler.lock(self.lane).set_max_running(limit);
+    }
+
+    /// Reports each closure that runs longer than this as an incident. `None` or zero is off.
+    pub fn set_watchdog(&self, limit: impl Into<Option<Duration>>) {
+        let limit = limit.into().filter(|limit| !limit.is_zero());
+        self.scheduler.lock(self.lane).set_watchdog(limit);
     }
 
     /// A job that can be started again and again in this lane. `consumer` says whose it is.

@@ -1,7 +1,6 @@
 //! A manager's configuration: the layers that it came from, and what they resolved to.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
@@ -21,8 +20,6 @@ pub(crate) struct Catalog {
     pub(crate) pipelines: Box<[Target]>,
     pub(crate) workloads: Box<[Target]>,
     pub(super) default_lane: Mutex<Lane>,
-    /// Each lane's, as the plan or its handle last set it. Written under that lane's lock.
-    pub(super) watchdogs: Mutex<[Option<Duration>; 4]>,
     pub(super) strategies: Arc<Roster>,
     /// Locked for the whole of a retuning, and before any lane.
     pub(super) layers: Mutex<Layers>,
@@ -83,7 +80,6 @@ impl Catalog {
             pipelines: live.plan.pipelines.iter().map(|item| item.target).collect(),
             workloads: live.plan.workloads.iter().map(|item| item.target).collect(),
             default_lane: Mutex::new(live.plan.default_lane),
-            watchdogs: Mutex::new(live.plan.lanes.each_ref().map(|lane| lane.watchdog)),
             strategies: Arc::default(),
             layers: Mutex::new(layers),
             first: Arc::clone(&live),

@@ -1,23 +1,11 @@
 //! Changing the configuration of a running manager.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::WorkloadManager;
-use super::catalog::{Catalog, Layers};
+use super::catalog::Layers;
 use crate::config::{ConfigError, Lane, Printed, Problem, Setting, Settings};
 use crate::contain;
-use crate::handle::LaneHandle;
-
-impl LaneHandle {
-    /// Reports each closure that runs longer than this as an incident. `None` or zero is off.
-    pub fn set_watchdog(&self, limit: impl Into<Option<Duration>>) {
-        let limit = limit.into().filter(|limit| !limit.is_zero());
-        let mut lane = self.scheduler.lock(self.lane);
-        lane.set_watchdog(limit);
-        Catalog::of(&self.scheduler).watchdogs.lock()[self.lane.index()] = limit;
-    }
-}
 
 impl WorkloadManager {
     /// Changes limits, queue depths, time limits, priorities, weights and mappings, whole or not at
@@ -58,13 +46,12 @@ impl WorkloadManager {
         let in_code = catalog.layers.lock().in_code();
         let live = catalog.live.load_full();
         let removed = live.router.removed.iter().filter(|(layer, _)| *layer < in_code);
-        let watchdogs = *catalog.watchdogs.lock();
         let printed = Printed {
             plan: &live.plan,
             mapped: &live.router.in_force,
             unmapped: removed.map(|(_, mapping)| mapping).collect(),
             caps: Lane::ALL.map(|lane| self.lane(lane).max_running()),
-            watchdogs,
+            watchdogs: Lane::ALL.map(|lane| self.scheduler.lock(lane).watchdog()),
         };
         printed.to_string()
     }
@@ -91,18 +78,13 @@ impl WorkloadManager {
                 lanes.iter_mut().zip(old.plan.lanes.iter().zip(&new.plan.lanes))
             {
                 lane.retune(old, new);
-                let mut sets_watchdog = old.watchdog != new.watchdog;
                 // The lane's handle may have moved these, even where the two plans agree.
                 for setting in proposed.of_lane(new.lane) {
                     match setting {
                         Setting::MaxRunning(_) => lane.set_max_running(new.max_running),
-                        Setting::Watchdog(_) => sets_watchdog = true,
+                        Setting::Watchdog(_) => lane.set_watchdog(new.watchdog),
                         _ => {}
                     }
-                }
-                if sets_watchdog {
-                    lane.set_watchdog(new.watchdog);
-                    catalog.watchdogs.lock()[new.lane.index()] = new.watchdog;
                 }
             }
             catalog.replace(Arc::clone(&new));

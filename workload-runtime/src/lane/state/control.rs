@@ -24,6 +24,10 @@ impl State {
         self.reconsider();
     }
 
+    pub(crate) fn watchdog(&self) -> Option<Duration> {
+        self.alarms.watchdog.map(Duration::from_nanos)
+    }
+
     pub(crate) fn set_watchdog(&mut self, allowed: Option<Duration>) {
         self.alarms.watchdog = allowed.map(nanos);
         self.find_overruns();
