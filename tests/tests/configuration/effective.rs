@@ -75,3 +75,11 @@ fn it_is_a_file_that_gives_the_same_settings() {
     first.reload().unwrap();
     assert_eq!(effective(&first), effective(&second));
 }
+
+#[test]
+fn it_still_opens_once_the_minimum_has_passed_the_first_limit() {
+    let manager = builder().workload("quote", |it| it.initial_concurrent(3)).build().unwrap();
+    manager.retune(Settings::new().workload("quote", |it| it.min_concurrent(5))).unwrap();
+    let restarted = File::new(manager.effective_config()).builder().build().unwrap();
+    assert_eq!(restarted.workload_named("quote").unwrap().stats().limit, 5);
+}

@@ -1,6 +1,7 @@
 //! Promise 6: nesting does not deadlock.
 
 use std::future::{pending, ready};
+use std::sync::mpsc::channel;
 use std::thread;
 
 use futures_util::future::{BoxFuture, join_all};
@@ -293,4 +294,25 @@ fn a_closure_that_borrows_is_first_for_its_pipelines_only_thread() {
     stuck.finish();
     assert_eq!(block_on(parent).unwrap(), 1);
     finish_all(backlog);
+}
+
+#[test]
+fn closures_that_borrow_take_turns_with_the_queue() {
+    let capped = builder(|p| p.queue(QueueDiscipline::Fair).max_concurrent(20).max_per_tenant(1));
+    let (_, p) = build(capped.lane(Lane::BestEffort, |lane| lane.max_running(1)));
+    let (log, order) = channel();
+    let logging = |name| {
+        let log = log.clone();
+        move || log.send(name).unwrap()
+    };
+    let stuck = Stuck::new(&p, 1);
+    let backlog = [(); 3].map(|()| p.spawn(logging("queued")));
+    let parents = ["a", "b", "c"].map(|tenant| {
+        let parent = p.run(async { p.spawn(logging("borrower")).await.unwrap() });
+        submitted(Box::pin(CallContext::new().with_tenant(tenant).scope_future(parent)))
+    });
+    stuck.finish();
+    finish_all(backlog);
+    finish_all(parents);
+    assert_eq!(Vec::from_iter(order.try_iter()), ["borrower", "queued"].repeat(3));
 }

@@ -116,3 +116,14 @@ fn requests_to_a_saturated_lane_do_not_pile_up() {
     gate.open();
     settle(&manager, &pipeline);
 }
+
+#[test]
+fn a_panic_in_try_execute_names_no_pipeline() {
+    let (report, errors) = channel();
+    let builder =
+        WorkloadManager::builder().on_unobserved_error(move |it| drop(report.send(it.clone())));
+    let (manager, _) = build(builder, |p| p);
+    let panics = || std::panic::resume_unwind(Box::new(()));
+    assert!(manager.default_lane().try_execute(panics).is_ok());
+    assert_eq!(receive(&errors).pipeline(), None);
+}

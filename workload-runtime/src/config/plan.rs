@@ -70,6 +70,8 @@ pub(crate) struct LanePlan {
 pub(crate) struct PipelinePlan {
     /// The name, or the id where the name is shared.
     pub(crate) label: String,
+    /// The lane's own queue, which users do not see as a pipeline.
+    pub(crate) is_lanes_own: bool,
     pub(crate) description: String,
     pub(crate) core_threads: usize,
     pub(crate) max_concurrent: usize,

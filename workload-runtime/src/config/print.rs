@@ -84,7 +84,7 @@ impl Printed<'_> {
                 _ => elastic.min,
             };
             table.option("min_concurrent", min)?;
-            table.if_set("initial_concurrent", elastic.initial)?;
+            table.if_set("initial_concurrent", elastic.initial.map(|initial| initial.max(min)))?;
             table.option("target_latency", duration(elastic.target_latency))?;
             table.function("algorithm")?;
         }

@@ -63,19 +63,16 @@ impl Priority {
     }
 
     pub fn peek(&mut self, now: u64, can_start: impl Fn(u32) -> bool) -> Option<u32> {
-        let oldest = self.arrivals.oldest(&can_start);
-        let overdue = oldest.filter(|entry| now.saturating_sub(entry.since) > self.patience);
-        self.overdue = overdue.map(|entry| entry.seq);
-        if let Some(entry) = overdue
-            && self.passes >= MAX_PASSES
-        {
-            return Some(entry.key);
-        }
-        (0..)
+        let first = (0..)
             .zip(&self.ranked)
             .filter_map(|(class, items)| items.first_key_value().filter(|_| can_start(class)))
             .min()
-            .map(|(_, &key)| key)
+            .map(|(_, &key)| key);
+        // Work that is first anyway must not use up the turn of the work behind it.
+        let passed = self.arrivals.oldest(&can_start).filter(|entry| Some(entry.key) != first);
+        let overdue = passed.filter(|entry| now.saturating_sub(entry.since) > self.patience);
+        self.overdue = overdue.map(|entry| entry.seq);
+        overdue.filter(|_| self.passes >= MAX_PASSES).map(|entry| entry.key).or(first)
     }
 
     pub fn started(&mut self, item: &Item) {

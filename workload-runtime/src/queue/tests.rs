@@ -149,6 +149,17 @@ fn low_priority_gets_a_turn_only_once_it_has_waited() {
 }
 
 #[test]
+fn overdue_work_that_is_first_anyway_does_not_use_up_the_turn() {
+    let mut rig = Rig::new(Priority);
+    // The oldest is high work that its workload's limit lets start only now and then.
+    (0..10).for_each(|seq| rig.push(Item { class: 2, priority: 2, ..item(seq) }));
+    rig.push(item(10));
+    (11..100).for_each(|seq| rig.push(Item { priority: 1, ..item(seq) }));
+    let mut starts = (1..100).map(|turn| rig.start_if(1100 * MS, |it| it == 0 || turn % 10 == 0));
+    assert_eq!(starts.position(|item| item.unwrap().seq == 10), Some(34));
+}
+
+#[test]
 fn fair_splits_free_slots_by_weight_before_anything_finishes() {
     let mut rig = Rig::new(Fair);
     (0..20).for_each(|seq| rig.push(item(seq)));

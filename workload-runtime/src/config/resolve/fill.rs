@@ -119,6 +119,7 @@ fn lane_plan(
     }
 
     let own_queue = PipelinePlan {
+        is_lanes_own: true,
         core_threads: 0,
         max_queue_depth: usize::MAX,
         ..pipeline_plan(&lane.to_string(), &Options::new(), usize::MAX)
@@ -149,6 +150,7 @@ fn pipeline_plan(label: &str, options: &Options, shared_part: usize) -> Pipeline
     let max_concurrent = get!(options, MaxConcurrent).unwrap_or(shared_part.max(core_threads));
     PipelinePlan {
         label: label.to_owned(),
+        is_lanes_own: false,
         description: get!(options, Description).unwrap_or_default(),
         core_threads,
         max_concurrent,

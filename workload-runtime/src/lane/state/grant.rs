@@ -42,6 +42,7 @@ impl State {
     pub(super) fn pump(&mut self, index: u32, mut shared: usize) {
         if self.pipelines[index as usize].borrower_lacks_thread
             && let Some(right) = self.right_within(index, shared)
+            && self.is_borrowers_turn(index)
         {
             shared -= usize::from(self.give_thread_to_borrower(index) && right == Right::Shared);
         }

@@ -169,10 +169,20 @@ impl State {
     pub(super) fn give_thread_to_borrower(&mut self, pipeline: u32) -> bool {
         self.pipelines[pipeline as usize].borrower_lacks_thread = false;
         self.loans.note_change();
-        self.lend_to_oldest(|index, holds| {
+        let found = self.lend_to_oldest(|index, holds| {
             let borrows = holds.iter().any(|hold| matches!(hold, Hold::Borrowed(_)));
             index == pipeline && borrows && holds[Resource::Thread as usize] == Hold::Own
-        })
+        });
+        self.pipelines[pipeline as usize].borrower_went_last = found;
+        found
+    }
+
+    /// Borrowers and the queue take a pipeline's threads in turn, so that neither starves.
+    pub(super) fn is_borrowers_turn(&mut self, index: u32) -> bool {
+        let pipeline = &mut self.pipelines[index as usize];
+        let went_last = std::mem::take(&mut pipeline.borrower_went_last);
+        let queue_may_start = pipeline.has_free_slot() && !pipeline.held;
+        !(went_last && queue_may_start && self.next_in_line(index, true).is_some())
     }
 
     fn lend_to_oldest(&mut self, is_eligible: impl Fn(u32, &Holds) -> bool) -> bool {

@@ -62,6 +62,8 @@ pub(super) struct Pipeline {
     pub(super) hungry: bool,
     /// A closure may be able to borrow all that it needs but a thread.
     pub(super) borrower_lacks_thread: bool,
+    /// Such a closure had the last thread that it contested.
+    pub(super) borrower_went_last: bool,
     /// The child qualifier said no.
     pub(super) held: bool,
 
@@ -98,7 +100,8 @@ pub(super) struct Workload {
 
 impl Pipeline {
     pub(super) fn new(plan: &PipelinePlan, inbox: Arc<Inbox>) -> Self {
-        let workload = |workload| Workload::new(&plan.label, workload);
+        let label = if plan.is_lanes_own { Label::without_pipeline } else { Label::new };
+        let workload = |it: &WorkloadPlan| Workload::new(label(&plan.label, &it.label), it);
         let mut pipeline = Self {
             limit: 0,
             core_threads: plan.core_threads,
@@ -125,6 +128,7 @@ impl Pipeline {
             dirty: false,
             hungry: false,
             borrower_lacks_thread: false,
+            borrower_went_last: false,
             held: false,
             inbox,
             tail: VecDeque::new(),
@@ -180,13 +184,13 @@ fn bounds(plan: &ElasticPlan) -> Bounds {
 }
 
 impl Workload {
-    fn new(pipeline: &str, plan: &WorkloadPlan) -> Self {
+    fn new(label: Arc<Label>, plan: &WorkloadPlan) -> Self {
         let elastic = plan.elastic.as_ref().map(|plan| {
             let algorithm = plan.algorithm.as_ref().map(|new| new.0());
             Box::new(ElasticLimit::new(bounds(plan), plan.initial, algorithm))
         });
         Self {
-            label: Label::new(pipeline, &plan.label),
+            label,
             limit: 0,
             priority: 0,
             weight: 1,
