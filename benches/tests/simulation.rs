@@ -87,6 +87,16 @@ fn nothing_is_refused_at_half_load() {
     }
 }
 
+/// In each of these runs, a dip falls due soon after the climb has let the backlog through.
+#[test]
+fn the_burst_that_ends_a_cold_start_causes_no_dip() {
+    for (shape, seed) in [(Shape::Constant, 44), (Shape::TwoHumped, 53), (Shape::TwoHumped, 89)] {
+        let mut scenario = cases::half_load(cases::steady(0.001, 400, shape, seed));
+        scenario.phases[0].servers = 160;
+        assert_eq!(scenario.run().sources[0].refused, 0, "{shape:?}, seed {seed}");
+    }
+}
+
 #[test]
 fn a_noisy_tenant_leaves_the_others_their_shares() {
     for (traffic, cost, length) in [(100.0, 1.0, 600), (1.0, 20.0, 3000)] {

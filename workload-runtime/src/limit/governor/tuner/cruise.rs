@@ -30,6 +30,8 @@ impl Tuner {
 
     pub(super) fn cruise(&mut self, reading: &Reading, baseline: Estimate) {
         let latency = reading.latency;
+        let shift = latency.errors_above(baseline);
+        self.queue_signs = if shift > SURE { self.queue_signs.saturating_add(1) } else { 0 };
         if self.evidence != Evidence::Refined && latency.value < self.target() {
             if !reading.is_pressed() {
                 return self.refine_idly(baseline.updated_by(latency));
@@ -44,7 +46,9 @@ impl Tuner {
         }
         // Under pressure a trusted baseline waits for a descent, which a rough one never gets.
         let may_fall = !reading.is_pressed() || self.evidence != Evidence::Refined;
-        if may_fall && is_faster(latency, baseline) {
+        // Left to stand, a burst that got into the baseline would deepen the next dip for nothing.
+        let is_idly_faster = !reading.is_pressed() && shift < -SURE;
+        if is_idly_faster || (may_fall && is_faster(latency, baseline)) {
             self.baseline = Some(baseline.updated_by(latency));
         }
         let room = self.aim(baseline.value) / latency.value;

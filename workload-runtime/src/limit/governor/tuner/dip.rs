@@ -9,6 +9,8 @@ const UNLOADED: f64 = 0.78;
 const SUSPECT: f64 = 1.12;
 /// A baseline that changes by this factor has moved, and not merely been refined.
 const MOVED: f64 = 1.1;
+/// A dip under a demand that is met can overflow the queue, so one slow window is too little reason.
+const QUEUE_SIGNS: u32 = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dip {
@@ -51,13 +53,10 @@ impl Tuner {
     /// Returns whether the dip takes place. With demand met and no sign of a queue in the backend,
     /// it only listens.
     pub fn begin_dip(&mut self, slot: Slot) -> bool {
-        let (Phase::Cruise, Some(last), Some(baseline)) = (self.phase, self.last, self.baseline)
-        else {
-            return false;
-        };
+        let (Phase::Cruise, Some(last)) = (self.phase, self.last) else { return false };
         let level = if last.is_pressed() {
             self.unloaded(self.level)
-        } else if last.latency.errors_above(baseline) > SURE {
+        } else if self.queue_signs >= QUEUE_SIGNS {
             self.unloaded(last.in_flight)
         } else {
             self.level

@@ -73,6 +73,8 @@ pub(super) struct Tuner {
     recent: Option<Recent>,
     /// Standard errors by which successive windows have been under the aim.
     slack: f64,
+    /// How many cruising windows in a row have shown a queue in the backend.
+    queue_signs: u32,
     /// In mean latencies.
     wary_for: f64,
 }
@@ -91,6 +93,7 @@ impl Default for Tuner {
             last: None,
             recent: None,
             slack: 0.0,
+            queue_signs: 0,
             wary_for: 0.0,
         }
     }
