@@ -109,16 +109,23 @@ pub fn workers() {
 }
 
 pub fn size() {
-    let large = (0..1000).fold(pools::builder(2), |builder, index| {
-        let routes = (0..10).map(|route| format!("/api/service-{index}/{{id}}/part-{route}"));
-        builder.add_pipeline(&format!("idle-{index}"), |it| it.lane(Lane::WillBlock).routes(routes))
-    });
-    let (large, small, tokio) = (large.build().unwrap(), pools::manager(2), pools::tokio(2));
+    fn with_idle_pipelines(routes_each: usize) -> WorkloadManager {
+        let builder = (0..1000).fold(pools::builder(2), |builder, index| {
+            let route = |part| format!("/api/service-{index}/{{id}}/part-{part}");
+            builder.add_pipeline(&format!("idle-{index}"), |it| {
+                it.lane(Lane::WillBlock).routes((0..routes_each).map(route))
+            })
+        });
+        builder.build().unwrap()
+    }
+    let (large, unrouted) = (with_idle_pipelines(10), with_idle_pipelines(0));
+    let (small, tokio) = (pools::manager(2), pools::tokio(2));
     for n in SUBMITTERS {
         compare(
             &format!("Beside 1,000 idle pipelines and 10,000 routes: 2 workers, {n} submitting"),
             &[
                 ("workload execute", &|| flood_manager(&large, n)),
+                ("workload execute, 1 route", &|| flood_manager(&unrouted, n)),
                 ("workload execute, 1 pipeline", &|| flood_manager(&small, n)),
                 ("spawn_blocking", &|| flood(TASKS, n, |it| pools::spawn_blocking(&tokio, it))),
             ],
