@@ -190,8 +190,17 @@ impl Subject {
     fn disown_children(&mut self, id: Id) {
         for child in 0..self.works.len() {
             if self.works[child].0.parent.take_if(|parent| *parent == id).is_some() {
-                self.poll(child);
+                self.poll_through(child);
             }
+        }
+    }
+
+    /// A future polls what it awaits, which is how that work learns of its new ancestors.
+    fn poll_through(&self, id: Id) {
+        self.poll(id);
+        if !self.works[id].0.is_closure {
+            let children = (0..self.works.len()).filter(|it| self.works[*it].0.parent == Some(id));
+            children.for_each(|child| self.poll_through(child));
         }
     }
 

@@ -1,7 +1,8 @@
 //! Promise 6: nesting does not deadlock.
 
-use std::future::{pending, ready};
+use std::future::{pending, poll_fn, ready};
 use std::sync::mpsc::channel;
+use std::task::Poll;
 use std::thread;
 
 use futures_util::future::{BoxFuture, join_all};
@@ -315,4 +316,27 @@ fn closures_that_borrow_take_turns_with_the_queue() {
     finish_all(backlog);
     finish_all(parents);
     assert_eq!(Vec::from_iter(order.try_iter()), ["borrower", "queued"].repeat(3));
+}
+
+#[test]
+fn running_work_that_is_moved_borrows_from_its_new_ancestors() {
+    for form in [Form::Closure, Form::Future] {
+        let (manager, p) = build(builder(|p| p.max_concurrent(1)).add_pipeline("other", |p| p));
+        let other = manager.pipeline_named("other").unwrap();
+        let (hand_over, handed) = channel::<BoxFuture<'_, _>>();
+        let mut handed_work = None;
+        let holder = submitted(Box::pin(p.run(poll_fn(move |cx| {
+            handed_work = handed_work.take().or_else(|| handed.try_recv().ok());
+            handed_work.as_mut().map_or(Poll::Pending, |work| work.as_mut().poll(cx))
+        }))));
+        let middle = submitted(Box::pin(other.run(async {
+            match form {
+                Form::Closure => p.spawn(|| 7).await,
+                Form::Future => p.run(ready(7)).await,
+            }
+        })));
+        assert_eq!(load(&p), (1, 1));
+        hand_over.send(Box::pin(middle)).unwrap();
+        assert_eq!(block_on(holder).unwrap().unwrap().unwrap(), 7);
+    }
 }

@@ -159,7 +159,7 @@ impl Scheduler {
         lineage
     }
 
-    pub(super) fn innermost_holder(&self) -> Option<WorkId> {
+    pub(crate) fn innermost_holder(&self) -> Option<WorkId> {
         with_stack(|stack| {
             stack.last()?;
             self.lineage(stack).holders.first().copied()

@@ -14,7 +14,7 @@ use crate::contain::{self, Panic};
 use crate::error::Error;
 use crate::hooks::Notice;
 use crate::limit::Outcome;
-use crate::task::WorkId;
+use crate::task::{Holders, WorkId};
 
 /// A place in the queue, then a slot. Dropping it gives either back.
 pub(crate) struct Slot {
@@ -25,19 +25,15 @@ pub(crate) struct Slot {
 
 enum Stage {
     Unsubmitted(Target),
-    /// With the holder that last polled it.
-    Waiting(WorkId, Option<WorkId>),
+    /// With the holders that last polled it.
+    Waiting(WorkId, Holders),
     Running(WorkId),
     Ended,
 }
 
 impl Stage {
-    fn after(
-        poll: Poll<Result<(), Error>>,
-        id: WorkId,
-        waiter: Option<WorkId>,
-    ) -> Result<Self, Error> {
-        Ok(if poll?.is_ready() { Self::Running(id) } else { Self::Waiting(id, waiter) })
+    fn after(poll: Poll<Result<(), Error>>, id: WorkId, waiters: Holders) -> Result<Self, Error> {
+        Ok(if poll?.is_ready() { Self::Running(id) } else { Self::Waiting(id, waiters) })
     }
 }
 
@@ -63,7 +59,7 @@ impl Slot {
     pub(crate) fn poll_start(&mut self, waker: &Waker) -> Poll<Result<(), Error>> {
         self.stage = match mem::replace(&mut self.stage, Stage::Ended) {
             Stage::Unsubmitted(target) => self.submit(target, waker)?,
-            Stage::Waiting(id, waiter) => self.look_again(id, waiter, waker)?,
+            Stage::Waiting(id, waiters) => self.look_again(id, &waiters, waker)?,
             running @ Stage::Running(_) => running,
             Stage::Ended => panic!("a `Run` was polled after it had given its result"),
         };
@@ -85,26 +81,26 @@ impl Slot {
     fn apply(&self, mut state: Guard<'_>, target: Target, waker: &Waker) -> Result<Stage, Error> {
         let scheduler = self.scheduler();
         let (call, lineage) = (self.frame.call.clone(), scheduler.current_lineage());
-        let waiter = lineage.holders.first().copied();
         let submission = Submission { call, lineage, ..Submission::unrelated(target) };
         let admitted =
             state.admit(&submission, Kind::Future, &mut || Payload::Waker(waker.clone()));
+        let waiters = submission.lineage.holders;
         let stage = admitted.and_then(|admitted| match admitted {
-            Admitted::Granted(id) => Stage::after(state.poll_future(id, waker), id, waiter),
-            waiting => Ok(Stage::Waiting(waiting.id(), waiter)),
+            Admitted::Granted(id) => Stage::after(state.poll_future(id, waker), id, waiters),
+            waiting => Ok(Stage::Waiting(waiting.id(), waiters)),
         });
         drop(state);
         stage.inspect_err(|error| scheduler.hooks.notice(Notice::Refused(error)))
     }
 
-    fn look_again(&self, id: WorkId, known: Option<WorkId>, waker: &Waker) -> Result<Stage, Error> {
+    fn look_again(&self, id: WorkId, known: &Holders, waker: &Waker) -> Result<Stage, Error> {
         let scheduler = self.scheduler();
-        let waiter = scheduler.innermost_holder();
+        let lineage = scheduler.current_lineage();
         let mut state = scheduler.lock(id.lane);
-        if waiter != known {
-            state.set_waiters_of(id, scheduler.current_lineage());
+        if lineage.holders != *known {
+            state.set_waiters_of(id, lineage.clone());
         }
-        Stage::after(state.poll_future(id, waker), id, waiter)
+        Stage::after(state.poll_future(id, waker), id, lineage.holders)
     }
 
     /// Runs a step of the work, as the holder of this slot.

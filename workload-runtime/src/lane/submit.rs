@@ -147,8 +147,8 @@ impl Host for Scheduler {
         state.find_task(target.pipeline, task).is_some_and(|id| state.withdraw(id))
     }
 
-    fn current_work(&self) -> Option<WorkId> {
-        self.innermost_holder()
+    fn current_holders(&self) -> task::Holders {
+        self.current_lineage().holders
     }
 
     fn set_awaited(self: Arc<Self>, target: Target, task: &dyn Runnable, awaited: bool) {

@@ -7,7 +7,7 @@ use std::{fmt, mem};
 
 use super::cell::{Cell, Interest, Join};
 use super::linger::linger;
-use super::{Carried, Host, Job, Lineage, WorkId, block_on};
+use super::{Carried, Holders, Host, Job, Lineage, block_on};
 use crate::config::Target;
 use crate::error::Error;
 
@@ -36,7 +36,7 @@ pub(crate) struct Accepted<T> {
     polled: bool,
     /// It joined a stream of closures that take a moment each.
     pub(crate) is_imminent: bool,
-    waiter: Option<WorkId>,
+    waiters: Holders,
 }
 
 pub(crate) fn joined<T: Send + 'static>(
@@ -48,7 +48,7 @@ pub(crate) fn joined<T: Send + 'static>(
     let cell = Arc::new(Cell::new(closure, carried, submitter));
     (
         Job::Joined(cell.clone()),
-        Accepted { cell, target, polled: false, is_imminent: false, waiter: None },
+        Accepted { cell, target, polled: false, is_imminent: false, waiters: Holders::new() },
     )
 }
 
@@ -95,7 +95,7 @@ impl<T> Task<T> {
             let result = task.cell.poll(waker);
             if result.is_pending() {
                 task.polled = true;
-                task.set_waiter(&self.host, self.host.current_work());
+                task.set_waiters(&self.host, self.host.current_holders());
             }
             let result = ready!(result);
             self.state = State::Consumed;
@@ -111,7 +111,7 @@ impl<T> Task<T> {
         let error = match mem::replace(&mut self.state, State::Consumed) {
             State::Refused(error) => Some(error),
             State::Accepted(mut task) => {
-                task.set_waiter(&self.host, None);
+                task.set_waiters(&self.host, Holders::new());
                 task.cell.leave(interest)
             }
             State::Consumed => None,
@@ -123,9 +123,10 @@ impl<T> Task<T> {
 }
 
 impl<T> Accepted<T> {
-    fn set_waiter(&mut self, host: &Arc<dyn Host>, waiter: Option<WorkId>) {
-        if mem::replace(&mut self.waiter, waiter) != waiter {
-            Arc::clone(host).set_awaited(self.target, &*self.cell, waiter.is_some());
+    fn set_waiters(&mut self, host: &Arc<dyn Host>, waiters: Holders) {
+        if self.waiters != waiters {
+            self.waiters = waiters;
+            Arc::clone(host).set_awaited(self.target, &*self.cell, !self.waiters.is_empty());
         }
     }
 }

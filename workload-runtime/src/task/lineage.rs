@@ -28,10 +28,14 @@ impl LaneSet {
     }
 }
 
-/// The slot holders on one thread's stack, innermost first, and the task that they all run in.
+/// The slot holders on one thread's stack, innermost first. A running future can be moved to
+/// another stack, so the innermost does not determine the rest.
+pub(crate) type Holders = SmallVec<[WorkId; 1]>;
+
+/// Holders, and the task that they all run in.
 #[derive(Default)]
 pub(crate) struct Lineage {
-    pub(crate) holders: SmallVec<[WorkId; 1]>,
+    pub(crate) holders: Holders,
     pub(crate) task: Option<Arc<dyn Runnable>>,
 }
 

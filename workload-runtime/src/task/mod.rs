@@ -28,7 +28,7 @@ pub(crate) use cell::Runnable;
 pub(crate) use detached::{AnyDetached, detached};
 pub use handle::Task;
 pub(crate) use handle::joined;
-pub(crate) use lineage::{LaneSet, Lineage, WorkId};
+pub(crate) use lineage::{Holders, LaneSet, Lineage, WorkId};
 pub(crate) use linger::{linger, may_linger};
 pub(crate) use park::{Bell, block_on};
 
@@ -63,8 +63,8 @@ pub(crate) trait Host: Send + Sync {
     /// Refuses the task as cancelled, unless it has started.
     fn withdraw(self: Arc<Self>, target: Target, task: &dyn Runnable) -> bool;
 
-    /// The innermost work on this thread that holds a slot.
-    fn current_work(&self) -> Option<WorkId>;
+    /// The work on this thread that holds a slot.
+    fn current_holders(&self) -> Holders;
 
     /// Records that the work on this thread waits for the task, or that nobody does.
     fn set_awaited(self: Arc<Self>, target: Target, task: &dyn Runnable, awaited: bool);

@@ -89,7 +89,9 @@ impl Schedulable {
         let Job { scheduler, label, .. } = &*self.job;
         let state = self.job.lock();
         // A run that is asked for now would be submitted later, as nested work.
-        if state.body.is_none() && !scheduler.is_in_service() && scheduler.current_work().is_none()
+        if state.body.is_none()
+            && !scheduler.is_in_service()
+            && scheduler.innermost_holder().is_none()
         {
             drop(state);
             let error = Error::new(Cause::ShutDown, Arc::clone(label), None);
@@ -183,7 +185,7 @@ impl Job {
         let mut state = self.lock();
         let claimed = state.queued.take_if(|(current, _)| *current == ticket);
         let Some(mut body) = claimed.and_then(|_| state.body.take()) else { return };
-        state.last_run = self.scheduler.current_work();
+        state.last_run = self.scheduler.innermost_holder();
         drop(state);
         let result = panic::catch_unwind(AssertUnwindSafe(&mut body));
         let mut state = self.lock();
