@@ -7,6 +7,7 @@
 mod expand;
 mod mistakes;
 mod parse;
+mod precedence;
 mod validate;
 
 use proc_macro::TokenStream;

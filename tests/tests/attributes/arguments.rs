@@ -78,16 +78,19 @@ async fn unused_ones_live_until_the_work_ends_and_drop_in_the_usual_order() {
 
 #[test]
 fn may_be_conditional_or_carry_lint_attributes() {
+    #[deny(unused_variables, unfulfilled_lint_expectations)]
     #[static_workload]
     fn conditional(
         #[cfg(false)] (absent, _): Missing,
         #[cfg(true)] present: u8,
         #[expect(unused_variables)] unused: u8,
+        #[cfg_attr(true, cfg(false))] (also_absent, _): Missing,
+        #[cfg_attr(not(false), cfg_attr(true, expect(unused_variables)))] also_unused: u8,
     ) -> u8 {
         present
     }
 
-    assert_eq!(manager().scope(|| conditional(1, 2).wait()).unwrap(), 1);
+    assert_eq!(manager().scope(|| conditional(1, 2, 3).wait()).unwrap(), 1);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod elastic;
 mod futures;
 mod handlers;
 mod identity;
+mod macro_rules;
 mod mappings;
 mod methods;
 mod pipeline_options;

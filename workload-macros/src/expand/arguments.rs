@@ -5,7 +5,9 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
-use syn::{Attribute, FnArg, Pat, PatIdent, PatType, Signature, parse_quote};
+use syn::{FnArg, Meta, Pat, PatIdent, PatType, Signature, parse_quote};
+
+use crate::parse::{attributes_named, filter_map_attributes};
 
 /// Leaves plain names in the signature, and returns statements that bind the written patterns.
 pub(super) fn move_into_work(sig: &mut Signature) -> TokenStream {
@@ -19,10 +21,10 @@ pub(super) fn move_into_work(sig: &mut Signature) -> TokenStream {
 }
 
 fn rebind(position: usize, argument: &mut PatType) -> TokenStream {
-    let cfgs = named(&argument.attrs, &["cfg"]);
-    let mut attrs = named(&argument.attrs, &["cfg", "allow", "expect", "warn", "deny"]);
-    // An expectation is about the binding, and would go unfulfilled if it stayed here too.
-    argument.attrs.retain(|attr| !attr.path().is_ident("expect"));
+    let cfgs = attributes_named(&argument.attrs, &["cfg"]);
+    let mut attrs =
+        attributes_named(&argument.attrs, &["cfg", "allow", "expect", "warn", "deny", "forbid"]);
+    argument.attrs = filter_map_attributes(&argument.attrs, |it| Some(expect_to_allow(it)));
 
     let pattern = (*argument.pat).clone();
     let (name, capture) = match &pattern {
@@ -45,10 +47,12 @@ fn rebind(position: usize, argument: &mut PatType) -> TokenStream {
     quote!(#capture #(#attrs)* let #pattern = #name;)
 }
 
-fn named(attrs: &[Attribute], names: &[&str]) -> Vec<Attribute> {
-    attrs
-        .iter()
-        .filter(|attr| names.iter().any(|name| attr.path().is_ident(name)))
-        .cloned()
-        .collect()
+/// An expectation is about the binding, and would go unfulfilled if it stayed in the signature too.
+fn expect_to_allow(mut meta: Meta) -> Meta {
+    if let Meta::List(list) = &mut meta
+        && list.path.is_ident("expect")
+    {
+        list.path = parse_quote!(allow);
+    }
+    meta
 }

@@ -1,8 +1,10 @@
 //! Points a body's `self` at a clone, since `self` cannot be bound again.
 
-use proc_macro2::{Delimiter, Group, Ident, Spacing, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Ident, Spacing, TokenStream, TokenTree};
 use quote::quote;
 use syn::LitStr;
+
+use crate::precedence::{protect_top_level, with_stream};
 
 /// Works on tokens, so that it reaches into macro calls too.
 pub(super) fn rename_self(body: TokenStream, new_name: &Ident) -> TokenStream {
@@ -24,20 +26,19 @@ pub(super) fn rename_self(body: TokenStream, new_name: &Ident) -> TokenStream {
                 in_nested_item = ident == "use" || (ident == "fn" && names_function);
                 token
             }
-            TokenTree::Group(group) => {
+            // Other groups stay unopened, which keeps the `macro_rules!` arguments in them whole.
+            TokenTree::Group(group) if group.to_string().contains("self") => {
                 let mut inside = rename_self(group.stream(), new_name);
                 if output.last().is_some_and(|last| is_punct(last, '!')) {
                     inside.extend(format_argument(&inside, new_name));
                 }
-                let mut renamed = Group::new(group.delimiter(), inside);
-                renamed.set_span(group.span());
-                renamed.into()
+                with_stream(&group, inside)
             }
             other => other,
         };
         output.push(renamed);
     }
-    output.into_iter().collect()
+    protect_top_level(output.into_iter().collect())
 }
 
 /// The named argument that keeps `format!("{self}")` from capturing the original.

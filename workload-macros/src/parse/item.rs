@@ -6,6 +6,7 @@ use syn::parse::{Parse, ParseStream, Parser};
 use syn::{DeriveInput, Error, Generics, Ident, Signature, Visibility, braced, token};
 
 use super::{Attribute, Form};
+use crate::precedence::{protect_every_level, protect_top_level};
 
 pub(crate) enum Item {
     Type(TypeItem),
@@ -26,7 +27,7 @@ pub(crate) struct Function {
     vis: Visibility,
     pub(crate) sig: Signature,
     brace: token::Brace,
-    inner_attrs: Vec<syn::Attribute>,
+    pub(crate) inner_attrs: Vec<syn::Attribute>,
     /// Not parsed, so that a half-typed body gets the compiler's own errors and an IDE's help.
     pub(crate) body: TokenStream,
 }
@@ -43,7 +44,7 @@ impl Item {
                 "{attribute} goes on a struct or an enum, such as `struct Reports;`; a function \
                  joins that pipeline with `#[static_workload(pipeline = Reports)]`"
             )
-        } else if let Ok(function) = syn::parse2(tokens) {
+        } else if let Ok(function) = syn::parse2(protect_all_but_body(tokens)) {
             return Ok(Self::Function(Box::new(function)));
         } else if head.is_function {
             format!("{attribute} needs a function with a body; put it on each implementation")
@@ -52,6 +53,12 @@ impl Item {
         };
         Err(Error::new(head.keyword, message))
     }
+}
+
+fn protect_all_but_body(function: TokenStream) -> TokenStream {
+    let mut tokens: Vec<_> = function.into_iter().collect();
+    let body = tokens.pop();
+    protect_every_level(tokens.into_iter().collect()).into_iter().chain(body).collect()
 }
 
 /// As much of any item as it takes to say that it is the wrong kind.
@@ -86,7 +93,7 @@ impl Parse for Function {
             sig: input.parse()?,
             brace: braced!(body in input),
             inner_attrs: body.call(syn::Attribute::parse_inner)?,
-            body: body.parse()?,
+            body: protect_top_level(body.parse()?),
         })
     }
 }

@@ -1,5 +1,6 @@
 //! From tokens to options and items.
 
+mod attributes;
 mod duration;
 mod item;
 mod keys;
@@ -8,6 +9,7 @@ mod returns;
 mod suggest;
 mod value;
 
+pub(crate) use attributes::{attributes_named, filter_map_attributes};
 pub(crate) use item::{Function, Item, TypeItem, is_workload_attribute};
 pub(crate) use keys::{Attribute, Key, Kind};
 pub(crate) use options::{Entry, Options};

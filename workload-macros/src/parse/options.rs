@@ -8,6 +8,7 @@ use syn::{Error, Ident, Path, Token};
 
 use super::{Attribute, Key, Value, suggest};
 use crate::mistakes::Mistakes;
+use crate::precedence::protect_every_level;
 
 pub(crate) struct Options {
     pub(crate) attribute: Attribute,
@@ -42,7 +43,7 @@ impl Options {
             }
             Ok(())
         };
-        if let Err(error) = parser.parse2(tokens) {
+        if let Err(error) = parser.parse2(protect_every_level(tokens)) {
             mistakes.push(error);
         }
         options

@@ -6,6 +6,7 @@ use syn::parse::ParseStream;
 use syn::{Error, Expr, ExprLit, Ident, Lit, LitStr, Path, Token};
 
 use super::{Key, Kind, duration, suggest};
+use crate::precedence::ungrouped;
 
 pub(crate) enum Value {
     Flag,
@@ -74,15 +75,7 @@ fn takes(key: Key, what: &str) -> String {
 }
 
 fn expression(input: ParseStream) -> syn::Result<Expr> {
-    input.parse().map(ungroup)
-}
-
-/// Removes the invisible brackets around a `macro_rules!` argument.
-fn ungroup(expr: Expr) -> Expr {
-    match expr {
-        Expr::Group(group) => ungroup(*group.expr),
-        other => other,
-    }
+    input.parse().map(ungrouped)
 }
 
 fn literal(expr: &Expr) -> Option<&Lit> {
@@ -109,7 +102,7 @@ fn texts(key: Key, expr: Expr) -> syn::Result<Value> {
     let mut items = Vec::new();
     let mut seen = std::collections::HashSet::new();
     for item in array.elems {
-        let item = text(key, ungroup(item))?;
+        let item = text(key, ungrouped(item))?;
         if !seen.insert(item.to_token_stream().to_string()) {
             return Err(Error::new_spanned(item, format!("{key} lists this twice; keep one")));
         }

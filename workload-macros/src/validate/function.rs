@@ -5,12 +5,21 @@ use syn::{FnArg, Receiver, ReceiverKind, ReturnType, Signature, Type, TypeParamB
 
 use super::borrows::{find_borrow, is_static};
 use crate::mistakes::Mistakes;
-use crate::parse::{Form, Function, Key, Options, future_output, is_workload_attribute, ungrouped};
+use crate::parse::{
+    Form, Function, Key, Options, attributes_named, future_output, is_workload_attribute, ungrouped,
+};
 
 pub(super) fn validate(options: &Options, function: &Function, mistakes: &mut Mistakes) {
     let sig = &function.sig;
     for attr in function.attrs.iter().filter(|attr| is_workload_attribute(attr)) {
         mistakes.at(attr, "a function belongs to one workload; keep one of the two attributes");
+    }
+    for attrs in [&function.attrs, &function.inner_attrs] {
+        for attr in attributes_named(attrs, &["track_caller"]) {
+            let message = "`#[track_caller]` cannot reach the body, which runs later, in a closure \
+                           or a future; remove it, and pass `Location::caller()` as an argument";
+            mistakes.at(attr, message);
+        }
     }
     if let Some(constness) = &sig.constness {
         mistakes.at(constness, "a workload is scheduled at run time; remove `const`");
