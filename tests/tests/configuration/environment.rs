@@ -84,6 +84,65 @@ fn empty_variables_and_those_of_other_software_are_ignored() {
 }
 
 #[test]
+fn quotes_that_an_env_file_left_make_no_difference() {
+    let file = File::new("pipeline.Reports.core_threads = 2");
+    let path = file.path();
+    let plain = [
+        ("WORKLOAD_CONFIG", path.to_str().unwrap()),
+        ("WORKLOAD_DEFAULT_LANE", ""),
+        ("WORKLOAD_LANE_WILL_BLOCK_STACK_SIZE", "1e+06"),
+        ("WORKLOAD_PIPELINE_REPORTS_DEFAULT", "true"),
+        ("WORKLOAD_PIPELINE_REPORTS_DESCRIPTION", "For the board"),
+        ("WORKLOAD_PIPELINE_REPORTS_KEYS", "weekly"),
+        ("WORKLOAD_PIPELINE_REPORTS_MAX_CONCURRENT", "7"),
+        ("WORKLOAD_PIPELINE_REPORTS_MAX_LATENCY", "1m 30s"),
+        ("WORKLOAD_PIPELINE_REPORTS_QUEUE", "Fair"),
+        ("WORKLOAD_PIPELINE_REPORTS_ROUTES", "GET /a, /b"),
+        ("WORKLOAD_WORKLOAD_QUOTE_PIPELINE", "Reports"),
+    ];
+    let expected = from_variables(&plain).unwrap().effective_config();
+    for (before, after) in [("\"", "\""), ("'", "'"), (" \"", "\"\r")] {
+        let quoted = plain.map(|(name, value)| (name, format!("{before}{value}{after}")));
+        let manager = builder().environment(quoted).build().unwrap();
+        assert_eq!(manager.effective_config(), expected, "{before}");
+    }
+}
+
+#[test]
+fn a_list_may_have_quotes_around_it_or_its_items() {
+    let keys = |written| {
+        let manager = from_variables(&[("WORKLOAD_PIPELINE_PARTNER_CALLS_KEYS", written)]).unwrap();
+        effective(&manager)["pipeline"]["PartnerCalls"]["keys"].to_string()
+    };
+    let whole = [r#""a, b""#, r#"'["a", "b"]'"#, r#""[\"a\", \"b\"]""#, r#""["a", "b"]""#];
+    for written in whole.into_iter().chain([r#""a", "b""#, "'a','b'", r#"a, "b""#]) {
+        assert_eq!(keys(written), r#"["a", "b"]"#, "{written}");
+    }
+    assert_eq!(keys("it's, 5'"), r#"["it's", "5'"]"#);
+}
+
+#[test]
+fn the_variables_of_a_kubernetes_service_are_ignored() {
+    let ends = "SERVICE_HOST SERVICE_PORT SERVICE_PORT_HTTP SERVICE_PORT_QUEUE PORT PORT_80_TCP \
+                PORT_80_TCP_PROTO PORT_80_TCP_PORT PORT_80_TCP_ADDR PORT_53_UDP PORT_9_SCTP_ADDR";
+    for service in ["PIPELINE", "PIPELINE_REPORTS", "LANE", "WORKLOAD", "ADD_PIPELINE_X", "CONFIG"]
+    {
+        let variables =
+            ends.split(' ').map(|end| (format!("WORKLOAD_{service}_{end}"), "10.0.0.1"));
+        assert_eq!(capacity(&builder().environment(variables).build().unwrap()), (2, 8));
+    }
+}
+
+#[test]
+fn an_item_may_be_named_like_a_part_of_those() {
+    for name in ["port", "port_80_tcp", "my_service_port"] {
+        let variable = format!("WORKLOAD_ADD_PIPELINE_{}_MAX_CONCURRENT", name.to_uppercase());
+        let manager = from_variables(&[(&variable, "7")]).unwrap();
+        assert_eq!(manager.pipeline_named(name).unwrap().stats().limit, 7);
+    }
+}
+
+#[test]
 fn a_slip_is_named_with_its_variable() {
     for (name, value, expected) in [
         ("PIPELINE_REPORTS_MAX_CONCURENT", "2", "the nearest is \"max_concurrent\""),

@@ -138,7 +138,7 @@ fn the_size_limit_is_one_mebibyte() {
 #[test]
 fn deep_nesting_is_an_error_and_no_crash() {
     for text in [format!("a = {}", "[".repeat(20_000)), format!("{}a = 1", "a.".repeat(20_000))] {
-        assert_problems(from_file(text), &["this is not valid TOML"]);
+        assert_problems(from_file(text), &["nested deeper than the limit"]);
     }
 }
 

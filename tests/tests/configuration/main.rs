@@ -14,6 +14,7 @@ mod reload;
 mod reload_under_load;
 mod retune;
 mod retuned_options;
+mod size;
 mod support;
 mod values;
 mod workload_options;

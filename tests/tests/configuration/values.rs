@@ -51,13 +51,19 @@ fn choices() {
 
 #[test]
 fn numbers() {
-    for written in ["1000", "1_000", "+1000", "0x3e8", "'1000'"] {
+    let floats = ["1000.0", "1_000.0", "1e3", "1.0E+03", "'1e+03'", "1000.000"];
+    for written in ["1000", "1_000", "+1000", "0x3e8", "'1000'"].into_iter().chain(floats) {
         assert_eq!(read("max_queue_depth", written).unwrap().as_integer(), Some(1000), "{written}");
     }
-    for written in ["1.5", "'1,000'", "'1k'", "true", "nan", "1979-05-27"] {
+    for written in ["12.5", "1e-1", "1.000", "inf", "'1,000'", "'1k'", "true", "nan", "1979-05-27"]
+    {
         assert_problems(read("max_queue_depth", written), &["takes a whole number"]);
     }
-    assert_problems(read("max_queue_depth", "99999999999999999999"), &["cannot be as high as"]);
+    for written in ["99999999999999999999", "1e300"] {
+        assert_problems(read("max_queue_depth", written), &["cannot be as high as"]);
+    }
+    assert_problems(read("max_queue_depth", "-1.0"), &["cannot be as low as -1.0"]);
+    assert_eq!(read("max_queue_depth", "8.388608e+06").unwrap().as_integer(), Some(8 << 20));
 }
 
 #[test]

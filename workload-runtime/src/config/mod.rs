@@ -1,5 +1,6 @@
 //! What can be configured, and how layers of settings become one plan.
 
+mod items;
 mod kinds;
 mod plan;
 mod print;
@@ -10,10 +11,9 @@ mod settings;
 #[cfg(feature = "config")]
 mod text;
 
+pub(crate) use items::{Item, Items, Spelling, Target};
 pub use kinds::{InvocationType, Lane, QueueDiscipline, WhenFull};
-pub(crate) use plan::{
-    ElasticPlan, Item, LanePlan, Mapping, Pattern, PipelinePlan, Plan, Target, WorkloadPlan,
-};
+pub(crate) use plan::{ElasticPlan, LanePlan, Mapping, Pattern, PipelinePlan, Plan, WorkloadPlan};
 pub(crate) use print::Printed;
 pub use problem::ConfigError;
 pub(crate) use problem::{Origin, Problem};

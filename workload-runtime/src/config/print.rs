@@ -1,10 +1,11 @@
 //! A plan as a configuration file, with each value's origin as a comment.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Debug, Display, Formatter, Write};
 use std::time::Duration;
 
-use super::plan::Options;
-use super::{Item, LanePlan, Mapping, Pattern, Plan, Setting, Target};
+use super::items::Options;
+use super::{Item, LanePlan, Mapping, Pattern, Plan, Setting};
 
 pub(crate) struct Printed<'a> {
     pub(crate) plan: &'a Plan,
@@ -20,10 +21,15 @@ impl Display for Printed<'_> {
         let plan = self.plan;
         let mut top = Table { f, options: &plan.options };
         top.option("default_lane", choice(plan.default_lane))?;
-        top.mappings("unmap_", self.unmapped.iter().copied())?;
+        top.mappings("unmap_", &self.unmapped)?;
         plan.lanes.iter().try_for_each(|lane| self.lane(f, lane))?;
-        plan.pipelines.iter().try_for_each(|item| self.pipeline(f, item))?;
-        plan.workloads.iter().try_for_each(|item| self.workload(f, item))
+        let mut by_target = BTreeMap::<_, Vec<_>>::new();
+        for mapping in self.mapped {
+            by_target.entry(mapping.target).or_default().push(mapping);
+        }
+        let mapped_to = |item: &Item| by_target.get(&Some(item.target)).map_or(&[][..], |it| it);
+        plan.pipelines.iter().try_for_each(|item| self.pipeline(f, item, mapped_to(item)))?;
+        plan.workloads.iter().try_for_each(|item| self.workload(f, item, mapped_to(item)))
     }
 }
 
@@ -45,7 +51,7 @@ impl Printed<'_> {
         table.function("on_thread_stop")
     }
 
-    fn pipeline(&self, f: &mut Formatter<'_>, item: &Item) -> fmt::Result {
+    fn pipeline(&self, f: &mut Formatter<'_>, item: &Item, mapped: &[&Mapping]) -> fmt::Result {
         let plan = self.plan.pipeline(item.target);
         let mut table = Table::of(f, "pipeline", &plan.label, item)?;
         let is_described = item.options.contains_key("description");
@@ -65,10 +71,10 @@ impl Printed<'_> {
         table.option("max_latency", duration(plan.max_latency))?;
         let per_tenant = plan.max_per_tenant.map_or_else(|| quoted("none"), |it| it.to_string());
         table.option("max_per_tenant", per_tenant)?;
-        table.mappings("", self.mapped_to(item.target))
+        table.mappings("", mapped)
     }
 
-    fn workload(&self, f: &mut Formatter<'_>, item: &Item) -> fmt::Result {
+    fn workload(&self, f: &mut Formatter<'_>, item: &Item, mapped: &[&Mapping]) -> fmt::Result {
         let plan = self.plan.workload(item.target);
         let mut table = Table::of(f, "workload", &plan.label, item)?;
         table.option("pipeline", quoted(&self.plan.pipeline(item.target).label))?;
@@ -88,11 +94,7 @@ impl Printed<'_> {
             table.option("target_latency", duration(elastic.target_latency))?;
             table.function("algorithm")?;
         }
-        table.mappings("", self.mapped_to(item.target))
-    }
-
-    fn mapped_to(&self, target: Target) -> impl Iterator<Item = &Mapping> + Clone {
-        self.mapped.iter().filter(move |mapping| mapping.target == Some(target))
+        table.mappings("", mapped)
     }
 }
 
@@ -139,14 +141,10 @@ impl<'a, 'f> Table<'a, 'f> {
         self.line(&format!("# {name} is a function"), origin)
     }
 
-    fn mappings<'m>(
-        &mut self,
-        prefix: &str,
-        mappings: impl Iterator<Item = &'m Mapping> + Clone,
-    ) -> fmt::Result {
+    fn mappings(&mut self, prefix: &str, mappings: &[&Mapping]) -> fmt::Result {
         for (name, of_keys) in [("routes", false), ("keys", true)] {
             let is_listed = |it: &&Mapping| matches!(it.pattern, Pattern::Key(_)) == of_keys;
-            let mut listed = mappings.clone().filter(is_listed).peekable();
+            let mut listed = mappings.iter().copied().filter(is_listed).peekable();
             if listed.peek().is_none() {
                 continue;
             }

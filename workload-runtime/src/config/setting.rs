@@ -8,7 +8,7 @@ use super::{InvocationType, Lane, Origin, QueueDiscipline, WhenFull};
 use crate::limit::LimitAlgorithm;
 
 /// What a workload attribute stands on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
     /// A type: the workload is reached through its routes, keys and handle.
     Type,
@@ -19,7 +19,7 @@ pub enum Form {
 }
 
 /// Which pipeline or workload is meant.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Reference {
     /// One that exists, by name or id.
     Named(String),
@@ -50,7 +50,7 @@ impl Reference {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Subject {
     Manager,
     Lane(Lane),
@@ -129,6 +129,14 @@ pub(crate) enum Setting {
     Algorithm(AlgorithmFactory),
 }
 
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) enum Decision<'a> {
+    Route(&'a str),
+    Key(&'a str),
+    DefaultPipeline,
+    Option(&'a Subject, &'static str),
+}
+
 impl Setting {
     /// The option's name in attributes and files.
     pub(crate) fn name(&self) -> &'static str {
@@ -167,14 +175,14 @@ impl Setting {
         }
     }
 
-    /// Whether this leaves an `older` one without effect.
-    pub(crate) fn overrides(&self, older: &Self, same_subject: bool) -> bool {
-        match (self, older) {
-            (Self::Route(a) | Self::UnmapRoute(a), Self::Route(b) | Self::UnmapRoute(b))
-            | (Self::Key(a) | Self::UnmapKey(a), Self::Key(b) | Self::UnmapKey(b)) => a == b,
-            (Self::Default(true), Self::Default(true)) => true,
-            _ => same_subject && self.name() == older.name(),
-        }
+    /// What it decides. A newer setting that decides any of the same leaves it without effect.
+    pub(crate) fn decides<'a>(&'a self, of: &'a Subject) -> impl Iterator<Item = Decision<'a>> {
+        let own = match self {
+            Self::Route(route) | Self::UnmapRoute(route) => Decision::Route(route),
+            Self::Key(key) | Self::UnmapKey(key) => Decision::Key(key),
+            _ => Decision::Option(of, self.name()),
+        };
+        [own].into_iter().chain((*self == Self::Default(true)).then_some(Decision::DefaultPipeline))
     }
 
     /// Whether the value is a zero that the option cannot mean.

@@ -1,5 +1,6 @@
 //! The builders through which users write settings.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -120,17 +121,13 @@ impl Settings {
     }
 
     pub(crate) fn remove_overridden_by(&mut self, newer: &Self) {
-        self.entries.retain_mut(|entry| {
-            for other in &newer.entries {
-                let same_subject = other.subject == entry.subject;
-                entry.settings.retain(|(older, _)| {
-                    !other
-                        .settings
-                        .iter()
-                        .any(|(setting, _)| setting.overrides(older, same_subject))
-                });
-            }
-            !entry.settings.is_empty()
+        let mut decided = HashSet::new();
+        for Entry { subject, settings, .. } in &newer.entries {
+            decided.extend(settings.iter().flat_map(|(setting, _)| setting.decides(subject)));
+        }
+        self.entries.retain_mut(|Entry { subject, settings, .. }| {
+            settings.retain(|(older, _)| !older.decides(subject).any(|it| decided.contains(&it)));
+            !settings.is_empty()
         });
     }
 
@@ -171,7 +168,7 @@ impl LaneSettings {
         fn max_running(limit: usize) => Setting::MaxRunning(limit);
         /// The stack size of the lane's threads, in bytes.
         fn stack_size(bytes: usize) => Setting::StackSize(bytes);
-        /// How far the lane's threads lower their OS priority, from 0 to 19. It is 10 for
+        /// How far the lane's threads lower their OS priority, from 0 to 19. It is 5 for
         /// `CpuIntense` and 0 for the others, and has an effect on Linux and Android only.
         fn nice(increment: u8) => Setting::Nice(increment);
         /// Reports each closure that runs longer than this as an incident. `None` is off.

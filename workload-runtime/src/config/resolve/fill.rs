@@ -1,17 +1,15 @@
 //! Fills in defaults, and finds the options that contradict each other.
 
 use std::collections::HashMap;
-use std::num::NonZero;
-use std::sync::LazyLock;
-use std::thread::available_parallelism;
 use std::time::Duration;
 
 use super::merge::{Claim, Merged, Owner};
-use crate::config::plan::{ElasticPlan, Item, Options};
+use crate::config::items::Options;
 use crate::config::{
-    Form, InvocationType, Lane, LanePlan, Mapping, Origin, PipelinePlan, Plan, Problem,
-    QueueDiscipline, Reference, Setting, Target, WhenFull, WorkloadPlan,
+    ElasticPlan, Form, InvocationType, Item, Lane, LanePlan, Mapping, Origin, PipelinePlan, Plan,
+    Problem, QueueDiscipline, Reference, Setting, Target, WhenFull, WorkloadPlan,
 };
+use crate::cpus;
 
 pub(super) const ELASTIC_OPTIONS: [&str; 4] =
     ["min_concurrent", "initial_concurrent", "target_latency", "algorithm"];
@@ -26,9 +24,9 @@ macro_rules! get {
 }
 
 pub(super) fn fill(merged: Merged, running: Option<&Plan>, problems: &mut Vec<Problem>) -> Plan {
-    let Merged { options, lanes, mut pipelines, mut workloads, defaults, mappings } = merged;
+    let Merged { options, lanes, mut pipelines, mut workloads, defaults, mappings, .. } = merged;
     let default_lane = get!(options, DefaultLane).unwrap_or(Lane::BestEffort);
-    for item in &mut pipelines {
+    for item in pipelines.iter_mut() {
         item.target.lane = get!(item.options, Lane).unwrap_or(default_lane);
     }
     let labels = labels(&pipelines);
@@ -83,10 +81,7 @@ fn labels(items: &[Item]) -> Vec<String> {
 }
 
 fn default_shared_part(lane: Lane) -> usize {
-    // Counted once, so that a reload moves no limit that it does not mention.
-    static CPUS: LazyLock<usize> =
-        LazyLock::new(|| available_parallelism().map_or(1, NonZero::get));
-    let cpus = *CPUS;
+    let cpus = cpus::count();
     match lane {
         Lane::CpuIntense | Lane::WellBehaved => cpus,
         Lane::WillBlock => 512,
@@ -136,7 +131,7 @@ fn lane_plan(
         max_running,
         shared_part,
         stack_size: get!(options, StackSize),
-        nice: get!(options, Nice).unwrap_or(if lane == Lane::CpuIntense { 10 } else { 0 }),
+        nice: get!(options, Nice).unwrap_or(if lane == Lane::CpuIntense { 5 } else { 0 }),
         watchdog: get!(options, Watchdog).flatten(),
         on_thread_start: get!(options, OnThreadStart),
         on_thread_stop: get!(options, OnThreadStop),

@@ -1,7 +1,7 @@
 //! What cannot change while a manager runs.
 
-use crate::config::plan::{Item, Options};
-use crate::config::{Lane, Origin, Plan, Problem};
+use crate::config::items::Options;
+use crate::config::{Item, Lane, Origin, Plan, Problem, Spelling};
 
 const OF_LANES: [&str; 4] = ["stack_size", "nice", "on_thread_start", "on_thread_stop"];
 
@@ -67,15 +67,15 @@ pub(super) fn check(old: &Plan, new: &Plan, problems: &mut Vec<Problem>) {
         let what = format!("{:?} runs in the default pipeline, so that cannot change", item.name);
         refuse(&item.origin, what);
     }
-    let kinds = [
-        ("pipeline", &old.pipelines, &new.pipelines),
-        ("workload", &old.workloads, &new.workloads),
-    ];
-    for (kind, old, new) in kinds {
+    for (old, new) in [(&old.pipelines, &new.pipelines), (&old.workloads, &new.workloads)] {
         for (these, those, verb) in [(new, old, "added"), (old, new, "removed")] {
-            for item in these.iter().filter(|item| !those.iter().any(|other| is_same(item, other)))
-            {
-                refuse(&item.origin, format!("the {kind} {:?} cannot be {verb}", item.name));
+            let is_in_both = |item: &Item| {
+                let with_its_id = those.known_as(&item.id, Spelling::Exact);
+                with_its_id.iter().any(|&place| is_same(item, &those[place]))
+            };
+            for item in these.iter().filter(|item| !is_in_both(item)) {
+                let what = format!("the {} {:?} cannot be {verb}", these.kind(), item.name);
+                refuse(&item.origin, what);
             }
         }
     }

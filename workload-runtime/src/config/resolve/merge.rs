@@ -1,13 +1,17 @@
 //! Applies layers in order, and resolves names.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use super::Layer;
-use crate::config::plan::{Item, Options};
-use crate::config::problem::fold;
+use crate::config::items::Options;
 use crate::config::{
-    Entry, Form, Lane, Origin, Pattern, Plan, Problem, Reference, Setting, Subject, Target,
+    Entry, Form, Item, Items, Lane, Origin, Pattern, Plan, Problem, Reference, Setting, Spelling,
+    Subject, Target,
 };
+
+/// How many wrong names are told the nearest right one.
+const MOST_ADVICE: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Owner {
@@ -24,14 +28,14 @@ pub(super) struct Claim {
     pub(super) origin: Origin,
 }
 
-#[derive(Default)]
 pub(super) struct Merged {
     pub(super) options: Options,
     pub(super) lanes: [Options; 4],
-    pub(super) pipelines: Vec<Item>,
-    pub(super) workloads: Vec<Item>,
+    pub(super) pipelines: Items,
+    pub(super) workloads: Items,
     pub(super) defaults: Vec<Claim>,
     pub(super) mappings: Vec<(Pattern, Claim)>,
+    wrong_names: Cell<usize>,
 }
 
 pub(super) fn merge<'a>(
@@ -41,7 +45,7 @@ pub(super) fn merge<'a>(
 ) -> Merged {
     let entries_of = |(layer, it): (usize, &'a Layer)| it.entries.iter().map(move |it| (layer, it));
     let entries: Vec<_> = layers.into_iter().enumerate().flat_map(entries_of).collect();
-    let mut merged = Merged::default();
+    let mut merged = Merged::new();
 
     // Declarations go first, so that any setting can name any item.
     let mut declarations: Vec<_> = entries.iter().enumerate().collect();
@@ -68,44 +72,47 @@ fn former_place(entry: &Entry, running: &Plan) -> usize {
         Subject::Workload(reference) => (&running.workloads, reference),
         Subject::Manager | Subject::Lane(_) => return 0,
     };
-    if !matches!(reference, Reference::Added(_) | Reference::AddedLoosely(_)) {
-        return 0;
-    }
-    items.iter().position(|item| adds(reference, item)).unwrap_or(usize::MAX)
-}
-
-/// Whether it adds an item under this one's name.
-fn adds(reference: &Reference, item: &Item) -> bool {
     match reference {
-        Reference::Added(name) => item.name == *name,
-        Reference::AddedLoosely(name) => fold(&item.name) == fold(name),
-        _ => false,
-    }
-}
-
-fn find(items: &[Item], kind: &str, reference: &Reference) -> Result<usize, String> {
-    match reference {
-        Reference::Nth(index) => Ok(*index),
-        Reference::Loose(name) | Reference::AddedLoosely(name) => {
-            Item::find_loosely(items, kind, name)
+        Reference::Added(name) | Reference::AddedLoosely(name) => {
+            items.namesakes(name, reference.spelling()).next().unwrap_or(usize::MAX)
         }
-        Reference::Named(name) | Reference::Added(name) | Reference::Declared { id: name, .. } => {
-            Item::find(items, kind, name)
+        _ => 0,
+    }
+}
+
+impl Reference {
+    fn spelling(&self) -> Spelling {
+        match self {
+            Self::Loose(_) | Self::AddedLoosely(_) => Spelling::Loose,
+            _ => Spelling::Exact,
         }
     }
 }
 
 impl Merged {
+    fn new() -> Self {
+        Self {
+            options: Options::new(),
+            lanes: Default::default(),
+            pipelines: Items::new("pipeline"),
+            workloads: Items::new("workload"),
+            defaults: Vec::new(),
+            mappings: Vec::new(),
+            wrong_names: Cell::new(0),
+        }
+    }
+
     fn declare(&mut self, entry: &Entry, problems: &mut Vec<Problem>) -> Option<Owner> {
-        let (items, kind, reference, owner): (_, _, _, fn(_) -> _) = match &entry.subject {
-            Subject::Pipeline(new) => (&mut self.pipelines, "pipeline", new, Owner::Pipeline),
-            Subject::Workload(new) => (&mut self.workloads, "workload", new, Owner::Workload),
+        let (items, reference, owner): (_, _, fn(_) -> _) = match &entry.subject {
+            Subject::Pipeline(new) => (&mut self.pipelines, new, Owner::Pipeline),
+            Subject::Workload(new) => (&mut self.workloads, new, Owner::Workload),
             Subject::Manager | Subject::Lane(_) => return None,
         };
+        let kind = items.kind();
         let (name, id, form) = match reference {
             Reference::Declared { name, id, form } => (name, id, *form),
             Reference::Added(name) | Reference::AddedLoosely(name) => {
-                let mut namesakes = (0..items.len()).filter(|&at| adds(reference, &items[at]));
+                let mut namesakes = items.namesakes(name, reference.spelling());
                 if let Some(index) = namesakes.next() {
                     if items[index].is_added() && namesakes.next().is_some() {
                         // Looking it up reports the ambiguity.
@@ -130,7 +137,7 @@ impl Merged {
         if name.is_empty() {
             problems.push(Problem::new(&entry.origin, format!("a {kind} needs a name")));
         }
-        items.push(Item {
+        let place = items.push(Item {
             name: name.clone(),
             id: id.clone(),
             form,
@@ -138,15 +145,30 @@ impl Merged {
             options: Options::new(),
             target: Target::own_queue(Lane::BestEffort),
         });
-        Some(owner(items.len() - 1))
+        Some(owner(place))
     }
 
     fn find(&self, subject: &Subject) -> Result<Owner, String> {
         Ok(match subject {
             Subject::Manager => Owner::Manager,
             Subject::Lane(lane) => Owner::Lane(*lane),
-            Subject::Pipeline(which) => Owner::Pipeline(find(&self.pipelines, "pipeline", which)?),
-            Subject::Workload(which) => Owner::Workload(find(&self.workloads, "workload", which)?),
+            Subject::Pipeline(which) => Owner::Pipeline(self.place(&self.pipelines, which)?),
+            Subject::Workload(which) => Owner::Workload(self.place(&self.workloads, which)?),
+        })
+    }
+
+    fn place(&self, items: &Items, reference: &Reference) -> Result<usize, String> {
+        let name = match reference {
+            Reference::Nth(index) => return Ok(*index),
+            Reference::Named(name)
+            | Reference::Loose(name)
+            | Reference::Added(name)
+            | Reference::AddedLoosely(name)
+            | Reference::Declared { id: name, .. } => name,
+        };
+        items.find(name, reference.spelling()).map_err(|wrong| {
+            let earlier = self.wrong_names.replace(self.wrong_names.get() + 1);
+            items.explain(wrong, earlier < MOST_ADVICE)
         })
     }
 
@@ -186,7 +208,7 @@ impl Merged {
             }
             Setting::Pipeline(which) => {
                 // A wrong name is reported here, and not again as a missing default.
-                let found = find(&self.pipelines, "pipeline", &which);
+                let found = self.place(&self.pipelines, &which);
                 let which = found.as_ref().map_or(which, |index| Reference::Nth(*index));
                 self.set(Setting::Pipeline(which), claim);
                 found?;

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::node::{Node, Value};
-use super::schema;
+use super::{depth, schema};
 use crate::config::{ConfigError, Origin, Settings};
 
 /// Reads the tables and options of a configuration file from any self-describing format.
@@ -15,21 +15,33 @@ use crate::config::{ConfigError, Origin, Settings};
 /// are applied. Serde tells no line numbers, so a problem names the path to its key.
 impl<'de> Deserialize<'de> for Settings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let document = At("settings".to_owned()).deserialize(deserializer)?;
+        let document = At { path: "settings".to_owned(), depth: 0 }.deserialize(deserializer)?;
         let mut problems = Vec::new();
         let settings = schema::read(document, &mut problems);
         ConfigError::check(problems).map(|()| settings).map_err(de::Error::custom)
     }
 }
 
-/// The path to the value that comes next.
-struct At(String);
+/// The place of the value that comes next.
+struct At {
+    path: String,
+    depth: usize,
+}
+
+impl At {
+    fn below(&self, step: fmt::Arguments<'_>) -> Self {
+        Self { path: format!("{}{step}", self.path), depth: self.depth + 1 }
+    }
+}
 
 impl<'de> DeserializeSeed<'de> for At {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
-        let origin = Origin::text(&self.0);
+        let origin = Origin::text(&self.path);
+        if self.depth > depth::MAX {
+            return Err(de::Error::custom(format!("{origin}: {}", depth::too_deep())));
+        }
         Ok(Node { value: deserializer.deserialize_any(self)?, origin })
     }
 }
@@ -66,7 +78,9 @@ impl<'de> Visitor<'de> for At {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
         let mut nodes = Vec::new();
-        while let Some(node) = list.next_element_seed(At(format!("{}[{}]", self.0, nodes.len())))? {
+        while let Some(node) =
+            list.next_element_seed(self.below(format_args!("[{}]", nodes.len())))?
+        {
             nodes.push(node);
         }
         Ok(Value::List(nodes))
@@ -78,7 +92,7 @@ impl<'de> Visitor<'de> for At {
             if !seen.insert(key.clone()) {
                 return Err(de::Error::custom(format!("the key {key:?} is there twice")));
             }
-            let node = table.next_value_seed(At(format!("{}.{key}", self.0)))?;
+            let node = table.next_value_seed(self.below(format_args!(".{key}")))?;
             pairs.push((key, node));
         }
         Ok(Value::Table(pairs))

@@ -1,14 +1,13 @@
 //! `WORKLOAD_*` variables. A name is the path to an option in the file, joined by `_`.
 
+use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::mem::discriminant;
+use std::mem::{Discriminant, discriminant};
 use std::path::PathBuf;
-
-use serde::Deserialize;
-use toml::de::ValueDeserializer;
 
 use super::node::{Node, Value};
 use super::schema::{self, OF_MANAGER, Reader, SECTIONS, Section, names};
+use super::variable::{clean, host_of_named_port, is_service_address, list};
 use crate::config::problem::{fold, suggest};
 use crate::config::{Entry, Origin, Problem, Reference, Settings, Subject};
 
@@ -21,14 +20,20 @@ pub(crate) struct Environment(Vec<(String, OsString)>);
 
 impl Environment {
     pub(crate) fn new(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
-        // Deployment templates leave a variable empty to mean that it is not set.
-        let set =
-            variables.into_iter().filter(|(_, value)| !value.to_string_lossy().trim().is_empty());
-        let mut ours: Vec<_> = set
+        let mut ours: Vec<_> = (variables.into_iter())
             .filter_map(|(name, value)| {
-                Some((name.to_string_lossy().strip_prefix(PREFIX)?.to_owned(), value))
+                Some((name.to_string_lossy().strip_prefix(PREFIX)?.to_owned(), clean(value)))
             })
             .collect();
+        let all: HashSet<_> = ours.iter().map(|(name, _)| name.clone()).collect();
+        let is_named_port = |name: &str| {
+            let is_option = || locate(&name.to_lowercase()).is_ok();
+            host_of_named_port(name).is_some_and(|host| all.contains(&host) || !is_option())
+        };
+        // Deployment templates leave a variable empty to mean that it is not set.
+        ours.retain(|(name, value)| {
+            !value.is_empty() && !is_service_address(name) && !is_named_port(name)
+        });
         ours.sort();
         Self(ours)
     }
@@ -39,19 +44,28 @@ impl Environment {
     }
 
     pub(crate) fn read(&self, problems: &mut Vec<Problem>) -> Settings {
-        let mut settings = Settings::new();
+        let (mut entries, mut places) = (Vec::new(), HashMap::new());
         for (name, value) in &self.0 {
             let origin = origin(name);
-            if let Err(message) = set(name, value, &origin, &mut settings.entries, problems) {
-                problems.push(Problem::new(&origin, message));
+            match assignment(name, value, &origin) {
+                Ok(Some(((subject, option, reader), node))) => {
+                    let place = *places.entry(subject.clone()).or_insert_with(|| {
+                        entries.push(schema::entry(subject, &origin));
+                        entries.len() - 1
+                    });
+                    reader.read(option, node, &mut entries[place], problems);
+                }
+                Ok(None) => {}
+                Err(message) => problems.push(Problem::new(&origin, message)),
             }
         }
-        settings
+        Settings { entries }
     }
 
     /// Reports the variables that set nothing, but were plainly meant to.
     pub(crate) fn find_slips(&self, layers: &[&Settings], problems: &mut Vec<Problem>) {
-        for (name, _) in self.0.iter().filter(|(name, _)| is_slip(&name.to_lowercase(), layers)) {
+        let items = &declared(layers);
+        for (name, _) in self.0.iter().filter(|(name, _)| is_slip(&name.to_lowercase(), items)) {
             let forms = SECTIONS.iter().map(|it| format!("{}_<name>_<option>", it.key));
             let forms = whole_names().map(str::to_owned).chain(forms);
             let forms: Vec<_> = forms.map(|it| format!("{PREFIX}{}", it.to_uppercase())).collect();
@@ -70,7 +84,7 @@ fn whole_names() -> impl Iterator<Item = &'static str> {
 }
 
 /// Other software uses the prefix too (`WORKLOAD_SQS_QUEUE`), so an option's name is not enough.
-fn is_slip(path: &str, layers: &[&Settings]) -> bool {
+fn is_slip(path: &str, items: &Declared) -> bool {
     if path == FILE || !matches!(locate(path), Ok(None)) {
         return false;
     }
@@ -79,58 +93,47 @@ fn is_slip(path: &str, layers: &[&Settings]) -> bool {
     let names_an_item = |section: &Section| {
         let Some((middle, ..)) = split(section, path) else { return false };
         let misspelt = middle.split_once('_').filter(|(key, _)| is_near(*key, section.key));
-        exists(section, middle, layers)
-            || misspelt.is_some_and(|(_, name)| exists(section, name, layers))
+        exists(section, middle, items)
+            || misspelt.is_some_and(|(_, name)| exists(section, name, items))
     };
     SLIPS_FOR_FILE.contains(&path)
         || whole_names().any(|name| is_near(name, path))
         || SECTIONS.iter().any(names_an_item)
 }
 
-fn exists(section: &Section, name: &str, layers: &[&Settings]) -> bool {
-    let Ok(wanted) = (section.subject)(name.to_owned()) else { return false };
-    let declares_it = |entry: &Entry| match &entry.subject {
-        other if discriminant(other) != discriminant(&wanted) => false,
+/// The kind and the folded name of each pipeline and workload.
+type Declared = HashSet<(Discriminant<Subject>, String)>;
+
+fn declared(layers: &[&Settings]) -> Declared {
+    let declaration = |entry: &Entry| match &entry.subject {
         Subject::Pipeline(it) | Subject::Workload(it) => {
-            it.new_name().is_some_and(|new| fold(new) == fold(name))
+            Some((discriminant(&entry.subject), fold(it.new_name()?)))
         }
-        Subject::Manager | Subject::Lane(_) => false,
+        Subject::Manager | Subject::Lane(_) => None,
     };
-    matches!(wanted, Subject::Lane(_)) || layers.iter().flat_map(|it| &it.entries).any(declares_it)
+    layers.iter().flat_map(|layer| &layer.entries).filter_map(declaration).collect()
 }
 
-fn set(
+fn exists(section: &Section, name: &str, items: &Declared) -> bool {
+    let Ok(wanted) = (section.subject)(name.to_owned()) else { return false };
+    matches!(wanted, Subject::Lane(_)) || items.contains(&(discriminant(&wanted), fold(name)))
+}
+
+/// The option that a variable sets, and its value. `None` if it is in no section.
+fn assignment(
     name: &str,
     value: &OsStr,
     origin: &Origin,
-    entries: &mut Vec<Entry>,
-    problems: &mut Vec<Problem>,
-) -> Result<(), String> {
-    let Some((subject, option, reader)) = locate(&name.to_lowercase())? else { return Ok(()) };
-    let text = value.to_str().ok_or("the value is not Unicode text")?.trim();
+) -> Result<Option<(Located, Node)>, String> {
+    let Some(located) = locate(&name.to_lowercase())? else { return Ok(None) };
+    let text = value.to_str().ok_or("the value is not Unicode text")?;
     let node = |value| Node { value, origin: origin.clone() };
     let scalar = |text| node(Value::Scalar(text));
-    let node = match reader {
+    let node = match located.2 {
         Reader::One(_) => scalar(text.to_owned()),
         Reader::Each(_) => node(Value::List(list(text)?.into_iter().map(scalar).collect())),
     };
-    let place = entries.iter().position(|it| it.subject == subject).unwrap_or_else(|| {
-        entries.push(schema::entry(subject, origin));
-        entries.len() - 1
-    });
-    reader.read(option, node, &mut entries[place], problems);
-    Ok(())
-}
-
-/// `a, b`, or `["a", "b"]` as in the file.
-fn list(text: &str) -> Result<Vec<String>, String> {
-    if !text.starts_with('[') {
-        let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
-        return Ok(items.map(str::to_owned).collect());
-    }
-    ValueDeserializer::parse(text)
-        .and_then(Vec::deserialize)
-        .map_err(|error| format!("a list is written a, b or [\"a\", \"b\"]: {}", error.message()))
+    Ok(Some((located, node)))
 }
 
 type Located = (Subject, &'static str, Reader);

@@ -8,7 +8,7 @@ use toml::Spanned;
 use toml::de::DeValue;
 
 use super::node::{Node, Value};
-use super::schema;
+use super::{depth, schema};
 use crate::config::{Origin, Problem, Settings};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -55,6 +55,9 @@ impl File {
             return Err(Problem::new(&whole, message));
         }
         self.was_blank = is_blank;
+        if let Some(at) = depth::first_excess(&text) {
+            return Err(Problem::new(&lines.origin(at), depth::too_deep()));
+        }
         let table = toml::de::DeTable::parse(&text).map_err(|error| {
             let (origin, why) = match error.span() {
                 Some(span) => (lines.origin(span.start), explain(&text, span.start, &error)),

@@ -1,6 +1,7 @@
 //! Settings that are written as text. A file, the environment and serde each give a `Node`, and
 //! `schema` reads that, so all three have one format and one set of messages.
 
+mod depth;
 mod deserialize;
 mod duration;
 mod environment;
@@ -8,6 +9,7 @@ mod file;
 mod node;
 mod schema;
 mod value;
+mod variable;
 
 pub(crate) use environment::Environment;
 pub(crate) use file::File;

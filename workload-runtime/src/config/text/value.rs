@@ -29,11 +29,22 @@ pub(super) fn text(value: &Value) -> Parsed<String> {
 pub(super) fn number<T: FromStr<Err: Display>>(value: &Value) -> Parsed<T> {
     let what = "a whole number";
     let text = scalar(value, what)?.trim();
-    text.parse().map_err(|error| match text.parse::<i128>() {
+    let whole = whole_float(text);
+    let digits = whole.as_deref().unwrap_or(text);
+    digits.parse().map_err(|error| match digits.parse::<i128>() {
         Ok(..0) => format!("cannot be as low as {text}"),
         Ok(_) => format!("cannot be as high as {text}"),
         Err(_) => format!("{} ({error})", expected(what, value)),
     })
+}
+
+/// The digits of `12.0` or `1e+06`, which is how Helm and other templates write whole numbers.
+fn whole_float(text: &str) -> Option<String> {
+    // In half the world, "1.000" is a thousand.
+    let is_ambiguous = text.strip_suffix(".000").is_some_and(|it| it.len() <= 3);
+    let number = text.parse::<f64>().ok().filter(|it| it.fract() == 0.0 && !is_ambiguous)?;
+    // An integer is left as it is, since a float would round a large one.
+    text.contains(['.', 'e', 'E']).then(|| (number as i128).to_string())
 }
 
 pub(super) fn flag(value: &Value) -> Parsed<bool> {
