@@ -10,8 +10,10 @@ use crate::task::Carried;
 /// Something worth a line in a log. Given with no lock held, on whichever thread found it.
 #[derive(Debug)]
 pub enum Notice<'a> {
-    /// Accepted or not, this work will never start.
+    /// This thread's own submission was refused.
     Refused(&'a Error),
+    /// Accepted work will never start. This thread may be working for someone else.
+    RefusedLater(&'a Error),
     /// A limit changed, by itself or by retuning.
     LimitChanged {
         /// The pipeline, or the lane for `max_running`.

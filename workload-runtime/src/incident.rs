@@ -29,6 +29,8 @@ pub enum IncidentKind {
     EventsDropped,
     /// The OS refused the timer its thread. Timers are late until it gets one.
     NoTimer,
+    /// A route or a layer is valid, but will protect nothing.
+    Misconfigured,
 }
 
 impl Incident {

@@ -8,6 +8,7 @@ use std::io;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use crate::cpus;
 use crate::sync::{MODELLED, thread};
 
 type Body = Box<dyn FnOnce() + Send>;
@@ -35,6 +36,10 @@ impl Spawner {
         if let Some(size) = stack_size {
             builder = builder.stack_size(size);
         }
+        let body = move || {
+            cpus::unpin();
+            body();
+        };
         let starter = STARTER.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
         match starter.filter(|starter| nice::get() > Some(starter.nice)) {
             Some(starter) => starter.spawn(builder, Box::new(body)),

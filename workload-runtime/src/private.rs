@@ -9,6 +9,7 @@ use pin_project_lite::pin_project;
 
 use crate::call::CallContext;
 pub use crate::config::Form;
+pub use crate::coop::Refusal;
 pub use crate::handle::Permit;
 use crate::handle::Run;
 pub use crate::hooks::{Attachments, Notice};

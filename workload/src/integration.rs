@@ -10,7 +10,7 @@ inventory::submit!(Integration {
     capture: Some(capture),
     #[cfg(feature = "tracing")]
     notice: Some(crate::tracing::notice),
-    #[cfg(any(feature = "metrics", feature = "tokio"))]
+    #[cfg(any(feature = "metrics", feature = "metrics-0-24", feature = "tokio"))]
     publish: Some(publish),
     ..Integration::NONE
 });
@@ -26,10 +26,10 @@ fn capture(_attachments: &Attachments) -> Carried {
     carried
 }
 
-#[cfg(any(feature = "metrics", feature = "tokio"))]
+#[cfg(any(feature = "metrics", feature = "metrics-0-24", feature = "tokio"))]
 fn publish(manager: &crate::WorkloadManager) {
     #[cfg(feature = "tokio")]
     crate::tokio::release_runtimes(manager);
-    #[cfg(feature = "metrics")]
+    #[cfg(any(feature = "metrics", feature = "metrics-0-24"))]
     crate::metrics::flush(manager);
 }

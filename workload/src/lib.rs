@@ -5,9 +5,9 @@
 pub mod dashboard;
 #[cfg(feature = "tower")]
 pub mod http;
-#[cfg(any(feature = "metrics", feature = "tokio", feature = "tracing"))]
+#[cfg(any(feature = "metrics", feature = "metrics-0-24", feature = "tokio", feature = "tracing"))]
 mod integration;
-#[cfg(feature = "metrics")]
+#[cfg(any(feature = "metrics", feature = "metrics-0-24"))]
 pub mod metrics;
 #[cfg(feature = "tokio")]
 mod tokio;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use tracing::{Level, Span, dispatcher, event, event_enabled};
+use tracing::level_filters::{LevelFilter, STATIC_MAX_LEVEL};
+use tracing::{Level, Span, dispatcher, event};
 use workload_runtime::private::{Ambient, Carried, Notice, RateLimit};
 
 struct InSpan {
@@ -68,30 +69,36 @@ impl RateLimits {
     }
 }
 
-/// An event with a rate limit of its own, which costs nothing unless a subscriber wants it.
+/// An event in a span, or in none, under a rate limit for its subject.
+///
+/// Only the level is checked beforehand. Asking the subscriber, and then not emitting, would leave
+/// a per-layer filter's answer behind for the application's next event (tokio-rs/tracing#2519).
 macro_rules! limited_event {
-    ($target:literal, $level:expr, per $subject:expr, $($fields:tt)*) => {{
+    ($target:literal, $level:expr, in $span:expr, per $subject:expr, $($fields:tt)*) => {{
         static LIMITS: RateLimits = RateLimits::new();
-        if event_enabled!(target: $target, $level) {
-            if let Some(suppressed) = LIMITS.admit($subject) {
-                event!(target: $target, $level, suppressed, $($fields)*);
-            }
+        if $level <= STATIC_MAX_LEVEL
+            && $level <= LevelFilter::current()
+            && let Some(suppressed) = LIMITS.admit($subject)
+        {
+            event!(target: $target, parent: $span, $level, suppressed, $($fields)*);
         }
     }};
 }
 
 pub(crate) fn notice(notice: Notice<'_>) {
     match notice {
-        Notice::Refused(error) => limited_event!(
-            "workload::refusal", Level::WARN, per error.pipeline().unwrap_or_default(),
+        Notice::Refused(error) | Notice::RefusedLater(error) => limited_event!(
+            "workload::refusal", Level::WARN,
+            in &if matches!(notice, Notice::Refused(_)) { Span::current() } else { Span::none() },
+            per error.pipeline().unwrap_or_default(),
             pipeline = error.pipeline(), kind = ?error.kind(), "{error}"
         ),
         Notice::LimitChanged { pipeline, workload, from, to } => limited_event!(
-            "workload::limit", Level::INFO, per workload,
+            "workload::limit", Level::INFO, in None, per workload,
             pipeline, workload, from, to, "a limit changed"
         ),
         Notice::Incident(incident) => limited_event!(
-            "workload::incident", Level::WARN, per &format!("{:?}", incident.kind()),
+            "workload::incident", Level::WARN, in None, per &format!("{:?}", incident.kind()),
             kind = ?incident.kind(), "{incident}"
         ),
     }

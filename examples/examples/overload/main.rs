@@ -3,16 +3,18 @@
 //! `/login` is heavy on the CPU, and `/profile` is light but blocks. `protected.rs` is the server
 //! with `workload`, and `peers.rs` has the set-ups that it is compared with.
 
+mod nice;
 mod peers;
 mod protected;
+mod table;
 mod trial;
 mod work;
 
 use std::time::Duration;
-use std::{io, process};
+use std::{env, io, process};
 
 use axum::http::Method;
-use workload_examples::load::{Tally, Traffic};
+use workload_examples::load::Traffic;
 
 use crate::trial::{CLIENT_TIMEOUT, Trial};
 
@@ -28,6 +30,9 @@ fn main() -> io::Result<()> {
     let capacity = work::measure_capacity(Duration::from_secs(2));
     let offered = OVERLOAD * capacity;
     println!("Capacity: {capacity:.0} log-ins a second on {} CPUs.", work::cpus());
+    if env::args().any(|argument| argument == "nice") {
+        return nice::compare(capacity);
+    }
     println!("Offered: {offered:.0} log-ins and {LIGHT_PER_SECOND} light requests a second.");
     println!("Clients give up after {CLIENT_TIMEOUT:?}. Latencies are of served requests.");
     println!("This takes about 50 seconds.\n");
@@ -36,8 +41,7 @@ fn main() -> io::Result<()> {
         Traffic::new(Method::GET, "/profile", LIGHT_PER_SECOND),
     ];
 
-    println!("{:28}{:-^50}  {:-^27}", "", " heavy: /login ", " light: /profile ");
-    print_row("set-up", ["goodput", "refused", "lost", "p50 ms", "p99 ms", "served", "p50", "p99"]);
+    table::print_heading();
     let mut protected = [
         Trial::start("workload", protected::app())?,
         Trial::start("tower: load_shed + limit", peers::tower_limit())?,
@@ -49,37 +53,8 @@ fn main() -> io::Result<()> {
     let mut unprotected = [Trial::start("plain spawn_blocking", peers::unprotected())?];
     for trials in [&mut protected[..], &mut unprotected] {
         trial::take_turns(trials, &traffic);
-        trials.iter().for_each(|trial| print_trial(trial, capacity));
+        trials.iter().for_each(|trial| table::print_trial(trial, capacity));
     }
     // Dropping the servers would wait for that backlog.
     process::exit(0)
-}
-
-fn print_trial(trial: &Trial, capacity: f64) {
-    let [heavy, light] = &trial.tallies;
-    let goodput = heavy.served as f64 / trial.elapsed.as_secs_f64();
-    let cells = [
-        format!("{goodput:.0}/s {:3.0}%", 100.0 * goodput / capacity),
-        heavy.refused.to_string(),
-        (heavy.timed_out + heavy.failed).to_string(),
-        millis(heavy, 50.0),
-        millis(heavy, 99.0),
-        format!("{}/{}", light.served, light.sent()),
-        millis(light, 50.0),
-        millis(light, 99.0),
-    ];
-    print_row(trial.name, cells.each_ref().map(String::as_str));
-}
-
-fn millis(tally: &Tally, percentile: f64) -> String {
-    let latency = tally.latency(percentile);
-    latency.map_or("-".to_owned(), |it| format!("{:.1}", it.as_secs_f64() * 1000.0))
-}
-
-fn print_row(name: &str, cells: [&str; 8]) {
-    print!("{name:28}");
-    for (cell, width) in cells.iter().zip([14, 9, 9, 9, 9, 13, 8, 8]) {
-        print!("{cell:>width$}");
-    }
-    println!();
 }

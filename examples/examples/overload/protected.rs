@@ -24,7 +24,10 @@ fn profile() -> &'static str {
     work::look_up_profile()
 }
 
+pub fn routes() -> Router {
+    Router::new().route("/login", post(login)).route("/profile", get(profile))
+}
+
 pub fn app() -> Router {
-    let routes = Router::new().route("/login", post(login)).route("/profile", get(profile));
-    routes.layer(WorkloadLayer::new())
+    routes().layer(WorkloadLayer::new())
 }

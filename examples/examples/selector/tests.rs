@@ -2,13 +2,25 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Shutdown, TcpStream};
+use std::time::{Duration, Instant};
 
 use workload::{Lane, WorkloadManager};
-use workload_tests::{PATIENCE, eventually};
 
 use crate::connection::MAX_LINE;
 use crate::requests::{QUEUE, Requests, SLOTS};
 use crate::server::Server;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The one in the `tests` crate would make every example wait for that crate's build.
+#[track_caller]
+fn eventually(mut reached: impl FnMut() -> bool) {
+    let give_up = Instant::now() + PATIENCE;
+    while !reached() {
+        assert!(Instant::now() < give_up, "the server never got there");
+        std::thread::yield_now();
+    }
+}
 
 struct Client(BufReader<TcpStream>);
 

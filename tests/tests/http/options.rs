@@ -103,3 +103,17 @@ fn a_body_lends_its_slot_to_nested_work() {
 fn a_body_of_known_length_keeps_it() {
     assert_eq!(holding_through_body().ask("GET /api").header("content-length"), Some("6"));
 }
+
+#[test]
+fn no_spelling_with_an_empty_segment_gains_an_exemption() {
+    let site = Site::with(api(|p| p.routes(["/site"])), |app, layer| {
+        app.layer(layer.exempt("/site/health").exempt("/site/{name}/ready"))
+    });
+    let _held = site.hold("GET /site");
+    for path in ["/site/health", "/site/health//deep", "/site/oslo/ready"] {
+        assert_eq!(site.status(&format!("GET {path}")), 200, "{path}");
+    }
+    for path in ["/site//health", "//site/health", "/site//ready"] {
+        assert_eq!(site.status(&format!("GET {path}")), 503, "{path}");
+    }
+}

@@ -1,5 +1,6 @@
 //! What a client is told.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use axum::middleware::map_response;
@@ -79,7 +80,26 @@ fn a_grpc_refusal_is_a_status_with_a_pushback() {
     assert_eq!(answer.status, 200);
     assert_eq!(answer.header("content-type"), Some("application/grpc-web+proto"));
     assert_eq!(answer.header("grpc-status"), Some("14"));
-    assert_eq!(answer.header("grpc-retry-pushback-ms"), Some("2400"));
+
+    let pushback = |_| {
+        let answer = site.ask("POST /api\ncontent-type: application/grpc");
+        answer.header("grpc-retry-pushback-ms").unwrap().parse().unwrap()
+    };
+    let pushbacks: BTreeSet<u32> = (0..20).map(pushback).collect();
+    assert!(pushbacks.len() > 1, "all clients would come back together");
+    assert!(pushbacks.iter().all(|it| (2400..=3600).contains(it)), "{pushbacks:?}");
+}
+
+#[test]
+fn a_short_wait_leaves_a_grpc_client_its_own_back_off() {
+    for millis in [2, 100, 999] {
+        let site = Site::new(api(|p| p));
+        teach_run_time(&site, Duration::from_millis(millis));
+        let _held = site.hold("GET /api");
+        let answer = site.ask("POST /api\ncontent-type: application/grpc");
+        assert_eq!(answer.header("grpc-status"), Some("14"));
+        assert_eq!(answer.header("grpc-retry-pushback-ms"), None, "{millis} ms");
+    }
 }
 
 #[test]

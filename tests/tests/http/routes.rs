@@ -3,7 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use axum::body::Body;
+use axum::extract::MatchedPath;
+use axum::routing::get;
+use axum::{Extension, Router};
 use fastrand::Rng;
+use futures_util::FutureExt;
+use tower::ServiceExt;
 use workload::{Builder, ErrorKind, RequestType, WorkloadManager};
 use workload_tests::kind;
 
@@ -47,6 +53,9 @@ fn the_first_of_each_pair_wins_in_either_order() {
         ("GET", "/a/b", ["/a", "POST /a/b"]),
         ("GET", "/api/v10", ["/api", "/api/v1"]),
         ("GET", "//a///b/", ["/a//b", "/a"]),
+        ("GET", "/a//b", ["/a/{x}/b", "/a/b"]),
+        ("GET", "/a//b", ["/a/{x}", "/a/b"]),
+        ("GET", "/a/", ["/a", "/a/{x}"]),
         ("GET", "/a?/b", ["/a", "/a/{x}"]),
         ("GET", "", ["/", "/{x}"]),
     ];
@@ -98,8 +107,14 @@ fn segments(path: &str) -> Vec<&str> {
     path.split('/').filter(|segment| !segment.is_empty()).collect()
 }
 
+/// A path's segments without the empty ones, and then with all but an empty last one.
+fn readings(path: &str) -> [Vec<&str>; 2] {
+    let path = path.split('?').next().unwrap();
+    [segments(path), path.strip_prefix('/').unwrap_or(path).split_terminator('/').collect()]
+}
+
 /// How well a route fits a request, if it does: higher is better.
-fn fit(route: &str, method: &str, path: &str) -> Option<(usize, Vec<bool>, u8)> {
+fn fit(route: &str, method: &str, path: &str) -> Option<(usize, usize, Vec<bool>, u8)> {
     let (wanted, pattern) = route.split_once('/').unwrap();
     let method_fit = match (wanted.trim(), method.to_uppercase().as_str()) {
         ("", _) => 0,
@@ -107,10 +122,12 @@ fn fit(route: &str, method: &str, path: &str) -> Option<(usize, Vec<bool>, u8)> 
         (wanted, given) if wanted == given => 2,
         _ => return None,
     };
-    let (pattern, path) = (segments(pattern), segments(path.split('?').next().unwrap()));
+    let pattern = segments(pattern);
     let matches = |(wanted, given): (&&str, &&str)| *wanted == "{x}" || wanted == given;
-    let covers = pattern.len() <= path.len() && pattern.iter().zip(&path).all(matches);
-    covers.then(|| (pattern.len(), pattern.iter().map(|it| *it != "{x}").collect(), method_fit))
+    let covers =
+        |path: &Vec<&str>| pattern.len() <= path.len() && pattern.iter().zip(path).all(matches);
+    let reading = readings(path).iter().rposition(covers)?;
+    Some((pattern.len(), reading, pattern.iter().map(|it| *it != "{x}").collect(), method_fit))
 }
 
 fn jumble(random: &mut Rng, pieces: &[&str], most: usize) -> String {
@@ -140,6 +157,43 @@ fn random_tables_agree_with_trying_every_route() {
         }
     }
     assert!((10_000..29_000).contains(&matched), "{matched} of 30,000 matched");
+}
+
+/// The route whose handler axum runs for this path.
+fn handler_for(router: &Router, path: &str) -> Option<String> {
+    let request = http::Request::get(path).body(Body::empty()).unwrap();
+    let response = router.clone().oneshot(request).now_or_never().unwrap().unwrap();
+    response.extensions().get::<MatchedPath>().map(|route| route.as_str().to_owned())
+}
+
+#[test]
+fn whatever_reaches_a_handler_in_axum_meets_the_limit_of_its_route() {
+    let (mut reached, mut with_empty_segments) = (0, 0);
+    for seed in 0..100 {
+        let mut random = Rng::with_seed(seed);
+        let route = |_| {
+            let segment = |place| match random.choice(["a", "b", "", ""]).unwrap() {
+                "" => format!("/{{x{place}}}"),
+                literal => format!("/{literal}"),
+            };
+            (0..=seed % 4).map(segment).collect::<Vec<_>>()
+        };
+        let mut routes: Vec<_> = (0..8).map(route).collect();
+        routes.iter_mut().for_each(|route| route.truncate(random.usize(1..=4)));
+        let routes: BTreeSet<String> = routes.iter().map(|route| route.concat()).collect();
+        let table = Table::new(&routes);
+        let handler = get(async |route: MatchedPath| Extension(route));
+        let router = routes.iter().fold(Router::new(), |it, path| it.route(path, handler.clone()));
+        for _ in 0..200 {
+            let pieces = ["/a", "/b", "/c", "/", "/", "/%2F", "/..", "/.", "a", "?"];
+            let path = format!("/{}", jumble(&mut random, &pieces, 4)).replacen("//a", "/a", 1);
+            let Some(route) = handler_for(&router, &path) else { continue };
+            reached += 1;
+            with_empty_segments += usize::from(path.contains("//"));
+            assert_eq!(table.http("GET", &path), Some(route), "{path:?} in {routes:?}");
+        }
+    }
+    assert!(reached > 3000 && with_empty_segments > 1000, "{reached}, {with_empty_segments}");
 }
 
 fn is_valid(route: &str) -> bool {

@@ -182,3 +182,21 @@ fn a_name_stays_inside_its_label() {
     flush(&manager);
     assert_eq!(scrape("pipeline_limit", r#"a\"} 1\nforged{b=\""#, ""), Some(2.0));
 }
+
+#[test]
+fn an_exporter_on_the_older_facade_gets_the_same_series() {
+    let older = prometheus_on_0_24::PrometheusBuilder::new().install_recorder().unwrap();
+    let (manager, pipeline) = build(builder("older"), "older");
+    for count in 1..=2 {
+        pipeline.spawn(|| ()).wait().unwrap();
+        flush(&manager);
+        let labels = r#"lane="WillBlock",pipeline="older""#;
+        for line in [
+            format!("workload_submitted_total{{{labels},workload=\"older\"}} {count}\n"),
+            format!("workload_run_seconds_count{{{labels},workload=\"older\"}} {count}\n"),
+            format!("workload_pipeline_limit{{{labels}}} 2\n"),
+        ] {
+            assert!(older.render().contains(&line) && EXPORTER.render().contains(&line), "{line}");
+        }
+    }
+}

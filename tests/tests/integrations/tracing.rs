@@ -4,8 +4,12 @@ use std::io;
 use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use tracing::{Span, Subscriber, info, info_span};
-use workload::{Builder, Lane, ManualClock, Pipeline, Settings, WorkloadManager};
+use tracing::{Level, Span, Subscriber, info, info_span};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+use workload::{
+    Builder, Lane, ManualClock, Pipeline, PipelineSettings, Settings, WhenFull, WorkloadManager,
+};
 use workload_tests::{Gate, eventually, poll_once, receive};
 
 #[derive(Clone, Default)]
@@ -126,7 +130,7 @@ fn a_flood_of_refusals_is_cut_short_and_hides_no_other_pipeline() {
 fn an_expiry_is_an_event() {
     let clock = ManualClock::new();
     let (manager, pipeline) = build(WorkloadManager::builder().inline().clock(&clock), "slow");
-    let patient = |it: workload::PipelineSettings| it.max_queue_depth(1).max_latency(SECOND);
+    let patient = |it: PipelineSettings| it.max_queue_depth(1).max_latency(SECOND);
     manager.retune(Settings::new().pipeline("slow", patient)).unwrap();
     let mut runs = [(); 2].map(|()| Box::pin(pipeline.run(std::future::pending::<()>())));
     runs.iter_mut().for_each(|run| assert!(poll_once(run).is_pending()));
@@ -162,4 +166,52 @@ fn what_the_watchdog_finds_is_an_event() {
     assert!(event.starts_with("WARN workload::incident: ") && event.contains("kind=Overrun"));
     gate.open();
     task.wait().unwrap();
+}
+
+#[test]
+fn an_eviction_is_not_logged_in_the_newcomers_span() {
+    let (manager, pipeline) = build(WorkloadManager::builder().inline(), "evicting");
+    let evict = |it: PipelineSettings| it.max_queue_depth(1).when_full(WhenFull::DropOldest);
+    manager.retune(Settings::new().pipeline("evicting", evict)).unwrap();
+    let mut runs = [(); 3].map(|()| Box::pin(pipeline.run(std::future::pending::<()>())));
+    runs[..2].iter_mut().for_each(|run| assert!(poll_once(run).is_pending()));
+    let closure = info_span!("newcomer").in_scope(|| pipeline.spawn(|| ()));
+    assert!(info_span!("newcomer").in_scope(|| poll_once(&mut runs[2])).is_pending());
+    assert!(closure.wait().is_err());
+
+    let events = LOG.lines_with("pipeline=\"evicting\"");
+    assert_eq!(events.len(), 2);
+    assert!(events.iter().all(|event| event.starts_with("WARN workload::refusal")), "{events:?}");
+}
+
+#[test]
+fn a_refusal_at_submission_is_in_the_submitters_span() {
+    let (_manager, pipeline) = build(WorkloadManager::builder(), "prompt");
+    info_span!("submitter").in_scope(|| refuse(&pipeline, 1));
+    assert!(LOG.lines_with("pipeline=\"prompt\"")[0].starts_with("WARN submitter: "));
+}
+
+#[test]
+fn a_layer_that_hides_refusals_loses_none_of_the_applications_events() {
+    let (_manager, pipeline) = build(WorkloadManager::builder(), "hidden");
+    let (everything, application) = (Log::default(), Log::default());
+    let layer = |log: Log, targets: Targets| {
+        tracing_subscriber::fmt::layer()
+            .with_writer(move || log.clone())
+            .with_filter(targets)
+            .boxed()
+    };
+    let subscriber = tracing_subscriber::registry().with(vec![
+        layer(everything.clone(), Targets::new().with_default(Level::INFO)),
+        layer(application.clone(), Targets::new().with_target("app", Level::INFO)),
+    ]);
+    tracing::subscriber::with_default(subscriber, || {
+        for _ in 0..100 {
+            refuse(&pipeline, 1);
+            tracing::error!(target: "app", "request failed");
+        }
+    });
+    assert_eq!(application.lines_with("request failed").len(), 100);
+    assert_eq!(everything.lines_with("request failed").len(), 100);
+    assert_eq!(application.lines_with("workload::").len(), 0);
 }

@@ -33,7 +33,7 @@ fn only_the_cpu_lane_is_niced_by_default() {
     let before = nice();
     let (_, pipelines) = pipelines(WorkloadManager::builder());
     let seen = pipelines.map(|pipeline| pipeline.spawn(nice).wait().unwrap());
-    assert_eq!((seen, nice()), ([before, before, nicer(10), before], before));
+    assert_eq!((seen, nice()), ([before, before, nicer(5), before], before));
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn threads_that_a_niced_thread_starts_have_their_own_lanes_priority() {
             receive(&seen)
         })
     });
-    assert_eq!(nested.wait().unwrap(), [0, 0, 10, 2].map(nicer));
+    assert_eq!(nested.wait().unwrap(), [0, 0, 5, 2].map(nicer));
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn nor_do_the_threads_of_a_niced_threads_own_children() {
     let [plain, _, cpu, _] = pipelines(WorkloadManager::builder()).1;
     let child = move || (nice(), plain.spawn(nice).wait().unwrap());
     let seen = cpu.spawn(|| std::thread::spawn(child).join().unwrap());
-    assert_eq!(seen.wait().unwrap(), (nicer(10), nice()));
+    assert_eq!(seen.wait().unwrap(), (nicer(5), nice()));
 }
 
 #[test]
@@ -99,5 +99,5 @@ fn a_cpu_lanes_threads_are_all_equally_nice() {
     lane.set_max_running(8);
     gate.await_arrivals(4);
     gate.open();
-    assert_eq!(tasks.map(|task| task.wait().unwrap()), [nicer(10); 4]);
+    assert_eq!(tasks.map(|task| task.wait().unwrap()), [nicer(5); 4]);
 }

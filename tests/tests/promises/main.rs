@@ -3,6 +3,7 @@
 
 mod bad_configuration;
 mod containment;
+mod cooperation;
 mod exact_limits;
 mod expiry;
 mod idle;

@@ -10,6 +10,7 @@ use pin_project_lite::pin_project;
 use crate::call::CallContext;
 use crate::config::Target;
 use crate::contain;
+use crate::coop::{Budget, Coop, Refusal};
 use crate::error::Error;
 use crate::lane::{Scheduler, Slot};
 
@@ -23,11 +24,15 @@ pin_project! {
     ///
     /// It is submitted at its first poll. It keeps the slot until it ends or is dropped. A panic in
     /// it becomes a `Panicked` error.
+    ///
+    /// When 128 in a row on one thread have ended at their first poll, the next gives the executor
+    /// a turn, and is submitted at its second poll. So a loop of ready calls starves no other task.
     #[must_use = "a future does nothing until it is awaited"]
     pub struct Run<F> {
         #[pin]
         future: Option<F>,
         stage: Stage,
+        coop: Coop,
     }
 
     impl<F> PinnedDrop for Run<F> {
@@ -46,17 +51,22 @@ pin_project! {
 enum Stage {
     Unlocated(&'static dyn Locate),
     Located(Slot),
+    Refused(Refusal),
 }
 
 impl<F> Run<F> {
     #[inline]
     pub(crate) fn at(scheduler: Arc<Scheduler>, to: Target, call: CallContext, future: F) -> Self {
-        Self { future: Some(future), stage: Stage::Located(Slot::new(scheduler, to, call)) }
+        Self {
+            future: Some(future),
+            stage: Stage::Located(Slot::new(scheduler, to, call)),
+            coop: Coop::default(),
+        }
     }
 
     #[inline]
     pub(crate) fn in_current_manager(workload: &'static dyn Locate, future: F) -> Self {
-        Self { future: Some(future), stage: Stage::Unlocated(workload) }
+        Self { future: Some(future), stage: Stage::Unlocated(workload), coop: Coop::default() }
     }
 }
 
@@ -81,10 +91,16 @@ impl<F: Future> Run<F> {
         then: impl FnOnce(F::Output, &mut Slot) -> R,
     ) -> Poll<Result<R, Error>> {
         let mut this = self.project();
+        if let Stage::Refused(refusal) = this.stage {
+            return refusal.poll(cx).map(Err);
+        }
         let slot = this.stage.slot();
         if let Err(error) = ready!(slot.poll_start(cx.waker())) {
             contain::shield(|| this.future.set(None));
-            return Poll::Ready(Err(error));
+            let mut refusal = Refusal::new(error);
+            let polled = refusal.poll(cx);
+            *this.stage = Stage::Refused(refusal);
+            return polled.map(Err);
         }
         let polled = slot.enter(|| {
             let future = this.future.as_mut().as_pin_mut().expect("it is there until the end");
@@ -99,6 +115,8 @@ impl<F: Future> Run<F> {
         })
     }
 
+    /// Only its refusals take turns. A turn would send a served request to the back of the
+    /// executor's queue, and its socket has a budget of its own.
     pub(crate) fn poll_keeping_slot(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -111,11 +129,16 @@ impl<F: Future> Future for Run<F> {
     type Output = Result<F::Output, Error>;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.poll_then(cx, |output, slot| {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        ready!(self.as_mut().project().coop.poll_proceed(Budget::Runs, cx.waker()));
+        let result = ready!(self.as_mut().poll_then(cx, |output, slot| {
             slot.finish();
             output
-        })
+        }));
+        if !matches!(self.stage, Stage::Refused(_)) {
+            self.coop.finish(Budget::Runs, cx.waker());
+        }
+        Poll::Ready(result)
     }
 }
 

@@ -71,7 +71,7 @@ impl Scheduler {
                 let (job, error, pipeline) = *failure;
                 return self.fail(lane, job, error, pipeline);
             }
-            Effect::Refused(error) => self.hooks.notice(Notice::Refused(&error)),
+            Effect::Refused(error) => self.hooks.notice(Notice::RefusedLater(&error)),
             Effect::LimitChanged(change) => {
                 let (label, from, to) = *change;
                 let (pipeline, workload) = (&*label.consumer, &*label.name);
@@ -90,7 +90,7 @@ impl Scheduler {
     /// A waiting task, and an integration, hear at once. Handlers and destructors go to the courier.
     fn fail(self: &Arc<Self>, lane: Lane, job: Job, error: Error, pipeline: u32) -> Option<Outbox> {
         if !matches!(error.kind(), ErrorKind::Panicked | ErrorKind::Cancelled) {
-            self.hooks.notice(Notice::Refused(&error));
+            self.hooks.notice(Notice::RefusedLater(&error));
         }
         let task = match job {
             Job::Joined(task) => task,

@@ -134,7 +134,11 @@ impl Builder {
             spawner,
             inline,
         };
-        Ok(WorkloadManager::of(Scheduler::new(&live.plan.lanes, parts)))
+        let manager = WorkloadManager::of(Scheduler::new(&live.plan.lanes, parts));
+        if let Some(incident) = live.router.unknown_methods(None) {
+            manager.scheduler.report(incident);
+        }
+        Ok(manager)
     }
 }
 

@@ -21,7 +21,7 @@ pub use global::{init, manager};
 pub use integration::Integration;
 
 use crate::call::CallContext;
-use crate::config::{ConfigError, Item, Lane, Origin, Problem, Target};
+use crate::config::{ConfigError, Items, Lane, Origin, Problem, Spelling, Target};
 use crate::contain;
 use crate::error::Error;
 use crate::handle::{Address, LaneHandle, Pipeline, Workload};
@@ -132,7 +132,7 @@ impl WorkloadManager {
     /// If there is none, or several.
     #[track_caller]
     pub fn pipeline_named(&self, name: &str) -> Result<Pipeline, ConfigError> {
-        self.named(&self.catalog().live.load().plan.pipelines, "pipeline", name).map(Pipeline)
+        self.named(&self.catalog().live.load().plan.pipelines, name).map(Pipeline)
     }
 
     /// The workload with this name or id. An annotated function is one.
@@ -142,14 +142,14 @@ impl WorkloadManager {
     /// If there is none, or several.
     #[track_caller]
     pub fn workload_named(&self, name: &str) -> Result<Workload, ConfigError> {
-        self.named(&self.catalog().live.load().plan.workloads, "workload", name).map(Workload)
+        self.named(&self.catalog().live.load().plan.workloads, name).map(Workload)
     }
 
     #[track_caller]
-    fn named(&self, items: &[Item], kind: &str, name: &str) -> Result<Address, ConfigError> {
-        match Item::find(items, kind, name) {
+    fn named(&self, items: &Items, name: &str) -> Result<Address, ConfigError> {
+        match items.find(name, Spelling::Exact) {
             Ok(index) => Ok(self.address(items[index].target)),
-            Err(message) => Err(Problem::new(&Origin::caller(), message).into()),
+            Err(wrong) => Err(Problem::new(&Origin::caller(), items.explain(wrong, true)).into()),
         }
     }
 

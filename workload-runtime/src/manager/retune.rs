@@ -91,6 +91,9 @@ impl WorkloadManager {
             // Effects can run users' code, which may retune.
             drop(current);
         });
+        if let Some(incident) = new.router.unknown_methods(Some(&old.router)) {
+            self.scheduler.report(incident);
+        }
         Ok(())
     }
 }

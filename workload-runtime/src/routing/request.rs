@@ -16,8 +16,8 @@ pub(super) enum Name<'a> {
 }
 
 impl<'a> RequestType<'a> {
-    /// A request that is matched against routes. The method's letter case, empty segments and the
-    /// query string make no difference.
+    /// A request that is matched against routes. The method's letter case and the query string make
+    /// no difference. An empty segment is skipped, unless it fits a `{name}` at least as well.
     pub const fn http(method: &'a str, path: &'a str) -> Self {
         Self { name: Name::Http { method, path }, call: CallContext::new() }
     }

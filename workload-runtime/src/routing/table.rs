@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::RequestType;
 use super::request::Name;
 use super::route::Route;
 use super::tree::Tree;
-use crate::config::{Mapping, Pattern, Plan, Problem, Target};
+use super::{RequestType, unknown_methods};
+use crate::config::{Mapping, Origin, Pattern, Plan, Problem, Target};
+use crate::incident::Incident;
 
 /// Only configuration fills the tables, so requests cannot make their hashes collide.
 #[derive(Default)]
@@ -77,6 +78,25 @@ impl Router {
             Parsed::Key(key) => drop(self.keys.insert(key.into(), target)),
             Parsed::Route(route) => self.routes.insert(route, target),
         }
+    }
+
+    /// Whether any HTTP request maps to anything.
+    pub(crate) fn maps_http(&self) -> bool {
+        self.default.is_some() || self.routes().next().is_some()
+    }
+
+    /// An incident for the routes with an unknown method, except those that `before` had too.
+    pub(crate) fn unknown_methods(&self, before: Option<&Self>) -> Option<Incident> {
+        let old: FxHashSet<_> = before.into_iter().flat_map(Self::routes).map(|it| it.0).collect();
+        let new = self.routes().filter(|(route, _)| !old.contains(route));
+        unknown_methods(new.map(|(route, origin)| (route, origin as _)))
+    }
+
+    fn routes(&self) -> impl Iterator<Item = (&str, &Origin)> {
+        self.in_force.iter().filter_map(|mapping| match &mapping.pattern {
+            Pattern::Route(route) => Some((route.as_str(), &mapping.origin)),
+            Pattern::Key(_) => None,
+        })
     }
 
     #[inline]

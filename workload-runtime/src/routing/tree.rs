@@ -7,6 +7,36 @@ use super::route::Route;
 /// Comparing this many literals with the path costs less than hashing a segment.
 const FEW: usize = 8;
 
+/// The number of segments that matched, and the route's value.
+type Match<T> = (usize, T);
+
+/// Of equals, the second.
+#[inline]
+fn longer<T>(first: Option<Match<T>>, second: Option<Match<T>>) -> Option<Match<T>> {
+    first.into_iter().chain(second).max_by_key(|(length, _)| *length)
+}
+
+enum EmptySegments {
+    Kept { has_met_one: bool },
+    Dropped,
+}
+
+impl EmptySegments {
+    /// The rest of a path, from the start of its next segment.
+    #[inline]
+    fn next_segment<'a>(&mut self, path: &'a [u8]) -> &'a [u8] {
+        let mut path = path.strip_prefix(b"/").unwrap_or(path);
+        while let [b'/', rest @ ..] = path {
+            let Self::Dropped = self else {
+                *self = Self::Kept { has_met_one: true };
+                break;
+            };
+            path = rest;
+        }
+        path
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Tree<T> {
     literals: Vec<(Box<[u8]>, Self)>,
@@ -44,12 +74,31 @@ impl<T: Copy> Tree<T> {
 
     #[inline]
     pub(super) fn find(&self, method: &str, path: &str) -> Option<T> {
-        self.longest(method, path.as_bytes(), 0).map(|(_, value)| value)
+        let [as_sent, collapsed] = self.readings(method, path);
+        longer(collapsed, as_sent).map(|(_, value)| value)
     }
 
-    /// The best match at or below this node, with its length. It recurses only where both a literal
-    /// and a `{name}` fit, and reads no more of the path than some route could match.
-    fn longest(&self, method: &str, mut path: &[u8], mut length: usize) -> Option<(usize, T)> {
+    /// The best match for the path as it was sent, and the best without its empty segments. axum
+    /// lets `{name}` match an empty segment, and other routers drop it.
+    #[inline]
+    fn readings(&self, method: &str, path: &str) -> [Option<Match<T>>; 2] {
+        let mut empty = EmptySegments::Kept { has_met_one: false };
+        let as_sent = self.longest(method, path.as_bytes(), 0, &mut empty);
+        if matches!(empty, EmptySegments::Kept { has_met_one: false }) {
+            return [as_sent; 2];
+        }
+        [as_sent, self.longest(method, path.as_bytes(), 0, &mut EmptySegments::Dropped)]
+    }
+
+    /// The best match at or below this node. It recurses only where both a literal and a `{name}`
+    /// fit, and reads no more of the path than some route could match.
+    fn longest(
+        &self,
+        method: &str,
+        mut path: &[u8],
+        mut length: usize,
+        empty: &mut EmptySegments,
+    ) -> Option<Match<T>> {
         let (mut node, mut best) = (self, None);
         loop {
             if let Some(value) = node.for_method(method) {
@@ -58,10 +107,8 @@ impl<T: Copy> Tree<T> {
             if node.literals.is_empty() && node.any_segment.is_none() {
                 return best;
             }
-            while let [b'/', rest @ ..] = path {
-                path = rest;
-            }
-            if is_at_boundary(path) {
+            path = empty.next_segment(path);
+            if matches!(path, [] | [b'?', ..]) {
                 return best;
             }
             let (literal, rest) = node.literal_at(path);
@@ -70,9 +117,9 @@ impl<T: Copy> Tree<T> {
                 (None, None) => return best,
                 (Some(only), None) | (None, Some(only)) => only,
                 (Some(literal), Some(any)) => {
-                    let matches = [any, literal].map(|child| child.longest(method, path, length));
-                    // Of equals, `max_by_key` takes the last: the literal.
-                    return matches.into_iter().flatten().max_by_key(|it| it.0).or(best);
+                    let [any, literal] =
+                        [any, literal].map(|child| child.longest(method, path, length, empty));
+                    return longer(any, literal).or(best);
                 }
             };
         }
@@ -122,17 +169,26 @@ fn split_segment(path: &[u8]) -> (&[u8], &[u8]) {
 
 /// Routes that lead nowhere, but match by the same rules as mappings.
 #[derive(Clone, Default)]
-pub struct RouteSet(Tree<()>);
+pub struct RouteSet {
+    tree: Tree<()>,
+    routes: Vec<String>,
+}
 
 impl RouteSet {
     /// Adds a route, or says what is wrong with it.
     pub fn insert(&mut self, route: &str) -> Result<(), &'static str> {
-        Route::parse(route).map(|route| self.0.insert(route, ()))
+        self.tree.insert(Route::parse(route)?, ());
+        self.routes.push(route.to_owned());
+        Ok(())
     }
 
-    /// Whether any of the routes covers this request.
+    /// Whether any of the routes covers this request, however a router reads its empty segments.
     #[inline]
     pub fn covers(&self, method: &str, path: &str) -> bool {
-        self.0.find(method, path).is_some()
+        self.tree.readings(method, path).iter().all(Option::is_some)
+    }
+
+    pub(crate) fn routes(&self) -> impl Iterator<Item = &str> {
+        self.routes.iter().map(String::as_str)
     }
 }

@@ -9,9 +9,10 @@ use crate::config::{Form, Target};
 use crate::error::Error;
 use crate::handle::{Permit, Run};
 use crate::hooks::Notice;
+use crate::incident::{Incident, IncidentKind};
 use crate::lane::{Frame, Kind, Scheduler};
 use crate::manager::{Catalog, with_current};
-use crate::routing::RequestType;
+use crate::routing::{RequestType, RouteSet, unknown_methods};
 
 /// What a server does with a request.
 pub enum Admission {
@@ -52,6 +53,20 @@ pub fn admit(method: &str, path: &str) -> Admission {
         scheduler.hooks.notice(Notice::Refused(&error));
         Admission::Refuse(error)
     })
+}
+
+/// Reports what would make a layer with these exemptions useless in the current manager.
+pub fn check_layer(exempt: &RouteSet) {
+    with_current(|scheduler| {
+        if !Catalog::of(scheduler).read(|live| live.router.maps_http()) {
+            let message = "a WorkloadLayer limits nothing, since no route is mapped and there is \
+                           no default pipeline; map routes, or mark a pipeline `default`";
+            scheduler.report(Incident::new(IncidentKind::Misconfigured, message.to_owned()));
+        }
+        if let Some(incident) = unknown_methods(exempt.routes().map(|it| (it, &"exempt" as _))) {
+            scheduler.report(incident);
+        }
+    });
 }
 
 /// A manager and a call's context, kept so that a response and then its body are made in them.

@@ -4,6 +4,8 @@ mod admission;
 #[cfg(feature = "http")]
 mod response;
 
-pub use admission::{Admission, Destination, Scope, admit, is_past_deadline, poll_keeping_slot};
+pub use admission::{
+    Admission, Destination, Scope, admit, check_layer, is_past_deadline, poll_keeping_slot,
+};
 #[cfg(feature = "http")]
 pub use response::http_response;

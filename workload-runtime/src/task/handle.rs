@@ -9,6 +9,7 @@ use super::cell::{Cell, Interest, Join};
 use super::linger::linger;
 use super::{Carried, Holders, Host, Job, Lineage, block_on};
 use crate::config::Target;
+use crate::coop::{Budget, Coop};
 use crate::error::Error;
 
 /// The result of a closure that has been submitted. Await it on any executor, or [`wait`].
@@ -21,6 +22,7 @@ use crate::error::Error;
 pub struct Task<T> {
     host: Arc<dyn Host>,
     state: State<T>,
+    coop: Coop,
 }
 
 enum State<T> {
@@ -33,7 +35,6 @@ enum State<T> {
 pub(crate) struct Accepted<T> {
     cell: Arc<dyn Join<T>>,
     target: Target,
-    polled: bool,
     /// It joined a stream of closures that take a moment each.
     pub(crate) is_imminent: bool,
     waiters: Holders,
@@ -48,13 +49,17 @@ pub(crate) fn joined<T: Send + 'static>(
     let cell = Arc::new(Cell::new(closure, carried, submitter));
     (
         Job::Joined(cell.clone()),
-        Accepted { cell, target, polled: false, is_imminent: false, waiters: Holders::new() },
+        Accepted { cell, target, is_imminent: false, waiters: Holders::new() },
     )
 }
 
 impl<T> Task<T> {
     pub(crate) fn new(host: Arc<dyn Host>, submitted: Result<Accepted<T>, Error>) -> Self {
-        Self { host, state: submitted.map_or_else(State::Refused, State::Accepted) }
+        Self {
+            host,
+            state: submitted.map_or_else(State::Refused, State::Accepted),
+            coop: Coop::default(),
+        }
     }
 
     /// Blocks this thread until the result is there. In async code, use `.await`.
@@ -94,7 +99,6 @@ impl<T> Task<T> {
             }
             let result = task.cell.poll(waker);
             if result.is_pending() {
-                task.polled = true;
                 task.set_waiters(&self.host, self.host.current_holders());
             }
             let result = ready!(result);
@@ -109,7 +113,7 @@ impl<T> Task<T> {
 
     fn leave(&mut self, interest: Interest) {
         let error = match mem::replace(&mut self.state, State::Consumed) {
-            State::Refused(error) => Some(error),
+            State::Refused(error) => matches!(interest, Interest::Hook).then_some(error),
             State::Accepted(mut task) => {
                 task.set_waiters(&self.host, Holders::new());
                 task.cell.leave(interest)
@@ -135,7 +139,11 @@ impl<T> Future for Task<T> {
     type Output = Result<T, Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.get_mut().poll_result(cx.waker())
+        let this = self.get_mut();
+        ready!(this.coop.poll_proceed(Budget::Outcomes, cx.waker()));
+        let result = ready!(this.poll_result(cx.waker()));
+        this.coop.finish(Budget::Outcomes, cx.waker());
+        Poll::Ready(result)
     }
 }
 
@@ -143,7 +151,7 @@ impl<T> Drop for Task<T> {
     fn drop(&mut self) {
         match &self.state {
             State::Consumed => {}
-            State::Accepted(task) if task.polled => {
+            _ if self.coop != Coop::Unpolled => {
                 self.cancel();
                 self.leave(Interest::Nobody);
             }

@@ -8,7 +8,7 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 use workload_runtime::private::{
-    Admission, Permit, Scope, http_response, poll_keeping_slot, report_implied,
+    Admission, Permit, Refusal, Scope, http_response, poll_keeping_slot, report_implied,
 };
 use workload_runtime::{Error, Outcome, Run};
 
@@ -35,7 +35,7 @@ pin_project! {
     enum Way<F> {
         Passed { #[pin] serve: F },
         InSlot { #[pin] run: Run<F> },
-        Refused { error: Error },
+        Refused { refusal: Refusal },
     }
 }
 
@@ -50,7 +50,7 @@ impl<S: Service<Request<B>>, B> ResponseFuture<S, B> {
         let way = match admission {
             Admission::Pass => Way::Passed { serve: serve() },
             Admission::Run(destination) => Way::InSlot { run: destination.run(serve()) },
-            Admission::Refuse(error) => Way::Refused { error },
+            Admission::Refuse(error) => Way::Refused { refusal: Refusal::new(error) },
         };
         Self { way, scope: Some(scope), grpc_content_type, hold_through_body }
     }
@@ -68,7 +68,7 @@ impl<F: Future> Future for Way<F> {
             WayProjection::InSlot { run } => {
                 poll_keeping_slot(run, cx).map_ok(|(result, permit)| (result, Some(permit)))
             }
-            WayProjection::Refused { error } => Poll::Ready(Err(error.clone())),
+            WayProjection::Refused { refusal } => refusal.poll(cx).map(Err),
         }
     }
 }

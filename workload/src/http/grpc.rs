@@ -59,15 +59,19 @@ pub(super) fn response(error: Error, content_type: HeaderValue) -> Response<()> 
     headers.insert(CONTENT_TYPE, content_type);
     headers.insert("grpc-status", status.code.into());
     headers.insert("grpc-message", HeaderValue::from_static(status.message));
-    if let Some(wait) = error.retry_after().filter(|_| status.code == UNAVAILABLE.code) {
-        let millis = i32::try_from(wait.as_millis()).unwrap_or(i32::MAX);
-        // Zero would tell clients to skip their own back-off and retry at once.
-        if millis > 0 {
-            headers.insert("grpc-retry-pushback-ms", millis.into());
-        }
+    let wait = error.retry_after().filter(|_| status.code == UNAVAILABLE.code);
+    if let Some(millis) = wait.and_then(pushback_millis) {
+        headers.insert("grpc-retry-pushback-ms", millis.into());
     }
     response.extensions_mut().insert(error);
     response
+}
+
+/// A pushback replaces the client's own back-off and its jitter (gRFC A6). So a short one would
+/// only hurry the retries, and an exact one would bring all the refused clients back together.
+fn pushback_millis(wait: Duration) -> Option<i32> {
+    let with_jitter = || (wait.as_secs_f64() * (1000.0 + 500.0 * fastrand::f64())) as i32;
+    (wait >= Duration::from_secs(1)).then(with_jitter)
 }
 
 /// What the status of a trailers-only response says to an elastic limit.

@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
 use http::request::Parts;
 use http::{Request, Response};
 use tower_service::Service;
-use workload_runtime::private::{Admission, RouteSet, Scope, admit};
+use workload_runtime::private::{Admission, RouteSet, Scope, admit, check_layer};
 use workload_runtime::{CallContext, WorkloadManager};
 
 use super::serve::Serve;
@@ -21,6 +23,8 @@ pub(super) struct Options {
     pub(super) exempt: RouteSet,
     pub(super) hold_through_body: bool,
     pub(super) context: Option<Arc<ContextOf>>,
+    /// The check waits for a request, because the manager may be built after the layer.
+    is_checked: Arc<AtomicBool>,
 }
 
 /// A service behind a [`WorkloadLayer`](super::WorkloadLayer).
@@ -65,6 +69,9 @@ where
 
 impl Options {
     fn admit(&self, head: &Parts) -> (Scope, Admission) {
+        if !self.is_checked.load(Relaxed) && !self.is_checked.swap(true, Relaxed) {
+            check_layer(&self.exempt);
+        }
         let (method, path) = (head.method.as_str(), full_path(head));
         self.context_of(head).scope(|| {
             let is_exempt = self.exempt.covers(method, path);

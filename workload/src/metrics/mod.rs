@@ -1,21 +1,27 @@
-//! Figures for the recorder of the [`metrics`] facade.
+//! Figures for the recorder of the [`metrics`](https://docs.rs/metrics) facade: version 0.25 with the
+//! feature `metrics`, and 0.24 with `metrics-0-24`.
 //!
-//! With this feature on, every manager publishes by itself, a quarter of a second after its figures
-//! change. Work never calls the recorder. Managers that use the same names add up.
+//! With either feature on, every manager publishes by itself, a quarter of a second after its
+//! figures change. Work never calls the recorder. Managers that use the same names add up.
 //! `docs/operating.md` lists the series.
 
-mod ledger;
+mod facade;
+mod gauges;
+mod recorder;
 mod series;
 mod times;
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
-use metrics::{Level, Metadata};
 use workload_runtime::WorkloadManager;
 use workload_runtime::private::{Attachments, snapshot};
 
-static METADATA: Metadata<'static> = Metadata::new("workload", Level::INFO, Some(module_path!()));
+use self::facade::FACADES;
+use self::gauges::GaugeShare;
+use self::recorder::RecorderLink;
 
 /// Publishes a manager's figures now.
 ///
@@ -34,15 +40,13 @@ pub fn flush(manager: &WorkloadManager) {
         return;
     }
     published.turn = turn;
-    metrics::with_recorder(|recorder| {
-        series::describe(recorder);
-        published.share.update(reading.values, recorder);
-        for (key, times) in reading.times {
-            let histogram = recorder.register_histogram(&key.1, &METADATA);
-            let seen = published.times.entry(key).or_default();
-            seen.advance(times, |time, count| histogram.record_many(time, count));
-        }
-    });
+    let Published { gauges, links, .. } = &mut *published;
+    for (version, &facade) in FACADES.iter().enumerate() {
+        let link = links.entry((version, facade.recorder_address()));
+        let link = link.or_insert_with(|| RecorderLink::new(facade));
+        link.publish(&reading, Instant::now());
+        gauges.update(&reading.gauges, |series, sum| link.set_gauge(series, sum));
+    }
 }
 
 #[derive(Default)]
@@ -55,6 +59,15 @@ struct Publisher {
 struct Published {
     /// A reading that began earlier than this one has nothing to add.
     turn: u64,
-    share: ledger::Share,
-    times: std::collections::HashMap<series::TimesKey, times::Seen>,
+    gauges: GaugeShare,
+    /// By facade and recorder, so that a recorder that is installed late gets whole counts.
+    links: HashMap<(usize, usize), RecorderLink>,
+}
+
+/// When a manager ends, its gauges leave and its counts stay.
+impl Drop for Published {
+    fn drop(&mut self) {
+        let links = self.links.values();
+        self.gauges.withdraw(|series, sum| links.clone().for_each(|it| it.set_gauge(series, sum)));
+    }
 }

@@ -1,21 +1,37 @@
 //! Which series there are, and their values in a snapshot.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use metrics::{Key, Label, Recorder, Unit};
 use workload_runtime::private::{
     LaneSnapshot, PipelineSnapshot, Snapshot, StrategySnapshot, WorkloadSnapshot,
 };
 
-use super::ledger::{Kind, Values};
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Counter,
+    Gauge,
+    Histogram,
+}
+
+type Label = (&'static str, Arc<str>);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Series {
+    pub(super) name: &'static str,
+    pub(super) labels: Vec<Label>,
+}
+
+/// Wide enough to add up limits of `usize::MAX`.
+pub(super) type Values = HashMap<Series, u128>;
 
 /// A name, a description, and how to read it.
-type Series<Of, Value> = (&'static str, &'static str, fn(&Of) -> Value);
+type Definition<Of, Value> = (&'static str, &'static str, fn(&Of) -> Value);
 type Times = Vec<(Duration, u64)>;
 
 #[rustfmt::skip]
-const LANE_GAUGES: [Series<LaneSnapshot, usize>; 4] = [
+const LANE_GAUGES: [Definition<LaneSnapshot, usize>; 4] = [
     ("workload_lane_running", "Closures running in the lane.", |it| it.running),
     ("workload_lane_queued", "Closures waiting in the lane.", |it| it.pending),
     ("workload_lane_limit", "The most closures that the lane runs at once.", |it| it.max_running),
@@ -23,7 +39,7 @@ const LANE_GAUGES: [Series<LaneSnapshot, usize>; 4] = [
 ];
 
 #[rustfmt::skip]
-const PIPELINE_GAUGES: [Series<PipelineSnapshot, usize>; 7] = [
+const PIPELINE_GAUGES: [Definition<PipelineSnapshot, usize>; 7] = [
     ("workload_pipeline_running", "The pipeline's slots in use.", |it| it.stats.running),
     ("workload_pipeline_queued", "Work in the pipeline's queue.", |it| it.stats.queued),
     ("workload_pipeline_limit", "The pipeline's slots.", |it| it.stats.limit),
@@ -34,7 +50,7 @@ const PIPELINE_GAUGES: [Series<PipelineSnapshot, usize>; 7] = [
 ];
 
 #[rustfmt::skip]
-const WORKLOAD_GAUGES: [Series<WorkloadSnapshot, usize>; 4] = [
+const WORKLOAD_GAUGES: [Definition<WorkloadSnapshot, usize>; 4] = [
     ("workload_running", "The workload's slots in use.", |it| it.stats.running),
     ("workload_queued", "The workload's work in the queue.", |it| it.stats.queued),
     ("workload_limit", "The workload's fixed or elastic limit.", |it| it.stats.limit),
@@ -52,31 +68,25 @@ const SUBMITTED: (&str, &str) = ("workload_submitted_total", "Submissions, accep
 const OUTCOMES: (&str, &str) = ("workload_outcomes_total", "Submissions by how they ended.");
 const JOBS: (&str, &str) = ("workload_strategy_jobs_total", "A strategy's jobs by mode.");
 
-pub(super) fn describe(recorder: &dyn Recorder) {
-    describe_gauges(recorder, &LANE_GAUGES);
-    describe_gauges(recorder, &PIPELINE_GAUGES);
-    describe_gauges(recorder, &WORKLOAD_GAUGES);
-    for (name, help) in [SUBMITTED, OUTCOMES, JOBS] {
-        recorder.describe_counter(name.into(), None, help.into());
-    }
-    for (name, help, _) in HISTOGRAMS {
-        recorder.describe_histogram(name.into(), Some(Unit::Seconds), help.into());
-    }
-}
-
-fn describe_gauges<Of>(recorder: &dyn Recorder, gauges: &[Series<Of, usize>]) {
-    for &(name, help, _) in gauges {
-        recorder.describe_gauge(name.into(), None, help.into());
-    }
+/// Each name, with its kind and its description.
+pub(super) fn descriptions() -> impl Iterator<Item = (Kind, &'static str, &'static str)> {
+    let lanes = LANE_GAUGES.iter().map(|it| (it.0, it.1));
+    let pipelines = PIPELINE_GAUGES.iter().map(|it| (it.0, it.1));
+    let workloads = WORKLOAD_GAUGES.iter().map(|it| (it.0, it.1));
+    let gauges = lanes.chain(pipelines).chain(workloads).map(|it| (Kind::Gauge, it.0, it.1));
+    gauges
+        .chain([SUBMITTED, OUTCOMES, JOBS].map(|it| (Kind::Counter, it.0, it.1)))
+        .chain(HISTOGRAMS.map(|it| (Kind::Histogram, it.0, it.1)))
 }
 
 /// The places of a pipeline in its lane and of a workload in that, with its series. The labels
 /// alone would not do, since a workload may be named as its pipeline is.
-pub(super) type TimesKey = ([usize; 2], Key);
+pub(super) type TimesKey = ([usize; 2], Series);
 
 #[derive(Default)]
 pub(super) struct Reading<'a> {
-    pub(super) values: Values,
+    pub(super) counters: Values,
+    pub(super) gauges: Values,
     pub(super) times: Vec<(TimesKey, &'a Times)>,
 }
 
@@ -103,33 +113,33 @@ impl<'a> Reading<'a> {
 
     fn workload(&mut self, place: [usize; 2], labels: &[Label], workload: &'a WorkloadSnapshot) {
         self.gauges(&WORKLOAD_GAUGES, labels, workload);
-        self.add(Kind::Counter, SUBMITTED.0, labels.to_vec(), workload.stats.submitted);
+        add(&mut self.counters, SUBMITTED.0, labels.to_vec(), workload.stats.submitted);
         for &(outcome, count) in &workload.outcomes {
-            self.add(Kind::Counter, OUTCOMES.0, with(labels, "outcome", outcome), count);
+            add(&mut self.counters, OUTCOMES.0, with(labels, "outcome", outcome), count);
         }
         for (name, _, times) in HISTOGRAMS {
-            self.times.push(((place, Key::from_parts(name, labels.to_vec())), times(workload)));
+            self.times.push(((place, Series { name, labels: labels.to_vec() }), times(workload)));
         }
     }
 
     fn strategy(&mut self, strategy: &StrategySnapshot) {
         let labels = with(&with(&[], "pipeline", &strategy.pipeline), "strategy", &strategy.name);
         for (mode, count) in strategy.modes() {
-            self.add(Kind::Counter, JOBS.0, with(&labels, "mode", mode), count);
+            add(&mut self.counters, JOBS.0, with(&labels, "mode", mode), count);
         }
     }
 
-    fn gauges<Of>(&mut self, gauges: &[Series<Of, usize>], labels: &[Label], of: &Of) {
+    fn gauges<Of>(&mut self, gauges: &[Definition<Of, usize>], labels: &[Label], of: &Of) {
         for (name, _, value) in gauges {
-            self.add(Kind::Gauge, name, labels.to_vec(), value(of) as u64);
+            add(&mut self.gauges, name, labels.to_vec(), value(of) as u64);
         }
-    }
-
-    fn add(&mut self, kind: Kind, name: &'static str, labels: Vec<Label>, value: u64) {
-        *self.values.entry((kind, Key::from_parts(name, labels))).or_default() += u128::from(value);
     }
 }
 
+fn add(values: &mut Values, name: &'static str, labels: Vec<Label>, value: u64) {
+    *values.entry(Series { name, labels }).or_default() += u128::from(value);
+}
+
 fn with(labels: &[Label], key: &'static str, value: &str) -> Vec<Label> {
-    labels.iter().cloned().chain([Label::new(key, Arc::<str>::from(value))]).collect()
+    labels.iter().cloned().chain([(key, value.into())]).collect()
 }
