@@ -1,67 +1,92 @@
-//! The scenarios that the benchmark reports and the tests check, with their targets.
+//! Scenarios with fixed figures, which the benchmark reports and the tests check.
 
-use workload_runtime::QueueDiscipline;
+use std::f64::consts::TAU;
 
-use super::{Phase, Scenario, Score, Shape, Source};
+use fastrand::Rng;
+use workload::QueueDiscipline;
 
-/// For a replica that has the backend to itself.
-pub const ALONE: Score = Score { goodput: 0.95, latency: 1.5 };
-/// For ten replicas that share one.
-pub const SHARED: Score = Score { goodput: 0.90, latency: 2.0 };
-/// Service times that a limit has to settle in.
-pub const SETTLING: usize = 300;
+use super::{Conditions, Health, Scenario, Shape, Source, drift};
 
-/// 16 servers, then 4, then 32, then 16 that are three times slower, then 16 as at first.
-pub fn changing_backend(service_time: f64, shape: Shape, seed: u64) -> Scenario {
-    let phases = [(16, 1.0), (4, 1.0), (32, 1.0), (16, 3.0), (16, 1.0)].map(|(servers, slower)| {
-        Phase { servers, service_time: service_time * slower, length: 2000 }
-    });
-    Scenario::overload(phases.into(), shape, seed)
+/// A backend of unlimited capacity, whose every refusal is needless.
+fn healthy(seed: u64, per_second: f64, service_time: f64, seconds: f64) -> Scenario {
+    let conditions = Conditions::new(Conditions::UNLIMITED, per_second * service_time);
+    let timeline = vec![conditions; (seconds / service_time) as usize];
+    Scenario::new(seed, service_time, Shape::Constant, timeline)
 }
 
-/// 16 servers that never change, for `length` service times.
-pub fn steady(service_time: f64, length: usize, shape: Shape, seed: u64) -> Scenario {
-    Scenario::overload(vec![Phase { servers: 16, service_time, length }], shape, seed)
+/// Hits of 1 ms and misses of 200 ms. The hit rate swings between 70% and 90% for a minute, and
+/// then stays at 80%.
+pub fn swinging_cache(seed: u64, seconds: f64) -> Scenario {
+    let mut scenario = healthy(seed, 600.0, 0.2, seconds);
+    for (tick, it) in scenario.timeline.iter_mut().enumerate() {
+        it.hit_rate = 0.8 + if tick < 300 { 0.1 * (TAU * tick as f64 / 100.0).sin() } else { 0.0 };
+    }
+    scenario
 }
 
-/// The first limit is ten times what the backend can serve, so no early sample is unloaded.
-pub fn overloaded_start(service_time: f64, shape: Shape, seed: u64) -> Scenario {
-    Scenario { initial: Some(160), ..steady(service_time, 2000, shape, seed) }
+/// After 1,000 service times, calls become half as slow again for good.
+pub fn slower_for_good(seed: u64, per_second: f64, service_time: f64) -> Scenario {
+    let mut scenario = healthy(seed, per_second, service_time, 2000.0 * service_time);
+    scenario.timeline[1000..].iter_mut().for_each(|it| it.slowness = 1.5);
+    scenario
 }
 
-/// The default first limit is five times what the backend can serve.
-pub fn small_backend(service_time: f64, shape: Shape, seed: u64) -> Scenario {
-    Scenario::overload(vec![Phase { servers: 4, service_time, length: 2000 }], shape, seed)
+/// Calls of 50 ms, wandering by 20% with a memory of 5 s.
+pub fn wandering(seed: u64, seconds: f64) -> Scenario {
+    let mut scenario = healthy(seed, 600.0, 0.05, seconds);
+    drift::wander(&mut scenario.timeline, &mut Rng::with_seed(seed), 0.2, 100.0);
+    scenario
 }
 
-/// Ten times the replicas and servers. Clocks differ by up to 60 ms, and each replica starts 50
-/// service times after the last, so that the later ones never see an idle backend.
-pub fn ten_replicas(mut scenario: Scenario) -> Scenario {
-    scenario.phases.iter_mut().for_each(|phase| phase.servers *= 10);
-    Scenario { replicas: 10, skew: 0.03, stagger: 50.0, ..scenario }
+/// Calls of 100 ms, and a quarter of the callers leave after 50 ms.
+pub fn early_leavers(seed: u64, seconds: f64) -> Scenario {
+    let mut scenario = healthy(seed, 300.0, 0.1, seconds);
+    scenario.timeline.iter_mut().for_each(|it| it.leavers = 0.25);
+    scenario
 }
 
-/// Half of what the backend can do, from a cold start.
-pub fn half_load(scenario: Scenario) -> Scenario {
-    Scenario { sources: vec![Source::at_load(0.5)], ..scenario }
+/// 16 servers of 100 ms behind CORS preflights: 1,500 service times at 1.1× load, then 500 at half.
+pub fn preflights(seed: u64) -> Scenario {
+    let mut scenario =
+        Scenario { has_preflights: true, ..steady(seed, Shape::Constant, 1.1, 2000) };
+    scenario.timeline[1500..].iter_mut().for_each(|it| it.rate /= 2.0);
+    scenario
+}
+
+/// Calls of 500 ms hang from 100 service times to 220.
+pub fn outage(seed: u64) -> Scenario {
+    let mut scenario = healthy(seed, 100.0, 0.5, 250.0);
+    scenario.timeline[100..220].iter_mut().for_each(|it| it.health = Health::Hanging);
+    scenario
+}
+
+/// 16 servers of 100 ms that never change, for `length` service times.
+pub fn steady(seed: u64, shape: Shape, load: f64, length: usize) -> Scenario {
+    Scenario::new(seed, 0.1, shape, vec![Conditions::new(16, 16.0 * load); length])
+}
+
+/// The same backend, where only the queue's depth bounds a wait.
+fn queued(seed: u64, shape: Shape, length: usize, queue: QueueDiscipline) -> Scenario {
+    Scenario { max_latency: None, queue, ..steady(seed, shape, 1.0, length) }
 }
 
 /// Four tenants that each want a little more than a fifth of the backend, and then a fifth tenant
 /// that sends `traffic` times as many requests, each `cost` times as long.
-pub fn noisy_tenant(scenario: Scenario, traffic: f64, cost: f64) -> Scenario {
+pub fn noisy_tenant(seed: u64, shape: Shape, length: usize, traffic: f64, cost: f64) -> Scenario {
     let mut sources = vec![Source::at_load(0.25); 4];
     sources.push(Source { cost, ..Source::at_load(0.25 * traffic * cost) });
-    Scenario { sources, queue: QueueDiscipline::Fair, ..scenario }
+    Scenario { sources, ..queued(seed, shape, length, QueueDiscipline::Fair) }
 }
 
 /// Three priorities at 3× overload. The first is the highest, and needs 80% of the backend.
-pub fn priorities(scenario: Scenario) -> Scenario {
+pub fn priorities(seed: u64, shape: Shape, length: usize) -> Scenario {
     let sources = [(0.8, 2), (1.1, 1), (1.1, 0)]
         .map(|(load, priority)| Source { priority, ..Source::at_load(load) });
-    Scenario { sources: sources.into(), queue: QueueDiscipline::Priority, ..scenario }
+    Scenario { sources: sources.into(), ..queued(seed, shape, length, QueueDiscipline::Priority) }
 }
 
-/// Clients that leave after 30 service times.
-pub fn impatient_clients(scenario: Scenario, queue: QueueDiscipline) -> Scenario {
-    Scenario { patience: 30.0, queue, ..scenario }
+/// 3× overload from clients that leave after 30 service times.
+pub fn impatient_clients(seed: u64, shape: Shape, length: usize) -> Scenario {
+    let scenario = queued(seed, shape, length, QueueDiscipline::AdaptiveLifo);
+    Scenario { patience: 30.0, sources: vec![Source::at_load(3.0)], ..scenario }
 }

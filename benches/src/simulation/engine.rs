@@ -1,113 +1,126 @@
-//! The event loop: requests pass through the library's own queue and limit to a backend.
+//! The event loop: requests pass through the replicas' managers to a backend.
 
-use std::sync::Arc;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::time::Duration;
 
+use fastrand::Rng;
 use slab::Slab;
-use workload_runtime::limit::{ElasticLimit, Outcome};
-use workload_runtime::queue::{Item, Queue};
+use workload::Outcome;
 
-use super::backend::{Backend, exponential};
-use super::record::{Account, BIN, Bin, Course, Record};
-use super::scenario::{Phase, Scenario};
+use super::backend::Backend;
+use super::random::exponential;
+use super::record::{Account, Bin, Record};
+use super::replica::{Replica, Verdict};
+use super::scenario::{Conditions, Health, Scenario};
 
-/// The default of `max_queue_depth`.
-const QUEUE_DEPTH: usize = 1024;
+/// How long a cache hit, a preflight or a quick error takes.
+const INSTANT: f64 = 0.005;
+const LEAVES_AFTER: f64 = 0.5;
+/// When callers give up on a backend that hangs.
+const TIMEOUT: f64 = 10.0;
 
 #[derive(Clone, Copy)]
 struct Request {
-    seq: u64,
     source: usize,
     replica: usize,
     arrived: f64,
     started: f64,
+    /// Its time in an idle backend at the usual speed.
+    size: f64,
+    is_preflight: bool,
+    is_hit: bool,
+    leaves: bool,
+    /// How it ends if its timer comes before the backend's answer. `None` is a dropped future.
+    at_timer: Option<Outcome>,
+}
+
+/// A call in the backend.
+struct Call {
+    /// Unless its caller will have left.
+    request: Option<usize>,
+    arrived: f64,
+    began_at_uptime: f64,
     work: f64,
 }
 
-struct Replica {
-    limit: ElasticLimit,
-    queue: Queue,
-    running: usize,
-    waiting: usize,
-    starts_at: f64,
-    /// What its wall clock showed when the simulation began.
-    epoch: Duration,
-}
-
-/// Times are in seconds since the simulation began.
+/// Times are in service times since the run began.
 struct World<'a> {
     scenario: &'a Scenario,
-    tenants: &'a [Arc<str>],
-    random: fastrand::Rng,
+    /// Is drawn from only at arrivals, so that the traffic does not depend on the limit.
+    random: Rng,
     now: f64,
-    phase: Phase,
+    /// The time without stalls, which no limit could shorten.
+    uptime: f64,
+    tick: usize,
     backend: Backend,
     replicas: Vec<Replica>,
     requests: Slab<Request>,
-    arrivals: u64,
-    bin: Bin,
+    calls: Slab<Call>,
+    /// By time. Positive floats sort as their bits do.
+    timers: BinaryHeap<Reverse<(u64, usize)>>,
     record: Record,
 }
 
 impl Scenario {
     /// Runs the simulation. The same scenario always gives the same record.
     pub fn run(&self) -> Record {
-        let tenants: Vec<_> = (0..self.sources.len()).map(|i| i.to_string().into()).collect();
-        let mut random = fastrand::Rng::with_seed(self.seed);
-        let phase = self.phases[0];
+        let mut random = Rng::with_seed(self.seed);
         let epoch = 1.8e9 + 1e6 * random.f64();
-        let replica = |index| Replica {
-            limit: self.limiter.build(phase.service_time, self.initial),
-            queue: Queue::new(self.queue),
-            running: 0,
-            waiting: 0,
-            starts_at: index as f64 * self.stagger * phase.service_time,
-            epoch: Duration::from_secs_f64(epoch + self.skew * (2.0 * random.f64() - 1.0)),
-        };
+        let replica =
+            |_| Replica::new(self, Duration::from_secs_f64(epoch + self.skew * random.f64()));
         let mut world = World {
             scenario: self,
-            tenants: &tenants,
             replicas: (0..self.replicas).map(replica).collect(),
             random,
             now: 0.0,
-            phase,
+            uptime: 0.0,
+            tick: 0,
             backend: Backend::new(self.contention),
             requests: Slab::new(),
-            arrivals: 0,
-            bin: Bin::default(),
+            calls: Slab::new(),
+            timers: BinaryHeap::new(),
             record: Record {
-                phases: Vec::new(),
+                bins: vec![Bin::default(); self.timeline.len()],
                 sources: vec![Account::default(); self.sources.len()],
                 replicas: vec![Account::default(); self.replicas],
             },
         };
-        world.record.phases = self.phases.iter().map(|&phase| world.run_phase(phase)).collect();
+        (0..self.timeline.len()).for_each(|tick| world.run_tick(tick));
         world.record
     }
 }
 
-impl<'a> World<'a> {
-    fn run_phase(&mut self, phase: Phase) -> Course {
-        self.phase = phase;
-        self.backend.resize(phase.servers);
-        let capacity = phase.servers as f64 / phase.service_time;
-        let rates: Vec<_> =
-            self.scenario.sources.iter().map(|s| capacity * s.load / s.cost).collect();
-        Course((0..phase.length / BIN).map(|_| self.run_bin(&rates)).collect())
+impl World<'_> {
+    fn conditions(&self) -> Conditions {
+        self.scenario.timeline[self.tick]
     }
 
-    fn run_bin(&mut self, rates: &[f64]) -> Bin {
-        let length = BIN as f64 * self.phase.service_time;
-        let (end, rate) = (self.now + length, rates.iter().sum::<f64>());
+    fn run_tick(&mut self, tick: usize) {
+        self.tick = tick;
+        let Conditions { servers, health, rate, .. } = self.conditions();
+        self.backend.resize(servers);
+        let rates: Vec<_> = self.scenario.sources.iter().map(|s| rate * s.load / s.cost).collect();
+        let (end, rate) = ((tick + 1) as f64, rates.iter().sum::<f64>());
+        let works = health != Health::Stalled;
         let mut arrival = self.now + exponential(&mut self.random) / rate;
         while self.now < end {
-            let answer = self.now + self.backend.time_to_next_end();
-            let next = answer.min(arrival).min(end);
-            self.bin.useful += (next - self.now) * self.backend.busy_servers() as f64;
-            self.backend.advance(next - self.now);
+            let answer = if works { self.now + self.backend.time_to_next_end() } else { f64::MAX };
+            let timer = self.timers.peek().map_or(f64::MAX, |Reverse((at, _))| f64::from_bits(*at));
+            let next = answer.min(timer).min(arrival).min(end);
+            if works {
+                let (elapsed, bin) = (next - self.now, &mut self.record.bins[tick]);
+                bin.capacity += elapsed * servers as f64;
+                bin.useful += elapsed * self.backend.busy_servers() as f64;
+                self.backend.advance(elapsed);
+                self.uptime += elapsed;
+            }
             self.now = next;
             if next == answer {
-                self.finish();
+                self.answer();
+            } else if next == timer {
+                let Reverse((_, key)) = self.timers.pop().expect("it has just been seen");
+                self.end(key, self.requests[key].at_timer);
             } else if next == arrival {
                 let mut pick = self.random.f64() * rate;
                 let source = rates.iter().position(|rate| {
@@ -118,109 +131,99 @@ impl<'a> World<'a> {
                 arrival += exponential(&mut self.random) / rate;
             }
         }
-        Bin { capacity: length * self.phase.servers as f64, ..std::mem::take(&mut self.bin) }
     }
 
     fn arrive(&mut self, source: usize) {
-        let (index, now) = (self.random.usize(..self.replicas.len()), self.now);
-        if now < self.replicas[index].starts_at {
-            return;
-        }
-        self.arrivals += 1;
-        let seq = self.arrivals;
-        let request =
-            Request { seq, source, replica: index, arrived: now, started: now, work: 0.0 };
-        let key = self.requests.insert(request) as u32;
-        let item = self.item(key);
-        if self.replicas[index].waiting == QUEUE_DEPTH {
-            match self.replicas[index].queue.victim(&item, nanos(now)) {
-                Some(victim) => self.evict(victim),
-                None => return self.refuse(key),
+        let (scenario, conditions) = (self.scenario, self.conditions());
+        self.record.bins[self.tick].arrived += 1.0;
+        let request = Request {
+            source,
+            replica: self.random.usize(..self.replicas.len()),
+            arrived: self.now,
+            started: self.now,
+            size: scenario.sources[source].cost * scenario.shape.draw(&mut self.random),
+            is_preflight: scenario.has_preflights,
+            is_hit: self.random.f64() < conditions.hit_rate,
+            leaves: self.random.f64() < conditions.leavers,
+            at_timer: None,
+        };
+        self.submit(request);
+    }
+
+    fn submit(&mut self, request: Request) {
+        let key = self.requests.insert(request);
+        self.tell(request.replica, |replica| replica.submit(key, request.source));
+    }
+
+    /// Acts on a replica at the present time, and follows what its manager does.
+    fn tell(&mut self, index: usize, act: impl FnOnce(&mut Replica)) {
+        self.replicas[index].advance_to(self.now * self.scenario.service_time);
+        act(&mut self.replicas[index]);
+        while let Some(verdict) = self.replicas[index].next_verdict() {
+            match verdict {
+                Verdict::Started(key) => self.start(key),
+                Verdict::Refused(key) => self.refuse(key),
             }
         }
-        self.replicas[index].queue.push(&item, nanos(now));
-        self.replicas[index].waiting += 1;
-        self.dispatch(index);
     }
 
-    fn finish(&mut self) {
-        let key = self.backend.end_next();
-        let item = self.item(key);
-        let request = self.requests.remove(key as usize);
-        let latency = self.now - request.started;
-        let replica = &mut self.replicas[request.replica];
-        replica.queue.finished(&item, nanos(request.started), nanos(self.now));
-        replica.queue.release_tenant_slot(&item);
-        replica.limit.record(
-            replica.epoch + Duration::from_nanos(nanos(self.now)),
-            Duration::from_nanos(nanos(latency)),
-            Outcome::Success,
-            replica.running,
-            replica.waiting > 0 || replica.running >= replica.limit.limit(),
-        );
-        replica.running -= 1;
-
-        self.bin.latency += latency;
-        self.bin.unloaded_latency += request.work;
-        if self.now - request.arrived > self.scenario.patience * self.phase.service_time {
-            self.bin.useful -= request.work;
+    fn start(&mut self, key: usize) {
+        let Conditions { health, slowness, .. } = self.conditions();
+        let request = &mut self.requests[key];
+        request.started = self.now;
+        let timer = match health {
+            _ if request.is_preflight || request.is_hit => Some((INSTANT, Some(Outcome::Success))),
+            Health::Hanging => Some((TIMEOUT, Some(Outcome::Failure))),
+            Health::Refusing => Some((INSTANT, Some(Outcome::Overload))),
+            Health::Failing => Some((INSTANT, Some(Outcome::Failure))),
+            Health::Up | Health::Stalled => {
+                let work = request.size * slowness;
+                let leaves = request.leaves && work > LEAVES_AFTER;
+                let (request, arrived) = ((!leaves).then_some(key), request.arrived);
+                let call = Call { request, arrived, began_at_uptime: self.uptime, work };
+                self.backend.call(self.calls.insert(call), work);
+                leaves.then_some((LEAVES_AFTER, None))
+            }
+        };
+        if let Some((after, outcome)) = timer {
+            request.at_timer = outcome;
+            self.timers.push(Reverse(((self.now + after).to_bits(), key)));
         }
+    }
+
+    fn answer(&mut self) {
+        let call = self.calls.remove(self.backend.end_next());
+        let bin = &mut self.record.bins[self.tick];
+        bin.latency += self.uptime - call.began_at_uptime;
+        bin.unloaded_latency += call.work;
+        if self.now - call.arrived > self.scenario.patience {
+            bin.useful -= call.work;
+        }
+        if let Some(key) = call.request {
+            self.end(key, Some(Outcome::Success));
+        }
+    }
+
+    fn end(&mut self, key: usize, outcome: Option<Outcome>) {
+        let request = self.requests.remove(key);
+        self.tell(request.replica, |replica| replica.end(key, outcome));
+        if request.is_preflight {
+            return self.submit(Request { is_preflight: false, ..request });
+        }
+        let slot_time = self.now - request.started;
         for account in self.accounts(&request) {
             account.served += 1;
-            account.slot_time += latency;
-        }
-        self.dispatch(request.replica);
-    }
-
-    fn dispatch(&mut self, index: usize) {
-        let now = nanos(self.now);
-        while let Some(key) = self.replicas[index].queue.stale(now) {
-            self.evict(key);
-        }
-        while self.replicas[index].running < self.replicas[index].limit.limit()
-            && let Some(key) = self.replicas[index].queue.peek(now, |_| true)
-        {
-            let item = self.dequeue(key);
-            self.replicas[index].queue.started(&item, now, true);
-            self.replicas[index].running += 1;
-            let request = &mut self.requests[key as usize];
-            let mean = self.phase.service_time * self.scenario.sources[request.source].cost;
-            request.work = mean * self.scenario.shape.draw(&mut self.random);
-            request.started = self.now;
-            self.backend.call(key, request.work);
+            account.slot_time += slot_time;
         }
     }
 
-    fn dequeue(&mut self, key: u32) -> Item<'a> {
-        let item = self.item(key);
-        let replica = &mut self.replicas[self.requests[key as usize].replica];
-        replica.queue.remove(&item);
-        replica.waiting -= 1;
-        item
-    }
-
-    fn evict(&mut self, key: u32) {
-        self.dequeue(key);
-        self.refuse(key);
-    }
-
-    fn refuse(&mut self, key: u32) {
-        let request = self.requests.remove(key as usize);
+    fn refuse(&mut self, key: usize) {
+        let request = self.requests.remove(key);
+        self.record.bins[request.arrived as usize].refused += 1.0;
         self.accounts(&request).into_iter().for_each(|account| account.refused += 1);
     }
 
     fn accounts(&mut self, request: &Request) -> [&mut Account; 2] {
         [&mut self.record.sources[request.source], &mut self.record.replicas[request.replica]]
     }
-
-    fn item(&self, key: u32) -> Item<'a> {
-        let Request { seq, source, arrived, .. } = self.requests[key as usize];
-        let priority = self.scenario.sources[source].priority;
-        let (tenant, since) = (Some(&self.tenants[source]), nanos(arrived));
-        Item { key, seq, class: 0, workload: 0, weight: 1, priority, tenant, since }
-    }
-}
-
-fn nanos(seconds: f64) -> u64 {
-    (seconds * 1e9) as u64
 }

@@ -1,13 +1,19 @@
-//! A seeded discrete-event simulation of the library's limits and queues, in simulated time.
+//! A seeded discrete-event simulation: real managers on manual clocks, in front of a backend.
 
 mod backend;
 pub mod cases;
+mod drift;
 mod engine;
+mod random;
 mod record;
+mod replica;
 mod rivals;
 mod scenario;
+pub mod targets;
 
-pub use backend::{Contention, Shape};
-pub use record::{Account, Course, Record, Score, shares};
+pub use backend::Contention;
+pub use drift::Drift;
+pub use random::Shape;
+pub use record::{Account, Record, Score, shares};
 pub use rivals::Limiter;
-pub use scenario::{Phase, Scenario, Source};
+pub use scenario::{Conditions, Health, Scenario, Source};

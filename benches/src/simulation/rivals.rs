@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use workload_runtime::limit::{Bounds, ElasticLimit, LimitAlgorithm, Sample};
+use workload::{LimitAlgorithm, Sample};
 
-const RIVAL_INITIAL: usize = 20;
-const MAX_LIMIT: usize = 1000;
+/// Theirs, and the library's too.
+const INITIAL: usize = 20;
 
 /// What limits the work of each replica.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,26 +27,23 @@ pub enum Limiter {
 impl Limiter {
     /// The default algorithm, then its rivals.
     pub const ALL: [Self; 5] =
-        [Self::Elastic, Self::Fixed(RIVAL_INITIAL), Self::Aimd, Self::Vegas, Self::Gradient2];
+        [Self::Elastic, Self::Fixed(INITIAL), Self::Aimd, Self::Vegas, Self::Gradient2];
 
-    pub(super) fn build(self, service_time: f64, initial: Option<usize>) -> ElasticLimit {
-        let bounds = Bounds::new(1, MAX_LIMIT, None);
+    /// The rival's algorithm, if it has one, for calls of `service_time` seconds.
+    pub(super) fn rival(self, service_time: f64) -> Option<Rival> {
         let formula = match self {
-            Self::Elastic => return ElasticLimit::new(bounds, initial, None),
-            Self::Fixed(n) => return ElasticLimit::new(Bounds::new(n, n, None), None, None),
+            Self::Elastic | Self::Fixed(_) => return None,
             Self::Aimd => Formula::Aimd { timeout: 2.0 * service_time },
             Self::Vegas => Formula::Vegas { least: f64::INFINITY, windows: 0.0 },
             Self::Gradient2 => Formula::Gradient2 { long: 0.0, windows: 0.0 },
         };
-        let initial = initial.unwrap_or(RIVAL_INITIAL);
         // A window of a fixed second would leave them no chance to settle at a millisecond.
         let length = Duration::from_secs_f64(5.0 * service_time);
-        let rival = Rival { formula, limit: initial as f64, length, window: Window::default() };
-        ElasticLimit::new(bounds, Some(initial), Some(Box::new(rival)))
+        Some(Rival { formula, limit: INITIAL as f64, length, window: Window::default() })
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Window {
     ends: Duration,
     count: u32,
@@ -54,7 +51,8 @@ struct Window {
     most_in_flight: usize,
 }
 
-struct Rival {
+#[derive(Clone)]
+pub(super) struct Rival {
     formula: Formula,
     limit: f64,
     length: Duration,
@@ -71,13 +69,14 @@ impl LimitAlgorithm for Rival {
             let latency = window.total_latency / f64::from(window.count);
             let in_use = window.most_in_flight as f64 * 2.0 >= self.limit;
             self.limit =
-                self.formula.next(self.limit, latency, in_use).clamp(1.0, MAX_LIMIT as f64);
+                self.formula.next(self.limit, latency, in_use).clamp(1.0, sample.bounds.max as f64);
             *window = Window { ends: sample.now + self.length, ..Window::default() };
         }
         self.limit as usize
     }
 }
 
+#[derive(Clone)]
 enum Formula {
     Aimd { timeout: f64 },
     Vegas { least: f64, windows: f64 },

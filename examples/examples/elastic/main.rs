@@ -1,11 +1,11 @@
-//! An elastic workload finds the right limit for a backend that slows down, shrinks and recovers.
+//! An elastic workload leaves a healthy backend alone, and finds the limit of an overloaded one.
 //!
 //! ```text
 //! cargo run --example elastic [FILE.svg]
 //! ```
 //!
-//! It runs for 48 seconds against a backend of its own on loopback, and then plots the limit, the
-//! latency and the goodput.
+//! It runs for 64 seconds against backends of its own on loopback, and then plots the limit, the
+//! latency and the goodput of each.
 
 mod backend;
 mod plot;
@@ -15,24 +15,25 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backend::{Client, PHASE_LENGTH, PHASES};
+use backend::{Case, Client, HEALTHY, OVERLOADED, PHASE_LENGTH, Phase};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval_at};
-use workload::{elastic_workload, pipeline_config};
+use workload::{Outcome, Workload, elastic_workload, pipeline_config};
 
-const CALLS_PER_MILLISECOND: usize = 2;
 const POINT_LENGTH: Duration = Duration::from_millis(250);
 
-#[pipeline_config(max_concurrent = 200, queue = AdaptiveLifo)]
+#[pipeline_config(max_concurrent = 200, max_latency = "100ms")]
 struct Database;
 
-/// Nothing here says how much the backend can take.
+/// Nothing here says how much either backend can take.
 #[elastic_workload(pipeline = Database)]
-async fn query(client: &Client) -> io::Result<Duration> {
-    let began = Instant::now();
-    client.call().await?;
-    Ok(began.elapsed())
-}
+struct Healthy;
+
+#[elastic_workload(pipeline = Database)]
+struct Overloaded;
+
+/// The latency of an answer, or a refusal.
+type Reply = Result<io::Result<Duration>, workload::Error>;
 
 /// What happened in one `POINT_LENGTH`.
 struct Point {
@@ -40,6 +41,7 @@ struct Point {
     limit: f64,
     latency_ms: f64,
     answers_per_second: f64,
+    refused: usize,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -49,55 +51,81 @@ async fn main() -> Result<(), Box<dyn Error>> {
     // Before the run, so that a bad path costs no wait.
     let mut file = std::fs::File::create(&path).map_err(unwritable)?;
 
-    let began = Instant::now();
-    let client = Arc::new(backend::start(began).await?);
-    let (answered, mut answers) = mpsc::unbounded_channel();
-    tokio::spawn(offer_load(client, answered));
+    let manager = workload::manager();
+    let mut runs = Vec::new();
+    for (case, name) in [(HEALTHY, "Healthy"), (OVERLOADED, "Overloaded")] {
+        runs.push((case, run(case, manager.workload_named(name)?).await?));
+    }
+    io::Write::write_all(&mut file, plot::draw(&runs)?.as_bytes()).map_err(unwritable)?;
+    println!("Refusals are for a whole phase, and the other figures for its second half.");
+    println!("The plot is in {path}.");
+    Ok(())
+}
 
-    let workload = workload::manager().workload_named("query")?;
+async fn run(case: Case, workload: Workload) -> io::Result<Vec<Point>> {
+    let began = Instant::now();
+    let client = Arc::new(backend::start(case.phases, began).await?);
+    let (replied, mut replies) = mpsc::unbounded_channel();
+    tokio::spawn(offer_load(case, workload.clone(), client, replied));
+
     let mut ticks = interval_at(began + POINT_LENGTH, POINT_LENGTH);
     let mut points = Vec::new();
-    println!("{:<22}{:>7}{:>12}{:>10}", "backend", "limit", "latency", "goodput");
-    for phase in PHASES {
+    println!("{}:", case.name);
+    println!("{:<22}{:>7}{:>12}{:>10}{:>10}", "", "limit", "latency", "goodput", "refused");
+    for phase in case.phases {
         let count = PHASE_LENGTH.div_duration_f64(POINT_LENGTH) as usize;
         for _ in 0..count {
             let seconds = (ticks.tick().await - began).as_secs_f64();
-            let latencies: Vec<Duration> =
-                std::iter::from_fn(|| answers.try_recv().ok()).collect::<io::Result<_>>()?;
+            let replies: Vec<Reply> = std::iter::from_fn(|| replies.try_recv().ok()).collect();
+            let refused = replies.iter().filter(|reply| reply.is_err()).count();
+            let latencies: Vec<_> = replies.into_iter().flatten().collect::<io::Result<_>>()?;
             let total: Duration = latencies.iter().sum();
             points.push(Point {
                 seconds,
                 limit: workload.stats().limit as f64,
                 latency_ms: total.as_secs_f64() * 1000.0 / latencies.len().max(1) as f64,
                 answers_per_second: latencies.len() as f64 / POINT_LENGTH.as_secs_f64(),
+                refused,
             });
         }
-        summarise(&phase, &points[points.len() - count / 2..]);
+        summarise(&case, &phase, &points[points.len() - count..]);
     }
-    io::Write::write_all(&mut file, plot::draw(&points)?.as_bytes()).map_err(unwritable)?;
-    println!("Figures are for the second half of each phase. The plot is in {path}.");
-    Ok(())
+    println!();
+    Ok(points)
 }
 
-/// Sends at a steady rate, whatever becomes of the calls. Refusals are the point, and are dropped.
-async fn offer_load(client: Arc<Client>, answered: mpsc::UnboundedSender<io::Result<Duration>>) {
+/// Sends at a steady rate, whatever becomes of the calls.
+async fn offer_load(
+    case: Case,
+    workload: Workload,
+    client: Arc<Client>,
+    replied: mpsc::UnboundedSender<Reply>,
+) {
     let mut ticks = tokio::time::interval(Duration::from_millis(1));
-    while !answered.is_closed() {
+    while !replied.is_closed() {
         ticks.tick().await;
-        for _ in 0..CALLS_PER_MILLISECOND {
-            let (client, answered) = (Arc::clone(&client), answered.clone());
-            tokio::spawn(async move { answered.send(query(&client).await.ok()?).ok() });
+        for _ in 0..case.calls_per_millisecond {
+            let (call, replied) = (workload.run(query(Arc::clone(&client))), replied.clone());
+            tokio::spawn(async move { replied.send(call.await).ok() });
         }
     }
 }
 
-fn summarise(phase: &backend::Phase, points: &[Point]) {
-    let mean = |of: fn(&Point) -> f64| points.iter().map(of).sum::<f64>() / points.len() as f64;
+async fn query(client: Arc<Client>) -> io::Result<Duration> {
+    let began = Instant::now();
+    client.call().await.inspect_err(|_| workload::report(Outcome::Failure))?;
+    Ok(began.elapsed())
+}
+
+fn summarise(case: &Case, phase: &Phase, points: &[Point]) {
+    let settled = &points[points.len() / 2..];
+    let mean = |of: fn(&Point) -> f64| settled.iter().map(of).sum::<f64>() / settled.len() as f64;
     println!(
-        "{:<22}{:>7.1}{:>11.2}×{:>9.1}%",
+        "{:<22}{:>7.1}{:>11.2}×{:>9.1}%{:>10}",
         phase.to_string(),
         mean(|point| point.limit),
         mean(|point| point.latency_ms) / phase.service_ms,
-        mean(|point| point.answers_per_second) / phase.capacity() * 100.0,
+        mean(|point| point.answers_per_second) / case.possible(phase) * 100.0,
+        points.iter().map(|point| point.refused).sum::<usize>(),
     );
 }

@@ -1,4 +1,4 @@
-//! Three charts, one above the other: each figure beside what the backend allows.
+//! A column of three charts for each case: each figure beside what the backend allows.
 
 use std::error::Error;
 
@@ -6,7 +6,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 
 use crate::Point;
-use crate::backend::{PHASE_LENGTH, PHASES, Phase};
+use crate::backend::{Case, PHASE_LENGTH, Phase};
 
 const MEASURED: RGBColor = RGBColor(31, 105, 180);
 const IDEAL: RGBColor = RGBColor(225, 130, 30);
@@ -14,35 +14,38 @@ const IDEAL: RGBColor = RGBColor(225, 130, 30);
 struct Chart {
     unit: &'static str,
     measured: (&'static str, fn(&Point) -> f64),
-    ideal: (&'static str, fn(&Phase) -> f64),
+    ideal: (&'static str, fn(&Case, &Phase) -> f64),
 }
 
 const CHARTS: [Chart; 3] = [
     Chart {
         unit: "calls at once",
         measured: ("limit", |point| point.limit),
-        ideal: ("the backend's servers", |phase| phase.servers as f64),
+        ideal: ("the backend's servers", |_, phase| phase.servers as f64),
     },
     Chart {
         unit: "milliseconds",
         measured: ("mean latency", |point| point.latency_ms),
-        ideal: ("service time", |phase| phase.service_ms),
+        ideal: ("service time", |_, phase| phase.service_ms),
     },
     Chart {
         unit: "calls a second",
         measured: ("goodput", |point| point.answers_per_second),
-        ideal: ("capacity", Phase::capacity),
+        ideal: ("the most possible", Case::possible),
     },
 ];
 
 /// Returns the text of an SVG file.
-pub fn draw(points: &[Point]) -> Result<String, Box<dyn Error>> {
+pub fn draw(runs: &[(Case, Vec<Point>)]) -> Result<String, Box<dyn Error>> {
     let mut svg = String::new();
     {
-        let page = SVGBackend::with_string(&mut svg, (880, 660)).into_drawing_area();
+        let page = SVGBackend::with_string(&mut svg, (1100, 690)).into_drawing_area();
         page.fill(&WHITE)?;
-        for (area, chart) in page.split_evenly((CHARTS.len(), 1)).iter().zip(&CHARTS) {
-            chart.draw(area, points)?;
+        for (column, (case, points)) in page.split_evenly((1, runs.len())).iter().zip(runs) {
+            let column = column.titled(case.name, ("sans-serif", 19))?;
+            for (area, chart) in column.split_evenly((CHARTS.len(), 1)).iter().zip(&CHARTS) {
+                chart.draw(area, case, points)?;
+            }
         }
         page.present()?;
     }
@@ -53,13 +56,16 @@ impl Chart {
     fn draw(
         &self,
         area: &DrawingArea<SVGBackend, Shift>,
+        case: &Case,
         points: &[Point],
     ) -> Result<(), Box<dyn Error>> {
         let length = PHASE_LENGTH.as_secs_f64();
         let measured: Vec<_> = points.iter().map(|p| (p.seconds, self.measured.1(p))).collect();
         let ideal: Vec<_> = (0..)
-            .zip(&PHASES)
-            .flat_map(|(i, phase)| [i, i + 1].map(|i| (f64::from(i) * length, self.ideal.1(phase))))
+            .zip(&case.phases)
+            .flat_map(|(i, phase)| {
+                [i, i + 1].map(|i| (f64::from(i) * length, self.ideal.1(case, phase)))
+            })
             .collect();
         let top = measured.iter().chain(&ideal).map(|(_, y)| *y).fold(0.0, f64::max);
 
@@ -67,7 +73,7 @@ impl Chart {
             .margin(8)
             .x_label_area_size(24)
             .y_label_area_size(64)
-            .build_cartesian_2d(0.0..length * PHASES.len() as f64, 0.0..top * 1.45)?;
+            .build_cartesian_2d(0.0..length * case.phases.len() as f64, 0.0..top * 1.45)?;
         chart
             .configure_mesh()
             .max_light_lines(0)

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 
 use workload::{IncidentKind, LimitAlgorithm, Outcome, Sample, WorkloadManager};
 use workload_tests::driver::{Ending, Form};
-use workload_tests::receive;
+use workload_tests::{poll_once, receive};
 
 use crate::backend::{Backend, SERVICE, name};
 
@@ -65,6 +65,30 @@ fn a_sample_describes_the_run_and_not_the_wait() {
         assert_eq!(seen.map(|it| it.in_flight), [3, 3, 2, 1]);
         assert_eq!(seen.map(|it| it.saturated), [true, true, false, false]);
     });
+}
+
+#[test]
+fn asking_whether_it_is_overloaded_is_not_demand() {
+    let (sender, samples) = mpsc::channel();
+    let mut backend = ruled_by(Form::Future, move |it| (sender.send(*it), it.limit).1);
+    backend.call(2);
+    assert!(!backend.workload.is_overloaded());
+    backend.driver.finish_one();
+    assert!(!receive(&samples).saturated);
+}
+
+#[test]
+fn a_dropped_future_is_a_failure_unless_it_has_reported_otherwise() {
+    let (sender, samples) = mpsc::channel();
+    let backend = ruled_by(Form::Future, move |it| (sender.send(*it), it.limit).1);
+    for report in [None, Some(Outcome::Success), Some(Outcome::Overload)] {
+        let work = async {
+            report.into_iter().for_each(workload::report);
+            std::future::pending::<()>().await;
+        };
+        assert!(poll_once(&mut Box::pin(backend.workload.run(work))).is_pending());
+        assert_eq!(receive(&samples).outcome, report.unwrap_or(Outcome::Failure));
+    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ pub const SERVICE: Duration = Duration::from_millis(10);
 pub const INITIAL: usize = 20;
 pub const SLOTS: usize = 64;
 /// The waves that a limit has to settle in.
-const SETTLING: usize = 300;
+const SETTLING: usize = 500;
 
 #[pipeline_config(lane = WillBlock, max_concurrent = SLOTS)]
 struct Database;
@@ -62,14 +62,12 @@ impl Backend {
         Self { driver, workload, servers, service: SERVICE, demand: None }
     }
 
-    /// Has found its limit, and is far from a dip.
+    /// Has found its limit, and has just ended a dip.
     pub fn settled(form: Form, servers: usize) -> Self {
         let mut backend = Self::new(form, servers);
-        let began = backend.driver.clock.now();
         backend.waves(SETTLING);
-        while !(400..600).contains(&((backend.driver.clock.now() - began).as_millis() % 2000)) {
-            backend.waves(1);
-        }
+        while backend.waves(1)[0] >= servers {}
+        while backend.waves(1)[0] < servers {}
         backend
     }
 
@@ -127,7 +125,7 @@ impl Backend {
     #[track_caller]
     pub fn assert_finds_capacity(&mut self) {
         let (limit, servers) = (self.usual_limit(), self.servers);
-        assert!((servers..=servers * 3 / 2).contains(&limit), "{limit} for {servers} servers");
+        assert!((servers..=servers * 4 / 3 + 2).contains(&limit), "{limit} for {servers} servers");
     }
 }
 

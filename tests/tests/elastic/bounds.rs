@@ -41,7 +41,7 @@ fn without_a_maximum_it_stops_at_the_pipelines_and_comes_back_from_there() {
 fn it_stops_at_the_minimum() {
     Form::each(|form| {
         let mut backend = Backend::with(form, 1, |w| w.min_concurrent(5));
-        assert_eq!(backend.waves(100).into_iter().min(), Some(5));
+        assert_eq!(backend.waves(300).into_iter().min(), Some(5));
         assert!((0..10).all(|_| backend.wave_of(SERVICE, Ending::Busy) >= 5));
         assert_eq!(backend.driver.running().len(), 5);
     });

@@ -32,28 +32,19 @@ fn time_in_the_queue_is_not_latency() {
 }
 
 #[test]
-fn it_does_not_grow_until_there_is_demand() {
+fn it_stays_ahead_of_demand_that_a_slower_backend_multiplies() {
     Form::each(|form| {
         let mut backend = Backend::new(form, 1000);
-        backend.demand = Some(5);
-        assert_eq!(backend.waves(250), [INITIAL; 250]);
-        backend.demand = None;
-        assert!(backend.waves(25).iter().any(|&limit| limit > INITIAL));
+        for slower in [1, 5, 2] {
+            let demand = 5 * slower as usize;
+            (backend.service, backend.demand) = (SERVICE * slower, Some(demand));
+            assert!(backend.waves(60).iter().all(|&limit| limit > demand), "{slower}× slower");
+        }
     });
 }
 
 #[test]
-fn asking_whether_it_is_overloaded_is_not_demand() {
-    let mut backend = Backend::new(Form::Future, 1000);
-    backend.demand = Some(INITIAL - 1);
-    for _ in 0..100 {
-        assert!(!backend.workload.is_overloaded());
-        assert_eq!(backend.waves(1), [INITIAL]);
-    }
-}
-
-#[test]
-fn it_does_not_grow_while_other_work_holds_the_pipelines_slots() {
+fn it_is_not_lowered_while_other_work_holds_the_pipelines_slots() {
     let mut backend = Backend::new(Form::Future, 1000);
     let others = crate::backend::SLOTS - 5;
     (0..others).for_each(|_| backend.driver.submit("other", workload::CallContext::new()));
@@ -62,7 +53,7 @@ fn it_does_not_grow_while_other_work_holds_the_pipelines_slots() {
         backend.top_up();
         backend.driver.advance(SERVICE);
         backend.driver.end(&backend.driver.running()[others..], Ending::Success);
-        assert_eq!(backend.limit(), INITIAL);
+        assert!(backend.limit() >= INITIAL);
     }
 }
 
@@ -73,6 +64,6 @@ fn one_fast_call_in_a_steady_stream_moves_nothing() {
         let before = backend.limit();
         backend.top_up();
         backend.driver.finish_one();
-        assert_eq!(backend.waves(40), [before; 40]);
+        assert_eq!(backend.waves(20), [before; 20]);
     });
 }

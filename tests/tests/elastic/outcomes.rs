@@ -70,11 +70,16 @@ fn fast_errors_neither_raise_nor_lower_it() {
 }
 
 #[test]
-fn the_odd_dropped_future_costs_nothing() {
-    let mut backend = Backend::settled(Form::Future, 12);
-    for _ in 0..12 {
-        backend.driver.abandon(&backend.driver.running()[..1]);
-        assert!(backend.waves(6).iter().all(|&limit| limit >= 12));
+fn callers_that_leave_early_cost_nothing() {
+    let mut backend = Backend::new(Form::Future, 1000);
+    backend.demand = Some(16);
+    for _ in 0..100 {
+        backend.top_up();
+        backend.driver.advance(SERVICE / 2);
+        backend.driver.abandon(&backend.driver.running()[..4]);
+        backend.driver.advance(SERVICE / 2);
+        backend.driver.end(&backend.driver.running(), Ending::Success);
+        assert!(backend.limit() >= INITIAL);
     }
 }
 

@@ -57,10 +57,10 @@ fn a_status_says_how_the_work_went() {
 }
 
 #[test]
-fn a_client_that_gives_up_on_running_work_is_a_sign_of_overload() {
+fn a_client_that_gives_up_on_running_work_is_no_sign_of_overload() {
     let (site, outcomes) = site();
     drop(site.hold("GET /w"));
-    assert_eq!(receive(&outcomes), Overload);
+    assert_eq!(receive(&outcomes), Failure);
 }
 
 #[test]

@@ -151,7 +151,8 @@ impl Drop for Slot {
     #[inline]
     fn drop(&mut self) {
         if !matches!(self.stage, Stage::Ended) {
-            self.end(Ending::Dropped);
+            // A caller that leaves is no evidence of overload, unless it has waited unusually long.
+            self.end(Ending::Dropped(self.frame.outcome.unwrap_or(Outcome::Failure)));
         }
     }
 }

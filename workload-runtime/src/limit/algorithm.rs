@@ -17,9 +17,10 @@ pub trait LimitAlgorithm: Send + 'static {
 pub enum Outcome {
     /// It did its job.
     Success,
-    /// It returned an error. Errors are often fast, so its latency is no sign of spare capacity.
+    /// It returned an error, or was dropped while running. Both are often quick, so its latency
+    /// is no sign of spare capacity.
     Failure,
-    /// It panicked, was dropped while running, or returned a result that `overload_if` flags.
+    /// It panicked, or returned a result that `overload_if` flags.
     Overload,
 }
 

@@ -27,7 +27,7 @@ impl ElasticLimit {
         algorithm: Option<Box<dyn LimitAlgorithm>>,
     ) -> Self {
         let limit = bounds.clamp(initial.unwrap_or(DEFAULT_INITIAL));
-        Self { limit, bounds, algorithm: algorithm.unwrap_or_else(default_algorithm) }
+        Self { limit, bounds, algorithm: algorithm.unwrap_or_else(|| default_algorithm(limit)) }
     }
 
     /// How much work may run at once.
@@ -58,7 +58,7 @@ impl ElasticLimit {
 
     /// Returns the old algorithm, so that the caller can drop it with no lock held.
     pub fn replace_with_default(&mut self) -> Box<dyn LimitAlgorithm> {
-        std::mem::replace(&mut self.algorithm, default_algorithm())
+        std::mem::replace(&mut self.algorithm, default_algorithm(self.limit))
     }
 }
 
@@ -71,6 +71,6 @@ impl fmt::Debug for ElasticLimit {
     }
 }
 
-fn default_algorithm() -> Box<dyn LimitAlgorithm> {
-    Box::new(Governor::default())
+fn default_algorithm(limit: usize) -> Box<dyn LimitAlgorithm> {
+    Box::new(Governor::new(limit))
 }

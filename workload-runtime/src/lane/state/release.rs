@@ -17,7 +17,7 @@ pub(crate) enum Ending {
     Returned(Outcome),
     Panicked(Panic),
     /// A running future was dropped.
-    Dropped,
+    Dropped(Outcome),
 }
 
 impl State {
@@ -38,7 +38,7 @@ impl State {
         let (key, now) = (id.key, self.now);
         let (reason, outcome, error) = match ending {
             Ending::Returned(outcome) => (Reason::Completed, outcome, None),
-            Ending::Dropped => (Reason::Cancelled, Outcome::Overload, None),
+            Ending::Dropped(outcome) => (Reason::Cancelled, outcome, None),
             Ending::Panicked(message) => (
                 Reason::Panicked,
                 Outcome::Overload,

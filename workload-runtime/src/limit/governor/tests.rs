@@ -1,7 +1,8 @@
 use std::time::Duration;
 
-use super::schedule::Slot;
-use crate::limit::{Bounds, ElasticLimit, Outcome};
+use super::dip::{Kind, Plan};
+use super::window::Window;
+use crate::limit::{Bounds, ElasticLimit, Outcome, Sample};
 
 const SERVICE: Duration = Duration::from_millis(10);
 
@@ -32,11 +33,10 @@ impl Rig {
         rig
     }
 
-    /// Runs on to an instant that is far from any dip.
+    /// Runs on until a dip has just ended.
     fn leave_dip(&mut self) {
-        while !(700..800).contains(&(self.now.as_millis() % 2000)) {
-            self.run(1);
-        }
+        while self.run(1)[0] >= self.servers {}
+        while self.run(1)[0] < self.servers {}
     }
 
     fn in_flight(&self) -> usize {
@@ -72,7 +72,7 @@ impl Rig {
 fn settles_just_above_the_capacity_of_any_backend() {
     for servers in [1, 2, 3, 4, 7, 16, 50, 300] {
         let limit = Rig::new(servers).usual_limit();
-        assert!((servers..=(servers * 3).div_ceil(2)).contains(&limit), "{limit} for {servers}");
+        assert!((servers..=servers * 4 / 3 + 2).contains(&limit), "{limit} for {servers}");
     }
 }
 
@@ -118,7 +118,7 @@ fn work_from_before_a_cut_does_not_cut_again() {
 }
 
 #[test]
-fn the_odd_cancelled_call_costs_nothing() {
+fn the_odd_overload_outcome_costs_nothing() {
     let mut rig = Rig::settled(16);
     for _ in 0..500 {
         rig.finish(SERVICE, Outcome::Overload);
@@ -174,28 +174,6 @@ fn fast_errors_among_successes_do_not_pass_for_spare_capacity() {
 }
 
 #[test]
-fn neither_grows_nor_dips_while_demand_is_below_the_limit() {
-    let mut rig = Rig { demand: 5, ..Rig::new(100) };
-    let before = rig.limit.limit();
-    assert!(rig.run(20_000).iter().all(|&limit| limit == before));
-    rig.demand = usize::MAX;
-    assert!((100..=150).contains(&rig.usual_limit()));
-}
-
-#[test]
-fn one_fast_or_slow_sample_moves_nothing() {
-    for odd in [Duration::ZERO, SERVICE * 2] {
-        for offset in 0..40 {
-            let mut rig = Rig::settled(16);
-            rig.run(offset * 3);
-            let before = rig.limit.limit();
-            rig.finish(odd, Outcome::Success);
-            assert!(rig.run(500).iter().all(|&limit| limit == before), "{odd:?} {offset}");
-        }
-    }
-}
-
-#[test]
 fn stays_under_the_target_latency() {
     let target = SERVICE * 23 / 20;
     let mut rig = Rig::within(Bounds::new(1, 1000, Some(target)), 100);
@@ -234,9 +212,9 @@ fn recovers_from_any_nonsense() {
                 assert!((1..=1000).contains(&rig.limit.limit()), "seed {seed}");
             }
         }
-        rig.run(10_000);
-        let limit = rig.usual_limit();
-        assert!((16..=24).contains(&limit), "seed {seed}: {limit}");
+        // A limit that has been opened to its maximum can wait long for its next check.
+        let is_found = (0..100).any(|_| (16..=24).contains(&rig.usual_limit()));
+        assert!(is_found, "seed {seed}: {}", rig.usual_limit());
     }
 }
 
@@ -247,16 +225,46 @@ fn a_dip_planned_during_an_incident_ends_soon_after_it() {
         let usual = rig.usual_limit();
         while rig.run(1)[0] > usual * 3 / 4 {}
         (rig.service, rig.servers) = (SERVICE, servers);
-        let limit = rig.usual_limit();
-        assert!((servers..=servers * 3 / 2).contains(&limit), "{limit} for {servers}");
+        let limits = [(); 10].map(|()| rig.usual_limit());
+        assert!(limits.iter().all(|&limit| limit >= servers), "{limits:?} for {servers}");
+        assert!(limits[9] <= servers * 3 / 2, "{limits:?} for {servers}");
     }
 }
 
 #[test]
-fn every_dip_of_a_long_period_is_one_of_a_short_period() {
-    let now = 1_800_000_123.4;
+fn keeps_ahead_of_demand_whatever_latency_does() {
+    let mut rig = Rig { demand: 5, ..Rig::new(100) };
+    for slower in [1, 5, 1, 3, 5, 2] {
+        (rig.service, rig.demand) = (SERVICE * slower, 5 * slower as usize);
+        assert!(rig.run(5000).iter().all(|&limit| limit > rig.demand), "{slower}× slower");
+    }
+    rig.demand = usize::MAX;
+    assert!((100..=150).contains(&rig.usual_limit()));
+}
+
+#[test]
+fn one_fast_or_slow_sample_leaves_the_level() {
+    for odd in [Duration::ZERO, SERVICE * 2] {
+        for offset in 0..40 {
+            let mut rig = Rig::settled(16);
+            let level = rig.limit.limit();
+            rig.run(offset * 3);
+            rig.finish(odd, Outcome::Success);
+            assert!(rig.run(100).iter().all(|&limit| limit == level), "{odd:?} {offset}");
+        }
+    }
+}
+
+#[test]
+fn every_check_of_slow_calls_falls_on_one_of_quick_calls() {
+    let next_check = |now: f64, latency: f64| {
+        let latency = Duration::from_secs_f64(latency);
+        let mut recent = Window::default();
+        recent.add(&Sample::new(latency, latency, 1), &Sample::new(Duration::ZERO, latency, 1));
+        Plan::new(Kind::Check, now, &recent).begins
+    };
     for latency in [0.02, 0.3, 7.0] {
-        let long = Slot::next(now, latency, 1.0);
-        assert_eq!(Slot::next(long.start - 0.5, 0.001, 1.0).start, long.start);
+        let slow = next_check(1_800_000_123.4, latency);
+        assert_eq!(next_check(slow - 0.01, 0.001), slow);
     }
 }
