@@ -76,9 +76,8 @@ impl Rig {
         let key = self.queue.peek(now, |_| true).expect("the queue is not empty");
         let item = self.waiting[key as usize].item(key);
         self.queue.remove(&item);
-        self.queue.started(&item, now, true);
+        self.queue.started(&item, now);
         self.queue.finished(&item, now, now + TICK);
-        self.queue.release_tenant_slot(&item);
         key
     }
 

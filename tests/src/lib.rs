@@ -12,16 +12,23 @@ use std::time::{Duration, Instant};
 
 pub use gate::Gate;
 pub use probes::*;
-use workload::{Error, ErrorKind, Pipeline, PipelineSettings, Stats, WorkloadManager};
+use workload::__private::{Testing, with_testing};
+use workload::{Builder, Error, ErrorKind, Pipeline, PipelineSettings, Stats, WorkloadManager};
 
 /// How long a test waits for what must happen before it calls that a hang.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A builder whose manager checks the scheduler's invariants after every step.
+pub fn checked_builder() -> Builder {
+    let testing = Testing { checks_invariants: true, ..Testing::default() };
+    with_testing(WorkloadManager::builder(), testing)
+}
 
 /// A private manager with one more pipeline, named `p`.
 pub fn one_pipeline(
     set: impl FnOnce(PipelineSettings) -> PipelineSettings,
 ) -> (WorkloadManager, Pipeline) {
-    let manager = WorkloadManager::builder().add_pipeline("p", set).build().unwrap();
+    let manager = checked_builder().add_pipeline("p", set).build().unwrap();
     let pipeline = manager.pipeline_named("p").unwrap();
     (manager, pipeline)
 }

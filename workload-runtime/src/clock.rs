@@ -29,8 +29,18 @@ impl Stopwatch {
 
     #[inline]
     fn read(&self) -> Nanos {
-        let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-        time.tv_sec as Nanos * 1_000_000_000 + time.tv_nsec as Nanos - self.0
+        self.read_from(rustix::time::ClockId::Monotonic)
+    }
+
+    #[inline]
+    fn tick(&self) -> Option<Nanos> {
+        Some(self.read_from(rustix::time::ClockId::MonotonicCoarse))
+    }
+
+    #[inline]
+    fn read_from(&self, clock: rustix::time::ClockId) -> Nanos {
+        let time = rustix::time::clock_gettime(clock);
+        (time.tv_sec as Nanos * 1_000_000_000 + time.tv_nsec as Nanos).saturating_sub(self.0)
     }
 }
 
@@ -47,6 +57,10 @@ impl Stopwatch {
     #[inline]
     fn read(&self) -> Nanos {
         nanos(self.0.elapsed())
+    }
+
+    fn tick(&self) -> Option<Nanos> {
+        None
     }
 }
 
@@ -75,6 +89,12 @@ impl Clock {
             Some(clock) => clock.0.elapsed.load(Ordering::SeqCst),
             None => self.stopwatch.read(),
         }
+    }
+
+    /// A cheaper reading that moves every few milliseconds, where there is one.
+    #[inline]
+    pub(crate) fn tick(&self) -> Option<Nanos> {
+        if self.manual.is_some() { None } else { self.stopwatch.tick() }
     }
 
     pub(crate) fn instant(&self) -> Instant {

@@ -70,7 +70,7 @@ impl fmt::Display for Label {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Cause {
-    QueueFull { depth: usize, limit: Limit },
+    QueueFull { depth: usize, limit: Obstacle },
     Evicted { depth: usize },
     HandlersBehind { undelivered: usize },
     MaxLatency(Duration),
@@ -85,7 +85,7 @@ pub(crate) enum Cause {
 
 /// What kept work from starting at once.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Limit {
+pub(crate) enum Obstacle {
     Pipeline(usize),
     Workload(usize),
     Elastic(usize),
@@ -173,7 +173,7 @@ impl fmt::Display for Error {
     }
 }
 
-impl fmt::Display for Limit {
+impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pipeline(n) => write!(f, "the pipeline is at its limit (max_concurrent = {n})"),

@@ -1,17 +1,20 @@
 //! The scheduler behind the `workload` crate. Depend on that one instead.
 #![warn(missing_docs)]
 
+mod admission;
 mod call;
+mod callbacks;
 mod clock;
 mod config;
 mod contain;
 mod coop;
-mod courier;
 mod cpus;
+mod effect;
 mod error;
 mod handle;
 mod hooks;
 mod incident;
+mod index;
 mod lane;
 #[doc(hidden)]
 pub mod limit;
@@ -19,12 +22,14 @@ mod manager;
 #[cfg(workload_loom)]
 mod models;
 mod os;
+mod policy;
 #[doc(hidden)]
 pub mod private;
 #[doc(hidden)]
 pub mod queue;
 mod registry;
 mod routing;
+mod scheduler;
 mod server;
 mod snapshot;
 mod stats;
@@ -44,14 +49,12 @@ pub use handle::{
     LaneHandle, Pipeline, QualifierInUse, Run, Schedulable, SchedulableState, Workload,
 };
 pub use incident::{Incident, IncidentKind};
-pub use lane::{
-    Contender, Event, EventKind, ListenerId, RightsSelector, Scoped, Shutdown, ShutdownReport,
-    TargetShares, Work, caller_is_gone, report, time_left,
-};
 pub use limit::{Bounds, LimitAlgorithm, Outcome, Sample};
 pub use manager::{Builder, WorkloadManager, init, manager};
+pub use policy::{Contender, Event, EventKind, ListenerId, RightsSelector, TargetShares, Work};
 pub use registry::{PipelineType, WorkloadType};
 pub use routing::RequestType;
+pub use scheduler::{Scoped, Shutdown, ShutdownReport, caller_is_gone, report, time_left};
 pub use snapshot::StrategyCounts;
 pub use stats::{Percentiles, Stats};
 pub use strategy::{

@@ -14,7 +14,6 @@ pub use crate::handle::Permit;
 use crate::handle::Run;
 pub use crate::hooks::{Attachments, Notice};
 pub use crate::incident::RateLimit;
-pub use crate::lane::report_implied;
 use crate::limit::Outcome;
 pub use crate::manager::Integration;
 use crate::manager::{Builder, WorkloadManager, with_current};
@@ -24,6 +23,7 @@ pub use crate::registry::{
     WorkloadType,
 };
 pub use crate::routing::{RouteSet, route_problem};
+pub use crate::scheduler::{Testing, report_implied};
 pub use crate::server::*;
 pub use crate::snapshot::*;
 use crate::task::Task;
@@ -122,4 +122,15 @@ pub fn with_thread_gate(mut builder: Builder, gate: ThreadGate) -> Builder {
 pub fn without_integrations(mut builder: Builder) -> Builder {
     builder.plugs = Default::default();
     builder
+}
+
+/// Sets how the manager differs from the usual, for a test.
+pub fn with_testing(mut builder: Builder, testing: Testing) -> Builder {
+    builder.testing = testing;
+    builder
+}
+
+/// How many closures have come through the inboxes, so that a test can tell that they were used.
+pub fn arrivals(manager: &WorkloadManager) -> u64 {
+    manager.scheduler.arrivals()
 }

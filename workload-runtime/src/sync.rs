@@ -1,9 +1,8 @@
 //! The one place that swaps `std` for `loom`.
 
-use std::cell::Cell;
 use std::fmt;
 use std::sync::PoisonError;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 #[cfg(workload_loom)]
 use loom::sync as imp;
@@ -33,13 +32,6 @@ macro_rules! per_thread {
 }
 pub(crate) use per_thread;
 
-/// Only a flood of tiny tasks makes one thread find a lock taken twice in this time.
-const CROWDED: Duration = Duration::from_micros(10);
-
-per_thread! {
-    static LAST_CLASH: Cell<Option<Instant>> = Cell::new(None);
-}
-
 /// A mutex without poisoning: no panic unwinds out of a critical section.
 pub(crate) struct Mutex<T>(imp::Mutex<T>);
 
@@ -51,35 +43,6 @@ impl<T> Mutex<T> {
     #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// For a lock that threads take back to back. Retrying late lets the holder take it several
-    /// times while the guarded state is still in its cache.
-    #[inline]
-    pub(crate) fn lock_patiently(&self) -> MutexGuard<'_, T> {
-        if MODELLED {
-            return self.lock();
-        }
-        self.0.try_lock().unwrap_or_else(|_| self.back_off())
-    }
-
-    #[cold]
-    fn back_off(&self) -> MutexGuard<'_, T> {
-        // A thread that keeps meeting another here does better to leave its core to a third.
-        let now = Instant::now();
-        let last = LAST_CLASH.try_with(|last| last.replace(Some(now))).ok().flatten();
-        if last.is_some_and(|last| now - last < CROWDED) {
-            std::thread::yield_now();
-        }
-        for round in 3..9 {
-            for _ in 0..1 << round {
-                std::hint::spin_loop();
-            }
-            if let Ok(guard) = self.0.try_lock() {
-                return guard;
-            }
-        }
-        self.lock()
     }
 }
 
@@ -95,16 +58,41 @@ impl<T> fmt::Debug for Mutex<T> {
     }
 }
 
-/// Keeps a value that one side writes often off its neighbours' cache lines.
-#[derive(Default)]
-#[repr(align(128))]
-pub(crate) struct Padded<T>(pub(crate) T);
+/// A mutex whose holder can let those who wait for it go first. A plain one would go straight back
+/// to a thread that unlocks and locks again.
+pub(crate) struct YieldableMutex<T> {
+    inner: Mutex<T>,
+    waits_begun: std::sync::atomic::AtomicU64,
+    waits_ended: std::sync::atomic::AtomicU64,
+}
 
-impl<T> std::ops::Deref for Padded<T> {
-    type Target = T;
+impl<T> YieldableMutex<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self { inner: Mutex::new(value), waits_begun: 0.into(), waits_ended: 0.into() }
+    }
 
-    fn deref(&self) -> &T {
-        &self.0
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        if MODELLED {
+            return self.inner.lock();
+        }
+        self.inner.0.try_lock().unwrap_or_else(|_| self.wait())
+    }
+
+    #[cold]
+    fn wait(&self) -> MutexGuard<'_, T> {
+        self.waits_begun.fetch_add(1, Ordering::Relaxed);
+        let guard = self.inner.lock();
+        self.waits_ended.fetch_add(1, Ordering::Relaxed);
+        guard
+    }
+
+    /// Call it with no lock held.
+    pub(crate) fn let_waiters_in(&self) {
+        let begun = self.waits_begun.load(Ordering::Relaxed);
+        while self.waits_ended.load(Ordering::Relaxed) < begun {
+            std::thread::yield_now();
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Alarms, rung by one thread that exists only while there are any.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
@@ -8,10 +9,15 @@ use std::time::Duration;
 use crate::clock::{Clock, Follower, Nanos};
 use crate::contain;
 use crate::os::Spawner;
-use crate::sync::{Mutex, park_timeout, thread};
+use crate::sync::{Mutex, park_timeout, per_thread, thread};
 
 /// How long the thread outlives the last alarm.
 const LINGER: Duration = Duration::from_secs(2);
+
+per_thread! {
+    /// The timer that this thread is ringing. It will see to a new alarm that is due already.
+    static RINGING: Cell<*const Timer> = Cell::new(std::ptr::null());
+}
 
 type Ring = Box<dyn FnOnce() + Send>;
 
@@ -26,13 +32,13 @@ pub(crate) struct AlarmId {
 pub(crate) struct Timer {
     clock: Clock,
     spawner: Spawner,
-    state: Mutex<State>,
+    state: Mutex<Alarms>,
     /// Held while the thread is started, so that nobody relies on one that the OS then refuses.
     starting: Mutex<()>,
 }
 
 #[derive(Default)]
-struct State {
+struct Alarms {
     by_time: BTreeMap<(Nanos, AlarmId), Ring>,
     times: BTreeMap<AlarmId, Nanos>,
     ids: u64,
@@ -40,7 +46,7 @@ struct State {
     sleeper: Option<thread::Thread>,
 }
 
-impl State {
+impl Alarms {
     fn remove(&mut self, id: AlarmId) -> Option<Ring> {
         let at = self.times.remove(&id)?;
         self.by_time.remove(&(at, id))
@@ -100,7 +106,7 @@ impl Timer {
 
         if self.clock.manual().is_some() {
             // The clock may have passed `at` while the caller was working it out.
-            if at <= self.clock.now() {
+            if at <= self.clock.now() && RINGING.with(Cell::get) != std::ptr::from_ref(&**self) {
                 self.ring_due();
             }
         } else if let Some(sleeper) = sleeper {
@@ -143,7 +149,9 @@ impl Timer {
             let due = state.next().filter(|(at, _)| *at <= now);
             let Some(ring) = due.and_then(|(_, id)| state.remove(id)) else { return };
             drop(state);
+            let outer = RINGING.with(|ringing| ringing.replace(self));
             contain::shield(ring);
+            RINGING.with(|ringing| ringing.set(outer));
         }
     }
 

@@ -27,7 +27,7 @@ impl From<Error> for ApiError {
 }
 
 pub fn manager() -> WorkloadManager {
-    WorkloadManager::builder().build().unwrap()
+    workload_tests::checked_builder().build().unwrap()
 }
 
 pub fn stats_of(manager: &WorkloadManager, workload: &str) -> Stats {

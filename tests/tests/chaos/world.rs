@@ -76,7 +76,7 @@ fn name(pipeline: usize, workload: usize) -> String {
 impl World {
     pub fn leak() -> &'static Self {
         let ledger: &Ledger = Box::leak(Box::default());
-        let mut builder = WorkloadManager::builder()
+        let mut builder = workload_tests::checked_builder()
             .on_unobserved_error(|_| _ = ledger.unobserved.1.fetch_add(1, SeqCst))
             .on_incident(|incident| match incident.kind() {
                 IncidentKind::Panic | IncidentKind::NoTimer => {}

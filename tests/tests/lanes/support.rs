@@ -31,7 +31,7 @@ impl Rig {
         let clock = ManualClock::new();
         let (incident, incidents) = mpsc::channel();
         let (error, errors) = mpsc::channel();
-        let builder = WorkloadManager::builder()
+        let builder = workload_tests::checked_builder()
             .clock(&clock)
             .on_incident(move |it| drop(incident.send(it.clone())))
             .on_unobserved_error(move |it| drop(error.send(it.clone())))

@@ -1,5 +1,7 @@
-//! Random sequences of steps, made on a real pipeline and on a reference model, which must agree
-//! after each one. `MODEL_SEEDS=5000` runs more sequences, and `MODEL_FIRST_SEED` replays one.
+//! Random sequences of steps, made on a reference model, on a real pipeline that takes no short
+//! cuts, and on one that does. All three must agree after each step.
+//!
+//! `MODEL_SEEDS=5000` runs more sequences, and `MODEL_FIRST_SEED` replays one.
 
 mod discipline;
 mod generate;
@@ -7,6 +9,7 @@ mod reference;
 mod step;
 mod subject;
 
+use workload::__private::Testing;
 use workload::QueueDiscipline;
 use workload_tests::env_or;
 
@@ -29,12 +32,14 @@ impl Drop for History {
     }
 }
 
-/// Returns the final model.
-fn compare(queue: QueueDiscipline, seed: u64) -> Model {
+/// Returns the final model, and how many closures came through the inbox.
+fn compare(queue: QueueDiscipline, seed: u64) -> (Model, u64) {
     let mut generator = Generator::new(seed, queue);
     let limits = generator.limits();
     let mut history = History(seed, vec![format!("{limits:?}")]);
-    let mut subject = Subject::new(queue, &limits);
+    let [mut subject, mut with_short_cuts] = [true, false].map(|avoids_short_cuts| {
+        Subject::new(queue, &limits, Testing { checks_invariants: true, avoids_short_cuts })
+    });
     // Where a discipline has a choice, every model that fits what has been seen is kept.
     let mut models = vec![Model::new(queue, limits)];
     loop {
@@ -46,6 +51,8 @@ fn compare(queue: QueueDiscipline, seed: u64) -> Model {
         history.1.push(format!("{step:?}"));
         subject.apply(&step);
         let seen = subject.observe();
+        with_short_cuts.apply(&step);
+        with_short_cuts.follow(&seen.states);
         let possible: Vec<_> = models.iter().flat_map(|model| model.after(&step, &seen)).collect();
         models.clear();
         for model in possible.iter().filter(|model| model.view() == seen) {
@@ -58,21 +65,28 @@ fn compare(queue: QueueDiscipline, seed: u64) -> Model {
         }
     }
     let last = models.remove(0).after(&Step::ShutDown(0), &subject.observe()).remove(0);
+    assert_eq!(with_short_cuts.observe(), subject.observe());
     assert_eq!(Some(subject.shut_down()), last.report);
-    last
+    assert_eq!(Some(with_short_cuts.shut_down()), last.report);
+    assert_eq!(subject.arrivals(), 0);
+    (last, with_short_cuts.arrivals())
 }
 
 fn agrees(queue: QueueDiscipline) {
     let (first, count) = (env_or("MODEL_FIRST_SEED", 0), env_or("MODEL_SEEDS", SEEDS));
     let (mut outcomes, mut loans) = (std::collections::HashSet::<State>::new(), 0);
+    let mut all_arrivals = 0;
     for seed in first..first + count {
-        let model = compare(queue, seed);
+        let (model, arrivals) = compare(queue, seed);
+        all_arrivals += arrivals;
         outcomes.extend(model.view().states);
         loans += model.loans;
     }
     if count >= SEEDS {
         assert_eq!(outcomes.len(), 6, "the sequences are too tame: {outcomes:?}");
         assert!(loans >= count / 2, "the sequences are too tame: {loans} loans");
+        let has_inbox = queue == QueueDiscipline::Fifo;
+        assert!(!has_inbox || all_arrivals >= count / 2, "too tame: {all_arrivals} arrivals");
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::task::{Poll, Waker};
 
 use futures_util::future::BoxFuture;
+use workload::__private::{Testing, arrivals, with_testing};
 use workload::{
     CallContext, Error, ErrorKind, Lane, ManualClock, QueueDiscipline, Settings, Stats, Workload,
     WorkloadManager,
@@ -105,9 +106,10 @@ fn tuning(limits: &Limits) -> Settings {
 }
 
 impl Subject {
-    pub fn new(queue: QueueDiscipline, limits: &Limits) -> Self {
+    pub fn new(queue: QueueDiscipline, limits: &Limits, testing: Testing) -> Self {
         let clock = ManualClock::new();
-        let builder = WorkloadManager::builder().add_pipeline("p", |p| p.queue(queue));
+        let builder =
+            with_testing(WorkloadManager::builder(), testing).add_pipeline("p", |p| p.queue(queue));
         let builder = WORKLOADS
             .into_iter()
             .fold(builder, |builder, name| builder.add_workload(name, |w| w.pipeline("p")));
@@ -155,6 +157,21 @@ impl Subject {
             outcomes: [completed, rejected, expired, cancelled, panicked],
         };
         View { states: states().collect(), figures }
+    }
+
+    /// Waits until its work is in these states. It reads no figure, which would close the inbox.
+    pub fn follow(&self, expected: &[State]) {
+        let states = || self.works.iter().map(|(_, puppet)| puppet.state());
+        eventually(|| {
+            let waiting = states().enumerate().filter(|(_, state)| *state == State::Waiting);
+            waiting.for_each(|(id, _)| self.poll(id));
+            states().eq(expected.iter().copied())
+        });
+    }
+
+    /// How many closures have come through the inbox.
+    pub fn arrivals(&self) -> u64 {
+        arrivals(&self.manager)
     }
 
     /// How much the shutdown refused, and how much was still running.

@@ -221,7 +221,7 @@ fn a_worker_outlives_the_panic_of_its_closure() {
 
 #[test]
 fn the_destructor_of_a_dismissed_policy_may_wait_for_its_lane() {
-    let builder = WorkloadManager::builder().on_incident(|_| ());
+    let builder = workload_tests::checked_builder().on_incident(|_| ());
     let manager = builder.add_pipeline("p", |it| it).build().unwrap();
     let pipeline = manager.pipeline_named("p").unwrap();
     let (inner, (sender, receiver)) = (pipeline.clone(), mpsc::channel());

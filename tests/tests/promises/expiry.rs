@@ -3,7 +3,7 @@
 use std::future::ready;
 use std::time::{Duration, Instant};
 
-use workload::{CallContext, ErrorKind, ManualClock, WorkloadManager};
+use workload::{CallContext, ErrorKind, ManualClock};
 use workload_tests::{Errors, Gate, Poller, assert_at_rest, block_on, kind, one_pipeline};
 
 use crate::support::*;
@@ -125,7 +125,7 @@ fn a_retuned_max_latency_applies_to_what_waits() {
 #[test]
 fn work_that_finds_a_free_slot_never_expires() {
     let (clock, wait) = (ManualClock::new(), Duration::from_millis(2));
-    let builder = WorkloadManager::builder().clock(&clock);
+    let builder = workload_tests::checked_builder().clock(&clock);
     let manager = builder.add_pipeline("p", |it| it.max_latency(wait)).build().unwrap();
     let pipeline = manager.pipeline_named("p").unwrap();
     for _ in 0..100 {

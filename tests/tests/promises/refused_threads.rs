@@ -88,7 +88,7 @@ fn a_shutdown_without_a_timer_does_not_hang() {
 #[test]
 fn a_closure_whose_thread_was_refused_goes_before_later_arrivals() {
     let clock = ManualClock::new();
-    let (builder, os) = Os::under(WorkloadManager::builder().clock(&clock));
+    let (builder, os) = Os::under(workload_tests::checked_builder().clock(&clock));
     let manager = builder.add_pipeline("p", |it| it.max_concurrent(2)).build().unwrap();
     let (pipeline, gate) = (manager.pipeline_named("p").unwrap(), Gate::new());
     let first = pipeline.spawn(gate.job());

@@ -23,7 +23,7 @@ pub const QUEUES: [QueueDiscipline; 4] = [
 
 /// A builder with a pipeline named `p`.
 pub fn builder(set: impl FnOnce(PipelineSettings) -> PipelineSettings) -> Builder {
-    WorkloadManager::builder().add_pipeline("p", set)
+    workload_tests::checked_builder().add_pipeline("p", set)
 }
 
 pub fn build(builder: Builder) -> (WorkloadManager, Pipeline) {

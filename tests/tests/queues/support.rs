@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use workload::{Builder, CallContext, Lane, PipelineSettings, QueueDiscipline, WorkloadManager};
+use workload::{Builder, CallContext, Lane, PipelineSettings, QueueDiscipline};
 use workload_tests::driver::{Driver, Form};
 
 pub const NOBODY: CallContext = CallContext::new();
 
 /// Has a pipeline `p`, to which the key `p` maps.
 pub fn builder(queue: QueueDiscipline, slots: usize, depth: usize) -> Builder {
-    WorkloadManager::builder().add_pipeline("p", |p| {
+    workload_tests::checked_builder().add_pipeline("p", |p| {
         p.lane(Lane::WillBlock)
             .queue(queue)
             .max_concurrent(slots)

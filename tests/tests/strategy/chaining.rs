@@ -4,7 +4,7 @@ use std::sync::mpsc::channel;
 use std::thread;
 
 use workload::InvocationType::{Blocking, Either, NonBlocking};
-use workload::{AdaptiveExecutionStrategy, Job, Lane, WorkloadManager};
+use workload::{AdaptiveExecutionStrategy, Job, Lane};
 use workload_tests::{Gate, eventually, one_pipeline, receive};
 
 use crate::support::Mode::{Epc, Pc, Pec, Pic};
@@ -85,7 +85,8 @@ fn a_job_can_wait_for_a_later_one_at_any_thread_count() {
 
 #[test]
 fn the_inner_one_may_belong_to_another_lane() {
-    let builder = WorkloadManager::builder().add_pipeline("q", |q| q.lane(Lane::WellBehaved));
+    let builder =
+        workload_tests::checked_builder().add_pipeline("q", |q| q.lane(Lane::WellBehaved));
     let (manager, pipeline) = build(builder, |p| p);
     let other = manager.pipeline_named("q").unwrap();
     let (job, ran) = probe(Blocking);

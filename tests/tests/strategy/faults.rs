@@ -9,7 +9,7 @@ use std::time::Duration;
 use workload::InvocationType::{Blocking, Either, NonBlocking};
 use workload::{
     AdaptiveExecutionStrategy, Builder, CallContext, ErrorKind, IncidentKind, Job, ManualClock,
-    WhenFull, WorkloadManager, invoke_non_blocking, is_non_blocking,
+    WhenFull, invoke_non_blocking, is_non_blocking,
 };
 use workload_tests::{Gate, eventually, one_pipeline, receive};
 
@@ -34,7 +34,7 @@ fn a_refused_job_is_told_and_production_goes_on() {
 #[test]
 fn a_job_that_expires_in_the_queue_is_told() {
     let clock = ManualClock::new();
-    let builder = WorkloadManager::builder().clock(&clock);
+    let builder = workload_tests::checked_builder().clock(&clock);
     let (_manager, pipeline) = build(builder, |p| p.max_concurrent(1).max_latency(RETRY));
     let _holder = take_slot(&pipeline);
     let (job, errors) = with_errors(Job::new(Blocking, || unreachable!()));
@@ -46,7 +46,7 @@ fn a_job_that_expires_in_the_queue_is_told() {
 #[test]
 fn no_job_starts_after_its_deadline() {
     let clock = ManualClock::new();
-    let (_manager, pipeline) = build(WorkloadManager::builder().clock(&clock), |p| p);
+    let (_manager, pipeline) = build(workload_tests::checked_builder().clock(&clock), |p| p);
     let late = pipeline.with_context(CallContext::new().with_deadline(clock.now()));
     for invocation in [NonBlocking, Either, Blocking] {
         let (job, errors) = with_errors(Job::new(invocation, || unreachable!()));
@@ -96,8 +96,8 @@ fn a_panicking_job_is_contained_in_every_mode() {
 #[test]
 fn without_a_handler_a_failure_goes_to_the_managers_hook() {
     let (report, errors) = channel();
-    let builder =
-        WorkloadManager::builder().on_unobserved_error(move |it| report.send(it.kind()).unwrap());
+    let builder = workload_tests::checked_builder()
+        .on_unobserved_error(move |it| report.send(it.kind()).unwrap());
     let (manager, pipeline) = build(builder, |p| p.max_concurrent(1).max_queue_depth(0));
     let produce = |invocation| {
         pipeline.strategy(listed([Job::new(invocation, || panic!("on purpose"))])).produce();
@@ -114,7 +114,7 @@ fn without_a_handler_a_failure_goes_to_the_managers_hook() {
 fn a_panicking_producer_is_reported_and_can_be_asked_again() {
     let (report, incidents) = channel();
     let builder =
-        WorkloadManager::builder().on_incident(move |it| report.send(it.clone()).unwrap());
+        workload_tests::checked_builder().on_incident(move |it| report.send(it.clone()).unwrap());
     let (_manager, pipeline) = build(builder, |p| p);
     let (job, ran) = probe(NonBlocking);
     let (mut job, mut is_first) = (Some(job), true);
@@ -136,7 +136,7 @@ fn a_panicking_producer_is_reported_and_can_be_asked_again() {
 #[test]
 fn a_producer_that_asks_for_itself_and_panics_does_not_spin() {
     let clock = ManualClock::new();
-    let builder = WorkloadManager::builder().clock(&clock).on_incident(|_| ());
+    let builder = workload_tests::checked_builder().clock(&clock).on_incident(|_| ());
     let (manager, pipeline) = build(builder, |p| p);
     let itself = Arc::new(OnceLock::<AdaptiveExecutionStrategy>::new());
     let calls = Arc::new(AtomicUsize::new(0));
@@ -163,7 +163,7 @@ fn short_of_threads(clock: &ManualClock) -> (Builder, Arc<AtomicBool>) {
         true => Ok(()),
         false => Err(io::ErrorKind::WouldBlock.into()),
     };
-    let builder = WorkloadManager::builder().clock(clock);
+    let builder = workload_tests::checked_builder().clock(clock);
     (workload::__private::with_thread_gate(builder, Arc::new(gate)), gives)
 }
 

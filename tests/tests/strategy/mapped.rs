@@ -29,7 +29,7 @@ struct Query;
 struct Unsaid;
 
 fn manager() -> WorkloadManager {
-    WorkloadManager::builder().default_lane(Lane::WillBlock).build().unwrap()
+    workload_tests::checked_builder().default_lane(Lane::WillBlock).build().unwrap()
 }
 
 fn probe(request: &RequestType<'_>) -> (Job, Receiver<Ran>) {
@@ -62,7 +62,8 @@ fn the_invocation_option_chooses_the_mode() {
 
 #[test]
 fn the_builder_overrides_the_invocation() {
-    let builder = WorkloadManager::builder().workload("Query", |it| it.invocation(NonBlocking));
+    let builder =
+        workload_tests::checked_builder().workload("Query", |it| it.invocation(NonBlocking));
     let (job, ran) = probe(&RequestType::key("query"));
     let strategy = builder.build().unwrap().strategy(listed([job]));
     strategy.produce();
@@ -82,7 +83,8 @@ fn a_retuned_invocation_reaches_a_strategy_that_exists() {
 
 #[test]
 fn a_strategy_keeps_its_default_pipeline_for_jobs_without_a_request() {
-    let builder = WorkloadManager::builder().add_pipeline("Next", |it| it).default_pipeline("Io");
+    let builder =
+        workload_tests::checked_builder().add_pipeline("Next", |it| it).default_pipeline("Io");
     let manager = builder.build().unwrap();
     let jobs = [Job::new(Blocking, || ()), Job::for_request(&RequestType::key("other"), || ())];
     let strategy = manager.strategy(listed(jobs));
@@ -138,7 +140,7 @@ fn unmapped_jobs_go_to_the_default_pipeline_or_are_told() {
         manager().strategy(listed([job])).produce();
         assert_eq!(errors.try_recv(), Ok(ErrorKind::NoPipeline));
     }
-    let manager = WorkloadManager::builder().default_pipeline("Io").build().unwrap();
+    let manager = workload_tests::checked_builder().default_pipeline("Io").build().unwrap();
     manager.strategy(listed(jobs())).produce();
     eventually(|| manager.pipeline::<Io>().stats().completed == 2);
 }

@@ -5,9 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use workload::InvocationType::{self, Blocking, Either, NonBlocking};
-use workload::{
-    CallContext, Job, ManualClock, WorkloadManager, invoke_non_blocking, is_non_blocking,
-};
+use workload::{CallContext, Job, ManualClock, invoke_non_blocking, is_non_blocking};
 use workload_tests::{Gate, eventually, one_pipeline, receive};
 
 use crate::support::Mode::{self, Epc, Pc, Pec, Pic};
@@ -117,7 +115,7 @@ fn production_goes_on_while_handed_over_jobs_block() {
 #[test]
 fn a_workloads_limit_holds_for_handed_over_jobs() {
     let builder =
-        WorkloadManager::builder().add_workload("w", |w| w.pipeline("p").max_concurrent(1));
+        workload_tests::checked_builder().add_workload("w", |w| w.pipeline("p").max_concurrent(1));
     let (manager, pipeline) = build(builder, |p| p.max_concurrent(4));
     let (workload, gate) = (manager.workload_named("w").unwrap(), Gate::new());
     let strategy = workload.strategy(listed([(); 2].map(|()| Job::new(Blocking, gate.job()))));
@@ -182,7 +180,7 @@ fn in_every_mode_a_job_has_its_strategys_context_and_not_its_threads() {
 fn a_handed_over_job_is_timed_like_any_other() {
     let clock = ManualClock::new();
     let (report, incidents) = channel();
-    let builder = WorkloadManager::builder().clock(&clock);
+    let builder = workload_tests::checked_builder().clock(&clock);
     let builder = builder.on_incident(move |it| report.send(it.to_string()).unwrap());
     let ((manager, pipeline), gate) = (build(builder, |p| p), Gate::new());
     manager.default_lane().set_watchdog(Duration::from_secs(1));
@@ -199,7 +197,7 @@ fn a_handed_over_job_is_timed_like_any_other() {
 
 #[test]
 fn an_inline_manager_runs_everything_on_the_caller() {
-    let (_manager, pipeline) = build(WorkloadManager::builder().inline(), |p| p);
+    let (_manager, pipeline) = build(workload_tests::checked_builder().inline(), |p| p);
     let (jobs, ran): (Vec<_>, Vec<_>) =
         [Blocking, Either, NonBlocking].map(probe).into_iter().unzip();
     let strategy = pipeline.strategy(listed(jobs));

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use workload::InvocationType::{Blocking, Either};
-use workload::{Job, ManualClock, WorkloadManager};
+use workload::{Job, ManualClock};
 use workload_tests::{Gate, PATIENCE, eventually, one_pipeline, receive};
 
 use crate::support::{build, fed, listed, probe, settle};
@@ -60,7 +60,7 @@ fn try_execute_declines_in_a_paused_lane_and_after_shutdown() {
 #[test]
 fn a_thread_in_reserve_does_not_keep_queued_work_waiting() {
     for chained in [false, true] {
-        let builder = WorkloadManager::builder().clock(&ManualClock::new());
+        let builder = workload_tests::checked_builder().clock(&ManualClock::new());
         let (manager, pipeline) = build(builder, |p| p);
         manager.default_lane().set_max_running(3);
         let (inner, mut count) = (pipeline.strategy(listed([])), 0_u64);
@@ -120,8 +120,8 @@ fn requests_to_a_saturated_lane_do_not_pile_up() {
 #[test]
 fn a_panic_in_try_execute_names_no_pipeline() {
     let (report, errors) = channel();
-    let builder =
-        WorkloadManager::builder().on_unobserved_error(move |it| drop(report.send(it.clone())));
+    let builder = workload_tests::checked_builder()
+        .on_unobserved_error(move |it| drop(report.send(it.clone())));
     let (manager, _) = build(builder, |p| p);
     let panics = || std::panic::resume_unwind(Box::new(()));
     assert!(manager.default_lane().try_execute(panics).is_ok());

@@ -5,20 +5,30 @@ use std::ops::{Deref, DerefMut};
 
 use super::problem::{fold, suggest};
 use super::{Form, Lane, Origin, Setting};
+use crate::index::{PipelineIndex, WorkloadIndex};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PipelineId {
+    pub(crate) lane: Lane,
+    pub(crate) index: PipelineIndex,
+}
 
 /// Where work goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Target {
-    pub(crate) lane: Lane,
-    /// The place in its lane. 0 is the lane's own queue.
-    pub(crate) pipeline: u32,
-    /// The place in its pipeline. 0 is work submitted to the pipeline itself.
-    pub(crate) workload: u32,
+    pub(crate) pipeline: PipelineId,
+    pub(crate) workload: WorkloadIndex,
 }
 
 impl Target {
     pub(crate) fn own_queue(lane: Lane) -> Self {
-        Self { lane, pipeline: 0, workload: 0 }
+        let pipeline = PipelineId { lane, index: PipelineIndex::OWN_QUEUE };
+        Self { pipeline, workload: WorkloadIndex::DIRECT }
+    }
+
+    #[inline]
+    pub(crate) fn lane(self) -> Lane {
+        self.pipeline.lane
     }
 }
 

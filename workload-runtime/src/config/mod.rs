@@ -11,7 +11,7 @@ mod settings;
 #[cfg(feature = "config")]
 mod text;
 
-pub(crate) use items::{Item, Items, Spelling, Target};
+pub(crate) use items::{Item, Items, PipelineId, Spelling, Target};
 pub use kinds::{InvocationType, Lane, QueueDiscipline, WhenFull};
 pub(crate) use plan::{ElasticPlan, LanePlan, Mapping, Pattern, PipelinePlan, Plan, WorkloadPlan};
 pub(crate) use print::Printed;

@@ -1,11 +1,14 @@
 //! A configuration with every layer applied and every default filled in.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::items::Options;
 use super::setting::{AlgorithmFactory, ThreadHook};
 use super::{Form, InvocationType, Items, Lane, Origin, QueueDiscipline, Target, WhenFull};
+use crate::error::Label;
+use crate::index::WorkloadIndex;
 
 #[derive(Clone)]
 pub(crate) struct Plan {
@@ -51,6 +54,14 @@ pub(crate) struct PipelinePlan {
     pub(crate) max_latency: Option<Duration>,
     pub(crate) max_per_tenant: Option<usize>,
     pub(crate) workloads: Vec<WorkloadPlan>,
+}
+
+impl PipelinePlan {
+    /// How errors and events name the work of each workload.
+    pub(crate) fn labels(&self) -> Vec<Arc<Label>> {
+        let new = if self.is_lanes_own { Label::without_pipeline } else { Label::new };
+        self.workloads.iter().map(|workload| new(&self.label, &workload.label)).collect()
+    }
 }
 
 #[derive(Clone)]
@@ -99,15 +110,15 @@ pub(crate) struct Mapping {
 
 impl Plan {
     pub(crate) fn pipeline(&self, target: Target) -> &PipelinePlan {
-        &self.lanes[target.lane.index()].pipelines[target.pipeline as usize]
+        &self.lanes[target.lane().index()].pipelines[target.pipeline.index]
     }
 
     pub(crate) fn workload(&self, target: Target) -> &WorkloadPlan {
-        &self.pipeline(target).workloads[target.workload as usize]
+        &self.pipeline(target).workloads[target.workload]
     }
 
     pub(crate) fn describe(&self, target: Target) -> String {
-        let kind = if target.workload == 0 { "pipeline" } else { "workload" };
+        let kind = if target.workload == WorkloadIndex::DIRECT { "pipeline" } else { "workload" };
         format!("{kind} {:?}", self.workload(target).label)
     }
 }

@@ -56,7 +56,7 @@ impl Printed<'_> {
         let mut table = Table::of(f, "pipeline", &plan.label, item)?;
         let is_described = item.options.contains_key("description");
         table.if_set("description", is_described.then(|| quoted(&plan.description)))?;
-        table.option("lane", choice(item.target.lane))?;
+        table.option("lane", choice(item.target.lane()))?;
         // A claim that another pipeline has outranked is left out.
         let is_default = self.plan.default_pipeline == Some(item.target);
         let claim = item.options.get("default").map(|(setting, _)| setting);

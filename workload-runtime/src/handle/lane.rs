@@ -9,7 +9,9 @@ use super::Schedulable;
 use crate::config::Lane;
 use crate::contain;
 use crate::error::Label;
-use crate::lane::{Contender, Event, ListenerId, Owner, Policies, RightsSelector, Work};
+use crate::lane::Policies;
+use crate::policy::{Contender, Event, ListenerId, RightsSelector, Work};
+use crate::scheduler::{Guard, Owner};
 
 /// A handle on one lane of a manager: its threads, its cap, its policies and its listeners.
 ///
@@ -35,33 +37,33 @@ impl LaneHandle {
 
     /// The closures that have one of its threads.
     pub fn running(&self) -> usize {
-        self.scheduler.lock(self.lane).load().running
+        self.caught_up().lane().running()
     }
 
     /// The closures that wait, in its own queue and its pipelines'.
     pub fn pending(&self) -> usize {
-        self.scheduler.lock(self.lane).load().pending
+        self.caught_up().lane().pending()
     }
 
     /// `running` plus `pending`.
     pub fn active(&self) -> usize {
-        let load = self.scheduler.lock(self.lane).load();
-        load.running + load.pending
+        let mut guard = self.caught_up();
+        guard.lane().running() + guard.lane().pending()
     }
 
     /// Its OS threads, idle ones included.
     pub fn threads(&self) -> usize {
-        self.scheduler.lock(self.lane).load().threads
+        self.caught_up().lane().pool().threads().now
     }
 
     /// The most OS threads that it has had at once.
     pub fn peak_threads(&self) -> usize {
-        self.scheduler.lock(self.lane).load().peak_threads
+        self.lock().lane().pool().threads().peak
     }
 
     /// The most closures that it runs at once.
     pub fn max_running(&self) -> usize {
-        self.scheduler.lock(self.lane).load().max_running
+        self.lock().lane().max_running()
     }
 
     /// Raising it starts waiting work at once. Lowering it stops only new starts.
@@ -69,13 +71,15 @@ impl LaneHandle {
     /// At or below the total of the pipelines' `core_threads` it suspends their reservations, and
     /// 0 pauses the lane. The pipelines' own limits stay as they are.
     pub fn set_max_running(&self, limit: usize) {
-        self.scheduler.lock(self.lane).set_max_running(limit);
+        let mut guard = self.lock();
+        guard.lane().set_max_running(limit);
+        guard.note_change();
     }
 
     /// Reports each closure that runs longer than this as an incident. `None` or zero is off.
     pub fn set_watchdog(&self, limit: impl Into<Option<Duration>>) {
         let limit = limit.into().filter(|limit| !limit.is_zero());
-        self.scheduler.lock(self.lane).set_watchdog(limit);
+        self.lock().lane().set_watchdog(limit);
     }
 
     /// A job that can be started again and again in this lane. `consumer` says whose it is.
@@ -158,18 +162,32 @@ impl LaneHandle {
     /// Events beyond a backlog of 65,536 are dropped, which is reported as an incident.
     pub fn add_listener(&self, listener: impl Fn(&Event) + Send + Sync + 'static) -> ListenerId {
         let id = ListenerId::unique();
-        self.scheduler.lock(self.lane).add_listener(id, Arc::new(listener));
+        self.without_inboxes().lane().events().add_listener(id, Arc::new(listener));
         id
     }
 
     /// Says whether the lane had this listener. It still hears of what happened before.
     pub fn remove_listener(&self, id: ListenerId) -> bool {
-        let removed = self.scheduler.lock(self.lane).remove_listener(id);
+        let removed = self.lock().lane().events().remove_listener(id);
         removed.map(contain::discard).is_some()
     }
 
+    fn lock(&self) -> Guard<'_> {
+        self.scheduler.lock_lane(self.lane)
+    }
+
+    fn caught_up(&self) -> Guard<'_> {
+        self.scheduler.lock_lane_caught_up(self.lane)
+    }
+
+    fn without_inboxes(&self) -> Guard<'_> {
+        let mut guard = self.caught_up();
+        guard.empty_inboxes();
+        guard
+    }
+
     fn replace<Old>(&self, change: impl FnOnce(&mut Policies) -> Old) {
-        let old = self.scheduler.lock(self.lane).change_policies(change);
+        let old = self.without_inboxes().lane().change_policies(change);
         contain::discard(old);
     }
 

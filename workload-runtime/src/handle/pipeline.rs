@@ -1,13 +1,13 @@
 //! Handles on a pipeline and on a workload.
 
 use std::fmt;
-use std::sync::Arc;
 
 use super::Run;
+use crate::admission::Submission;
 use crate::call::CallContext;
 use crate::config::{Lane, Target};
 use crate::error::{Error, Label};
-use crate::lane::{Owner, Submission};
+use crate::scheduler::Owner;
 use crate::stats::Stats;
 use crate::task::Task;
 
@@ -64,7 +64,7 @@ macro_rules! submitting {
             #[inline]
             pub fn run<F: IntoFuture>(&self, work: F) -> Run<F::IntoFuture> {
                 let Address { scheduler, target, call } = &self.0;
-                Run::at(Arc::clone(scheduler), *target, call.clone(), work.into_future())
+                Run::at(scheduler.share(), *target, call.clone(), work.into_future())
             }
 
             /// A handle whose submissions have this tenant, priority or deadline.
@@ -75,8 +75,7 @@ macro_rules! submitting {
 
             /// Whether a closure submitted now would find no room.
             pub fn is_overloaded(&self) -> bool {
-                let submission = self.0.submission();
-                self.0.scheduler.lock(self.lane()).is_overloaded(&submission)
+                self.0.scheduler.is_overloaded(&self.0.submission())
             }
 
             /// Its name, or its id where the name is shared.
@@ -86,7 +85,7 @@ macro_rules! submitting {
 
             /// The lane that its closures run in.
             pub fn lane(&self) -> Lane {
-                self.0.target.lane
+                self.0.target.lane()
             }
         }
 
@@ -104,15 +103,13 @@ submitting!(Workload);
 impl Pipeline {
     /// Its figures, which include those of its workloads.
     pub fn stats(&self) -> Stats {
-        let mut reading = self.0.scheduler.lock(self.lane()).read_pipeline(self.0.target.pipeline);
-        reading.stats()
+        self.0.scheduler.stats(self.0.target.pipeline, None)
     }
 }
 
 impl Workload {
     /// Its figures.
     pub fn stats(&self) -> Stats {
-        let mut reading = self.0.scheduler.lock(self.lane()).read_workload(self.0.target);
-        reading.stats()
+        self.0.scheduler.stats(self.0.target.pipeline, Some(self.0.target.workload))
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
@@ -12,11 +11,11 @@ use crate::config::Target;
 use crate::contain;
 use crate::coop::{Budget, Coop, Refusal};
 use crate::error::Error;
-use crate::lane::{Scheduler, Slot};
+use crate::scheduler::{SchedulerRef, Slot};
 
 /// Finds where work goes, in whichever manager is current.
 pub(crate) trait Locate: Sync {
-    fn locate(&self) -> (Arc<Scheduler>, Target);
+    fn locate(&self) -> (SchedulerRef, Target);
 }
 
 pin_project! {
@@ -56,7 +55,7 @@ enum Stage {
 
 impl<F> Run<F> {
     #[inline]
-    pub(crate) fn at(scheduler: Arc<Scheduler>, to: Target, call: CallContext, future: F) -> Self {
+    pub(crate) fn at(scheduler: SchedulerRef, to: Target, call: CallContext, future: F) -> Self {
         Self {
             future: Some(future),
             stage: Stage::Located(Slot::new(scheduler, to, call)),

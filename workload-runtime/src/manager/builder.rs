@@ -11,8 +11,8 @@ use crate::config::{
 };
 use crate::error::Error;
 use crate::incident::{Incident, Reporter};
-use crate::lane::{Parts, Scheduler};
 use crate::os::Spawner;
+use crate::scheduler::{Parts, Scheduler, Testing};
 
 /// Builds a manager from the attributes, with overrides and additions.
 ///
@@ -28,6 +28,7 @@ pub struct Builder {
     clock: Option<ManualClock>,
     inline: bool,
     pub(crate) spawner: Spawner,
+    pub(crate) testing: Testing,
     pub(crate) plugs: integration::Plugs,
 }
 
@@ -53,6 +54,7 @@ impl Builder {
             clock: None,
             inline: false,
             spawner: Spawner::default(),
+            testing: Testing::default(),
             plugs: integration::plugs(),
         }
     }
@@ -116,7 +118,7 @@ impl Builder {
     ///
     /// If the configuration is bad.
     pub fn build(self) -> Result<WorkloadManager, ConfigError> {
-        let Self { earlier, settings, reporter, clock, inline, spawner, .. } = self;
+        let Self { earlier, settings, reporter, clock, inline, testing, spawner, .. } = self;
         let mut layers = Layers { builder: earlier, ..Layers::default() };
         layers.builder.push(settings);
         #[cfg(feature = "config")]
@@ -133,8 +135,9 @@ impl Builder {
             reporter,
             spawner,
             inline,
+            testing,
         };
-        let manager = WorkloadManager::of(Scheduler::new(&live.plan.lanes, parts));
+        let manager = WorkloadManager { scheduler: Scheduler::build(&live.plan.lanes, parts) };
         if let Some(incident) = live.router.unknown_methods(None) {
             manager.scheduler.report(incident);
         }

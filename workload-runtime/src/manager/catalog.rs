@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use crate::config::{ConfigError, Lane, Plan, Problem, Settings, Target, resolve};
-use crate::lane::Scheduler;
 use crate::registry;
 use crate::routing::Router;
-use crate::strategy::Roster;
+use crate::scheduler::Scheduler;
+use crate::strategy::StrategyBooks;
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
 pub(crate) struct Catalog {
@@ -20,7 +20,7 @@ pub(crate) struct Catalog {
     pub(crate) pipelines: Box<[Target]>,
     pub(crate) workloads: Box<[Target]>,
     pub(super) default_lane: Mutex<Lane>,
-    pub(super) strategies: Arc<Roster>,
+    pub(super) strategies: Arc<StrategyBooks>,
     /// Locked for the whole of a retuning, and before any lane.
     pub(super) layers: Mutex<Layers>,
 }

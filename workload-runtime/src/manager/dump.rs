@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use super::WorkloadManager;
 use crate::config::Pattern;
+use crate::index::WorkloadIndex;
 use crate::snapshot::{
     LaneSnapshot, MappingSnapshot, PipelineSnapshot, Snapshot, StrategyCounts, StrategySnapshot,
 };
@@ -20,10 +21,7 @@ impl WorkloadManager {
 
     pub(crate) fn snapshot(&self) -> Snapshot {
         let live = self.catalog().live.load_full();
-        let lanes = live.plan.lanes.iter().map(|plan| {
-            let finish = self.scheduler.lock(plan.lane).snapshot(plan);
-            finish()
-        });
+        let lanes = live.plan.lanes.iter().map(|plan| self.scheduler.snapshot(plan));
         let mappings = live.router.in_force.iter().filter_map(|mapping| {
             let (Pattern::Route(pattern) | Pattern::Key(pattern)) = &mapping.pattern;
             let target = mapping.target?;
@@ -31,7 +29,8 @@ impl WorkloadManager {
                 pattern: pattern.clone(),
                 is_key: matches!(mapping.pattern, Pattern::Key(_)),
                 pipeline: live.plan.pipeline(target).label.clone(),
-                workload: (target.workload > 0).then(|| live.plan.workload(target).label.clone()),
+                workload: (target.workload != WorkloadIndex::DIRECT)
+                    .then(|| live.plan.workload(target).label.clone()),
             })
         });
         let strategies = self.catalog().strategies.snapshot();

@@ -7,8 +7,8 @@ use once_cell::sync::OnceCell;
 use super::{Builder, Catalog, WorkloadManager};
 use crate::config::{ConfigError, Origin, Problem, Target};
 use crate::handle::Locate;
-use crate::lane::{Scheduler, current_scheduler};
 use crate::registry::WorkloadDef;
+use crate::scheduler::{Scheduler, SchedulerRef, current_scheduler};
 
 static GLOBAL: OnceCell<WorkloadManager> = OnceCell::new();
 
@@ -81,8 +81,8 @@ impl WorkloadDef {
 
 impl Locate for WorkloadDef {
     #[inline]
-    fn locate(&self) -> (Arc<Scheduler>, Target) {
-        let scheduler = current_scheduler().unwrap_or_else(|| Arc::clone(&manager().scheduler));
+    fn locate(&self) -> (SchedulerRef, Target) {
+        let scheduler = current_scheduler().unwrap_or_else(|| manager().scheduler.share());
         let target = self.target_in(&scheduler);
         (scheduler, target)
     }

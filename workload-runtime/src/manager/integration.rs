@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::WorkloadManager;
 use crate::hooks::{Attachments, Hooks, Notice};
-use crate::lane::Scheduler;
+use crate::scheduler::Scheduler;
 use crate::task::Carried;
 
 /// Submitted through `inventory`. Each field is taken from the one registration that has it.

@@ -20,14 +20,15 @@ pub(crate) use global::with_current;
 pub use global::{init, manager};
 pub use integration::Integration;
 
+use crate::admission::Submission;
 use crate::call::CallContext;
 use crate::config::{ConfigError, Items, Lane, Origin, Problem, Spelling, Target};
 use crate::contain;
 use crate::error::Error;
 use crate::handle::{Address, LaneHandle, Pipeline, Workload};
-use crate::lane::{Frame, Owner, Scheduler, Scoped, Shutdown, Submission};
 use crate::registry::{PipelineType, WorkloadType};
 use crate::routing::RequestType;
+use crate::scheduler::{Frame, Owner, Scheduler, Scoped, Shutdown};
 use crate::task::Task;
 
 /// Serves the lanes, pipelines and workloads that were registered and configured.
@@ -106,13 +107,13 @@ impl WorkloadManager {
             return self.scheduler.spawn(&submission, work);
         }
         contain::discard(work);
-        Task::new(Arc::<Scheduler>::clone(&self.scheduler), Err(Error::no_pipeline()))
+        Task::new(self.scheduler.share(), Err(Error::no_pipeline()))
     }
 
     /// Whether a closure submitted now for this request would find no room, given its tenant,
     /// priority and deadline. It is `false` for a request that maps to nothing.
     pub fn is_pipeline_overloaded(&self, request: &RequestType<'_>) -> bool {
-        self.route(request).is_some_and(|it| self.scheduler.lock(it.target.lane).is_overloaded(&it))
+        self.route(request).is_some_and(|it| self.scheduler.is_overloaded(&it))
     }
 
     /// The pipeline that `P` declares.
@@ -181,7 +182,7 @@ impl WorkloadManager {
 
     /// Like [`scope`](Self::scope), for a future, wherever it is polled.
     pub fn scope_future<F: IntoFuture>(&self, future: F) -> Scoped<F::IntoFuture> {
-        Scoped::new(Some(Arc::clone(&self.scheduler)), CallContext::current(), future.into_future())
+        Scoped::new(Some(self.scheduler.share()), CallContext::current(), future.into_future())
     }
 
     /// Refuses new work from now on, but admits what running work submits. When everything has

@@ -6,6 +6,7 @@ use super::WorkloadManager;
 use super::catalog::Layers;
 use crate::config::{ConfigError, Lane, Printed, Problem, Setting, Settings};
 use crate::contain;
+use crate::effect::Effects;
 
 impl WorkloadManager {
     /// Changes limits, queue depths, time limits, priorities, weights and mappings, whole or not at
@@ -51,7 +52,7 @@ impl WorkloadManager {
             mapped: &live.router.in_force,
             unmapped: removed.map(|(_, mapping)| mapping).collect(),
             caps: Lane::ALL.map(|lane| self.lane(lane).max_running()),
-            watchdogs: Lane::ALL.map(|lane| self.scheduler.lock(lane).watchdog()),
+            watchdogs: Lane::ALL.map(|lane| self.scheduler.lock_lane(lane).lane().watchdog()),
         };
         printed.to_string()
     }
@@ -73,11 +74,9 @@ impl WorkloadManager {
         let proposed = layers.proposed.clone();
         layers.accept_proposal();
         *current = layers;
-        self.scheduler.lock_all(|lanes| {
-            for (lane, (old, new)) in
-                lanes.iter_mut().zip(old.plan.lanes.iter().zip(&new.plan.lanes))
-            {
-                lane.retune(old, new);
+        let mut effects = Effects::new();
+        for (old, new) in old.plan.lanes.iter().zip(&new.plan.lanes) {
+            effects.extend(self.scheduler.retune((old, new), |lane| {
                 // The lane's handle may have moved these, even where the two plans agree.
                 for setting in proposed.of_lane(new.lane) {
                     match setting {
@@ -86,11 +85,12 @@ impl WorkloadManager {
                         _ => {}
                     }
                 }
-            }
-            catalog.replace(Arc::clone(&new));
-            // Effects can run users' code, which may retune.
-            drop(current);
-        });
+            }));
+        }
+        catalog.replace(Arc::clone(&new));
+        // Effects can run users' code, which may retune.
+        drop(current);
+        self.scheduler.perform(effects);
         if let Some(incident) = new.router.unknown_methods(Some(&old.router)) {
             self.scheduler.report(incident);
         }

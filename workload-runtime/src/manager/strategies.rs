@@ -1,11 +1,11 @@
-//! Building strategies, which need the manager's routes and its roster.
+//! Building strategies, which need the manager's routes and its books.
 
 use super::{Catalog, WorkloadManager};
 use crate::call::CallContext;
 use crate::config::{InvocationType, Lane, Target};
 use crate::handle::{Address, LaneHandle, Pipeline, Workload};
-use crate::lane::{Owner, Scheduler};
 use crate::routing::RequestType;
+use crate::scheduler::{Owner, Scheduler};
 use crate::strategy::{AdaptiveExecutionStrategy, Producer, Site};
 
 impl WorkloadManager {
@@ -44,7 +44,7 @@ impl Workload {
 
 fn build_at(address: &Address, producer: impl Producer) -> AdaptiveExecutionStrategy {
     let Address { scheduler, target, call } = address;
-    build(scheduler, target.lane, Some(*target), call.clone(), producer)
+    build(scheduler, target.lane(), Some(*target), call.clone(), producer)
 }
 
 fn build(

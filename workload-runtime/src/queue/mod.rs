@@ -65,12 +65,11 @@ impl Queue {
         })
     }
 
-    /// Applies the pipeline's settings, at any time. Only `Fair` caps tenants.
-    pub fn configure(&mut self, max_per_tenant: Option<usize>, max_latency: Option<u64>) {
+    /// Applies the pipeline's setting, at any time.
+    pub fn set_max_latency(&mut self, max_latency: Option<u64>) {
         match &mut self.0 {
-            Discipline::Fifo(_) => {}
+            Discipline::Fifo(_) | Discipline::Fair(_) => {}
             Discipline::Priority(queue) => queue.set_max_latency(max_latency),
-            Discipline::Fair(queue) => queue.set_max_per_tenant(max_per_tenant),
             Discipline::AdaptiveLifo(queue) => queue.set_max_latency(max_latency),
         }
     }
@@ -109,13 +108,12 @@ impl Queue {
     }
 
     /// Records a start: after [`remove`](Self::remove), or of work that never queued.
-    /// Nested work that borrows its parent's tenant slot takes none.
     #[inline]
-    pub fn started(&mut self, item: &Item, now: u64, takes_tenant_slot: bool) {
+    pub fn started(&mut self, item: &Item, now: u64) {
         match &mut self.0 {
             Discipline::Fifo(_) => {}
             Discipline::Priority(queue) => queue.started(item),
-            Discipline::Fair(queue) => queue.started(item, now, takes_tenant_slot),
+            Discipline::Fair(queue) => queue.started(item, now),
             Discipline::AdaptiveLifo(queue) => queue.started(item),
         }
     }
@@ -131,20 +129,18 @@ impl Queue {
         }
     }
 
-    /// Gives back the tenant slot that [`started`](Self::started) took.
+    /// Passes over a tenant's work, or stops doing so. Only `Fair` can.
     #[inline]
-    pub fn release_tenant_slot(&mut self, item: &Item) {
+    pub fn set_paused(&mut self, tenant: &Arc<str>, is_paused: bool) {
         if let Discipline::Fair(queue) = &mut self.0 {
-            queue.release_tenant_slot(item);
+            queue.set_paused(tenant, is_paused);
         }
     }
 
-    /// Whether the tenant is under its cap. Work without a tenant is never capped.
-    #[inline]
-    pub fn tenant_has_room(&self, tenant: Option<&Arc<str>>) -> bool {
-        match &self.0 {
-            Discipline::Fair(queue) => queue.tenant_has_room(tenant),
-            _ => true,
+    /// Passes over no tenant any more.
+    pub fn resume_all_tenants(&mut self) {
+        if let Discipline::Fair(queue) = &mut self.0 {
+            queue.resume_all();
         }
     }
 

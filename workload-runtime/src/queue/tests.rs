@@ -36,7 +36,7 @@ impl<'a> Rig<'a> {
     fn start_if(&mut self, now: u64, can_start: impl Fn(u32) -> bool) -> Option<Item<'a>> {
         let key = self.queue.peek(now, can_start)?;
         let item = self.remove(key);
-        self.queue.started(&item, now, true);
+        self.queue.started(&item, now);
         Some(item)
     }
 
@@ -46,7 +46,6 @@ impl<'a> Rig<'a> {
 
     fn finish(&mut self, item: &Item, started: u64, now: u64) {
         self.queue.finished(item, started, now);
-        self.queue.release_tenant_slot(item);
     }
 }
 
@@ -62,9 +61,14 @@ fn every_discipline_agrees_with_a_model_under_random_operations() {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut rig = Rig::new(discipline);
         let (mut running, mut withdrawn) = (Vec::<Item>::new(), Vec::new());
-        let mut cap = None;
+        let mut paused = Vec::new();
         // One nanosecond a step: too little time for ageing or congestion.
         for now in 0..2000 {
+            // A pause is forgotten with its tenant.
+            let is_busy = |it: &&Arc<str>| {
+                (rig.waiting.values().chain(&running)).any(|i| i.tenant == Some(*it))
+            };
+            paused.retain(is_busy);
             match random.u8(..20) {
                 0..7 => {
                     let class = random.u32(..6);
@@ -84,8 +88,19 @@ fn every_discipline_agrees_with_a_model_under_random_operations() {
                 }
                 9 => withdrawn.pop().into_iter().for_each(|item| rig.push(item)),
                 10 if discipline == Fair => {
-                    cap = random.bool().then(|| random.usize(1..3));
-                    rig.queue.configure(cap, None);
+                    let busy = rig.waiting.values().filter_map(|item| item.tenant);
+                    match random.choice(Vec::from_iter(busy)).filter(|_| random.u8(..4) > 0) {
+                        Some(tenant) => {
+                            let is_paused = random.bool();
+                            rig.queue.set_paused(tenant, is_paused);
+                            paused.retain(|other| *other != tenant);
+                            paused.extend(is_paused.then_some(tenant));
+                        }
+                        None => {
+                            rig.queue.resume_all_tenants();
+                            paused.clear();
+                        }
+                    }
                 }
                 10..15 if !running.is_empty() => {
                     let item = running.swap_remove(random.usize(..running.len()));
@@ -94,10 +109,7 @@ fn every_discipline_agrees_with_a_model_under_random_operations() {
                 _ => {
                     let open = random.u32(..64);
                     let can_start = |class: u32| open >> class & 1 == 1;
-                    let has_room = |item: &Item| {
-                        let slots = running.iter().filter(|r| r.tenant == item.tenant).count();
-                        item.tenant.is_none() || cap.is_none_or(|cap| slots < cap)
-                    };
+                    let has_room = |item: &Item| item.tenant.is_none_or(|it| !paused.contains(&it));
                     let level = |i: &Item| if discipline == Priority { -i.priority } else { 0 };
                     let expected = (rig.waiting.values().copied())
                         .filter(|item| can_start(item.class) && has_room(item))
@@ -114,6 +126,7 @@ fn every_discipline_agrees_with_a_model_under_random_operations() {
             }
         }
         running.iter().for_each(|item| rig.finish(item, 0, 2000));
+        rig.queue.resume_all_tenants();
         while let Some(item) = rig.start(2000) {
             rig.finish(&item, 2000, 2000);
         }
@@ -212,25 +225,9 @@ fn a_workload_held_back_by_its_limit_saves_up_no_credit() {
 }
 
 #[test]
-fn a_borrowed_tenant_slot_does_not_count_and_a_kept_one_does() {
-    let tenant: Arc<str> = "a".into();
-    let work = Item { tenant: Some(&tenant), ..item(0) };
-    let mut queue = Queue::new(Fair);
-    queue.configure(Some(1), None);
-    queue.started(&work, 0, false);
-    assert!(queue.tenant_has_room(Some(&tenant)));
-    queue.started(&work, 0, true);
-    queue.finished(&work, 0, 1);
-    queue.finished(&work, 0, 1);
-    assert!(!queue.tenant_has_room(Some(&tenant)));
-    queue.release_tenant_slot(&work);
-    assert!(queue.tenant_has_room(Some(&tenant)));
-}
-
-#[test]
 fn adaptive_lifo_turns_and_sheds_on_reviews_alone() {
     let mut rig = Rig::new(AdaptiveLifo);
-    rig.queue.started(&item(9), 0, true);
+    rig.queue.started(&item(9), 0);
     rig.finish(&item(9), 0, MS);
     (0..3).for_each(|seq| rig.push(item(seq)));
     assert_eq!(rig.queue.victim(&item(3), 0), None);

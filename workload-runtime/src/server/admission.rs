@@ -1,18 +1,17 @@
 //! From a request to a slot, a refusal or a free pass.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use crate::admission::Kind;
 use crate::call::CallContext;
 use crate::config::{Form, Target};
 use crate::error::Error;
 use crate::handle::{Permit, Run};
-use crate::hooks::Notice;
 use crate::incident::{Incident, IncidentKind};
-use crate::lane::{Frame, Kind, Scheduler};
 use crate::manager::{Catalog, with_current};
 use crate::routing::{RequestType, RouteSet, unknown_methods};
+use crate::scheduler::{Frame, SchedulerRef};
 
 /// What a server does with a request.
 pub enum Admission {
@@ -25,7 +24,7 @@ pub enum Admission {
 }
 
 /// The pipeline or workload that a request maps to.
-pub struct Destination(Arc<Scheduler>, Target);
+pub struct Destination(SchedulerRef, Target);
 
 impl Destination {
     /// Runs `serve` there, once it has a slot.
@@ -45,13 +44,10 @@ pub fn admit(method: &str, path: &str) -> Admission {
         let kind = match form {
             Form::Closure => Kind::Closure,
             Form::Future => Kind::Future,
-            Form::Type => return Admission::Run(Destination(Arc::clone(scheduler), target)),
+            Form::Type => return Admission::Run(Destination(scheduler.share(), target)),
         };
         let submission = scheduler.submission(target, &CallContext::new());
-        let refusal = scheduler.lock(target.lane).refuse_early(&submission, kind);
-        let Some(error) = refusal else { return Admission::Pass };
-        scheduler.hooks.notice(Notice::Refused(&error));
-        Admission::Refuse(error)
+        scheduler.refuse_early(&submission, kind).map_or(Admission::Pass, Admission::Refuse)
     })
 }
 

@@ -7,15 +7,16 @@ use std::sync::Arc;
 
 use smallbox::smallbox;
 
+use super::books::Mode;
 use super::job::{Closure, Held, Job, OnError, Work};
 use super::non_blocking::invoke_non_blocking;
 use super::production::Production;
-use super::roster::Mode;
+use crate::admission::Patience;
 use crate::call::CallContext;
 use crate::config::{InvocationType, Target};
 use crate::contain;
 use crate::error::{Cause, Error};
-use crate::lane::{Frame, Patience, Station, current_scheduler};
+use crate::scheduler::{Frame, ProducerThread, current_scheduler};
 
 /// A job whose request has been looked up.
 pub(super) struct Placed<'a> {
@@ -34,25 +35,25 @@ impl Production {
         job: &mut Job,
         producer: Held,
         may_block: bool,
-        station: &mut Station,
+        thread: &mut ProducerThread,
     ) -> Option<Held> {
         let (site, Job { work, on_error }) = (&self.site, job);
         match work {
             &mut Work::Typed(invocation, ref mut work) => {
                 let (target, call) = (&site.target, &site.call);
                 let job = Placed { invocation, target, call, work, on_error };
-                self.choose(job, producer, may_block, station)
+                self.choose(job, producer, may_block, thread)
             }
             Work::Mapped(request, work) => {
                 let (target, invocation) = (site.route)(&site.scheduler, &request.name()).unzip();
                 let invocation = invocation.unwrap_or(InvocationType::Blocking);
                 let (target, call) = (&target, &request.call.inside(&site.call));
                 let job = Placed { invocation, target, call, work, on_error };
-                self.choose(job, producer, may_block, station)
+                self.choose(job, producer, may_block, thread)
             }
             Work::Chained(inner) => {
                 self.conclude(on_error, None);
-                self.chain(inner, producer, may_block, station)
+                self.chain(inner, producer, may_block, thread)
             }
         }
     }
@@ -64,15 +65,15 @@ impl Production {
         mut job: Placed<'_>,
         mut producer: Held,
         may_block: bool,
-        station: &mut Station,
+        thread: &mut ProducerThread,
     ) -> Option<Held> {
         if job.invocation == InvocationType::NonBlocking {
             self.run_in_passing(Mode::Pc, job);
             return Some(producer);
         }
         // A thread has the stack, priority and hooks of its lane, so it runs no other lane's jobs.
-        if let Some(target) = job.target.filter(|it| may_block && it.lane == self.site.lane) {
-            match self.run_in_slot(&mut job, target, producer, station) {
+        if let Some(target) = job.target.filter(|it| may_block && it.lane() == self.site.lane) {
+            match self.run_in_slot(&mut job, target, producer, thread) {
                 Ok(next) => return next,
                 Err(kept) => producer = kept,
             }
@@ -88,7 +89,7 @@ impl Production {
     /// PC and PIC.
     #[inline(always)]
     fn run_in_passing(&self, mode: Mode, Placed { target, call, work, on_error, .. }: Placed<'_>) {
-        self.member.raise(mode);
+        self.account.raise(mode);
         let failure = match call.is_empty() {
             true => contain::catch(|| work.run()).err().map(Cause::Panicked),
             false => self.run_in_context(call, work),
@@ -106,7 +107,7 @@ impl Production {
 
     /// PEC.
     fn enqueue(&self, Placed { target, call, work, on_error, .. }: Placed<'_>, may_block: bool) {
-        self.member.raise(Mode::Pec);
+        self.account.raise(Mode::Pec);
         let scheduler = &self.site.scheduler;
         let Some(target) = *target else {
             work.discard();
@@ -134,7 +135,7 @@ impl Production {
     #[cold]
     fn error(&self, target: Option<Target>, cause: Cause) -> Error {
         let label = target.map(|target| self.site.scheduler.label(target));
-        let label = label.map(|label| Arc::new(label.clone()));
+        let label = label.cloned();
         Error::new(cause, label.unwrap_or_else(|| self.label()), None)
     }
 

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::books::StrategyBooks;
 use super::job::Producer;
 use super::production::{Production, Site};
-use super::roster::Roster;
-use crate::lane::Station;
+use crate::scheduler::ProducerThread;
 use crate::snapshot::StrategyCounts;
 
 /// Runs a producer's jobs on the thread that produced them, whenever that cannot starve production.
@@ -26,15 +26,15 @@ use crate::snapshot::StrategyCounts;
 pub struct AdaptiveExecutionStrategy(pub(super) Arc<Production>);
 
 impl AdaptiveExecutionStrategy {
-    pub(crate) fn new(site: Site, roster: &Arc<Roster>, producer: impl Producer) -> Self {
-        Self(Arc::new(Production::new(site, roster, Box::new(producer))))
+    pub(crate) fn new(site: Site, books: &Arc<StrategyBooks>, producer: impl Producer) -> Self {
+        Self(Arc::new(Production::new(site, books, Box::new(producer))))
     }
 
     /// Sets its name in dumps, metrics and incidents, which is `"strategy"` at first. Strategies
     /// with the same name and pipeline are shown as one.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
-        self.0.member.rename(name);
+        self.0.account.rename(name);
         self
     }
 
@@ -43,7 +43,7 @@ impl AdaptiveExecutionStrategy {
     /// If another thread is producing, it returns at once, and that thread calls the producer at
     /// least once more.
     pub fn produce(&self) {
-        self.0.produce(&mut Station::of_caller());
+        self.0.produce(&mut ProducerThread::of_caller());
     }
 
     /// Has a thread of the lane produce. The producer is called at least once after this, however
@@ -67,7 +67,7 @@ impl AdaptiveExecutionStrategy {
 
     /// How many jobs it has handled in each mode.
     pub fn counts(&self) -> StrategyCounts {
-        self.0.member.counts()
+        self.0.account.counts()
     }
 }
 

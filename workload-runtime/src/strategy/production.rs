@@ -1,33 +1,27 @@
 //! The production loop, and how threads come to it and leave it.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::books::{StrategyAccount, StrategyBooks};
 use super::job::Held;
 use super::non_blocking::is_non_blocking;
-use super::roster::{Membership, Mode, Roster};
-use super::turn::{Errand, Turn};
+use super::turn::{Purpose, Turn};
+use crate::admission::Submission;
 use crate::call::CallContext;
 use crate::clock::nanos;
 use crate::config::{InvocationType, Lane, Target};
 use crate::contain::{self, Panic};
 use crate::error::{Error, ErrorKind, Label};
 use crate::incident::{Incident, IncidentKind};
-use crate::lane::{Owner, Scheduler, Station, Submission};
 use crate::routing::RequestType;
-use crate::sync::{AtomicBool, MODELLED, Mutex, MutexGuard, Ordering};
+use crate::scheduler::{Owner, ProducerThread, Scheduler};
+use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering};
 use crate::task;
 use crate::timer::AlarmId;
 
 /// The pause before production is tried again, after repeated panics or a refused thread.
 const RETRY: Duration = Duration::from_millis(100);
-
-/// The relief takes over from a run of tiny jobs once fewer than one begins in this time.
-const STALL: Duration = Duration::from_micros(5);
-
-/// After a run has lasted `SPIN`, the relief stops using a core for it, and looks once per `NAP`.
-const SPIN: Duration = Duration::from_micros(500);
-const NAP: Duration = Duration::from_micros(50);
 
 /// Where a strategy produces, and where its jobs go.
 pub(crate) struct Site {
@@ -41,21 +35,20 @@ pub(crate) struct Site {
 
 pub(super) struct Production {
     pub(super) site: Site,
-    pub(super) member: Membership,
-    /// The lane shares it while a pass is out.
-    pub(super) turn: Arc<Mutex<Turn>>,
+    pub(super) account: StrategyAccount,
+    turn: Mutex<Turn>,
     stopped: AtomicBool,
     retry: AlarmId,
 }
 
 impl Production {
-    pub(super) fn new(site: Site, roster: &Arc<Roster>, producer: Held) -> Self {
+    pub(super) fn new(site: Site, books: &Arc<StrategyBooks>, producer: Held) -> Self {
         let home = site.target.unwrap_or(Target::own_queue(site.lane));
         let new_label = if site.target.is_some() { Label::new } else { Label::without_pipeline };
         let label = new_label(&site.scheduler.label(home).consumer, "strategy");
         Self {
-            member: Roster::join(roster, label),
-            turn: Arc::new(Mutex::new(Turn::new(producer))),
+            account: StrategyBooks::join(books, label),
+            turn: Mutex::new(Turn::new(producer)),
             stopped: AtomicBool::new(false),
             retry: site.scheduler.timer.new_alarm(),
             site,
@@ -63,7 +56,7 @@ impl Production {
     }
 
     pub(super) fn label(&self) -> Arc<Label> {
-        self.member.label()
+        self.account.label()
     }
 
     #[inline]
@@ -82,12 +75,12 @@ impl Production {
     }
 
     /// Produces on this thread, unless another is producing.
-    pub(super) fn produce(self: &Arc<Self>, station: &mut Station) {
+    pub(super) fn produce(self: &Arc<Self>, thread: &mut ProducerThread) {
         let mut turn = self.turn();
         turn.request();
         let Some(producer) = turn.claim() else { return };
         drop(turn);
-        station.enter(&self.site.scheduler, |station| self.run(producer, station));
+        thread.enter(&self.site.scheduler, |thread| self.run(producer, thread));
     }
 
     /// Sends a lane thread, if a request has nobody to serve it.
@@ -96,65 +89,37 @@ impl Production {
         if !turn.is_neglected() || self.is_halted() {
             return;
         }
-        turn.set_coming(Errand::Dispatch, true);
+        turn.set_coming(Purpose::Dispatch, true);
         drop(turn);
         let own_queue = Submission::unrelated(Target::own_queue(self.site.lane));
         let submission = Submission { label: Some(self.label()), ..own_queue };
         let submitted =
-            self.site.scheduler.submit(&submission, &mut || self.errand(Errand::Dispatch));
+            self.site.scheduler.submit(&submission, &mut || self.closure_for(Purpose::Dispatch));
         if let Err(error) = submitted {
-            self.never_came(Errand::Dispatch, error);
+            self.never_came(Purpose::Dispatch, error);
         }
     }
 
     /// The closure that brings a lane thread here.
-    pub(super) fn errand(self: &Arc<Self>, errand: Errand) -> task::Job {
+    pub(super) fn closure_for(self: &Arc<Self>, purpose: Purpose) -> task::Job {
         let (this, that) = (Arc::clone(self), Arc::clone(self));
-        task::detached(move || this.arrive(errand), move |why| that.never_came(errand, why), None)
+        task::detached(move || this.arrive(purpose), move |why| that.never_came(purpose, why), None)
     }
 
-    fn arrive(self: &Arc<Self>, errand: Errand) {
-        if matches!(errand, Errand::Relief) && !MODELLED {
-            self.stand_by();
-        }
+    fn arrive(self: &Arc<Self>, purpose: Purpose) {
         let mut turn = self.turn();
-        turn.set_coming(errand, false);
-        turn.in_stride = false;
+        turn.set_coming(purpose, false);
         let producer = turn.claim();
         drop(turn);
-        if matches!(errand, Errand::Relief) {
-            // Recalls any pass, so that a job which has stalled is timed and watched from now.
-            drop(self.site.scheduler.lock(self.site.lane));
-        }
         if let Some(producer) = producer {
             let scheduler = &self.site.scheduler;
-            Station::of_worker(scheduler).enter(scheduler, |station| self.run(producer, station));
+            ProducerThread::of_worker(scheduler)
+                .enter(scheduler, |thread| self.run(producer, thread));
         }
     }
 
-    /// Taking over from a thread whose jobs are tiny would cost more than they do. Work that waits
-    /// for a thread ends the run, because the lane then gives no pass.
-    fn stand_by(&self) {
-        let began = Instant::now();
-        let (mut looked, mut seen) = (began, self.member.count(Mode::Epc));
-        while self.turn().in_stride {
-            if looked - began > SPIN {
-                std::thread::sleep(NAP);
-            }
-            while looked.elapsed() < STALL {
-                // The producing thread may be waiting for this very core.
-                std::thread::yield_now();
-            }
-            let (now, begun) = (Instant::now(), self.member.count(Mode::Epc));
-            if (begun - seen) * nanos(STALL) < nanos(now - looked) {
-                return;
-            }
-            (looked, seen) = (now, begun);
-        }
-    }
-
-    fn never_came(self: &Arc<Self>, errand: Errand, error: Error) {
-        self.turn().set_coming(errand, false);
+    fn never_came(self: &Arc<Self>, purpose: Purpose, error: Error) {
+        self.turn().set_coming(purpose, false);
         if error.kind() != ErrorKind::ShutDown {
             self.summon_later();
             self.fail(None, error);
@@ -174,7 +139,7 @@ impl Production {
         }
     }
 
-    fn run(self: &Arc<Self>, mut producer: Held, station: &mut Station) {
+    fn run(self: &Arc<Self>, mut producer: Held, thread: &mut ProducerThread) {
         let may_block = !is_non_blocking();
         let (mut job, mut has_panicked) = (None, false);
         loop {
@@ -186,7 +151,7 @@ impl Production {
             let next = match (producer.produce_into(&mut job), &mut job) {
                 (Ok(()), Some(job)) => {
                     has_panicked = false;
-                    self.consume(job, producer, may_block, station)
+                    self.consume(job, producer, may_block, thread)
                 }
                 (Ok(()), None) => self.rest(producer),
                 (Err(message), _) => {
@@ -222,7 +187,6 @@ impl Production {
 }
 
 impl Drop for Production {
-    /// The lane may hold the turn for longer, and must not drop a user's value under its lock.
     fn drop(&mut self) {
         let producer = self.turn.lock().clear();
         contain::discard(producer);

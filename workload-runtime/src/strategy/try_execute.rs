@@ -1,10 +1,10 @@
 //! Handing work to a thread that is free now.
 
 use super::consume::report_unobserved;
+use crate::admission::Patience;
 use crate::call::CallContext;
 use crate::config::Target;
 use crate::handle::LaneHandle;
-use crate::lane::Patience;
 use crate::task;
 
 impl LaneHandle {

@@ -5,16 +5,15 @@
 //! and every later request sees that it is down.
 
 use super::job::Held;
-use crate::lane::{Pass, PassHolder, Station};
-use crate::sync::Mutex;
+use crate::scheduler::ProducerThread;
 
 /// Why a lane thread is on its way. There is at most one of each.
 #[derive(Clone, Copy)]
-pub(super) enum Errand {
+pub(super) enum Purpose {
     /// It may be waiting in the lane's queue.
     Dispatch,
     /// It has the right to a thread, so a producer can rely on it.
-    Relief,
+    TakeOver,
 }
 
 pub(super) struct Turn {
@@ -22,20 +21,11 @@ pub(super) struct Turn {
     producer: Option<Held>,
     wanted: bool,
     coming: [bool; 2],
-    pub(super) pass: Option<Pass>,
-    /// The last job that was timed earned a pass. It outlasts the pass, which any lock recalls.
-    pub(super) in_stride: bool,
 }
 
 impl Turn {
     pub(super) fn new(producer: Held) -> Self {
-        Self {
-            producer: Some(producer),
-            wanted: false,
-            coming: [false; 2],
-            pass: None,
-            in_stride: false,
-        }
+        Self { producer: Some(producer), wanted: false, coming: [false; 2] }
     }
 
     pub(super) fn request(&mut self) {
@@ -51,8 +41,8 @@ impl Turn {
     }
 
     /// The same, for a thread that has run a job and may have lost its right to go on.
-    pub(super) fn claim_from(&mut self, station: &Station) -> Option<Held> {
-        if station.must_leave() { None } else { self.claim() }
+    pub(super) fn claim_from(&mut self, thread: &ProducerThread) -> Option<Held> {
+        if thread.must_leave() { None } else { self.claim() }
     }
 
     /// The producer, wanted or not.
@@ -77,22 +67,11 @@ impl Turn {
     }
 
     #[inline]
-    pub(super) fn is_coming(&self, errand: Errand) -> bool {
-        self.coming[errand as usize]
+    pub(super) fn is_coming(&self, purpose: Purpose) -> bool {
+        self.coming[purpose as usize]
     }
 
-    pub(super) fn set_coming(&mut self, errand: Errand, coming: bool) {
-        self.coming[errand as usize] = coming;
-    }
-}
-
-impl PassHolder for Mutex<Turn> {
-    fn receive(&self, pass: Pass) {
-        let mut turn = self.lock();
-        (turn.pass, turn.in_stride) = (Some(pass), true);
-    }
-
-    fn surrender(&self) -> Pass {
-        self.lock().pass.take().expect("only the lane takes a pass away")
+    pub(super) fn set_coming(&mut self, purpose: Purpose, coming: bool) {
+        self.coming[purpose as usize] = coming;
     }
 }

@@ -7,7 +7,8 @@ use super::lineage::Link;
 use super::{Carried, Lineage, within};
 use crate::contain::{self, Panic};
 use crate::error::{Error, ErrorKind};
-use crate::sync::{AtomicBool, AtomicU32, Mutex, Ordering};
+use crate::index::EntryKey;
+use crate::sync::{AtomicU32, Mutex, Ordering};
 
 /// The lane's side of a task.
 pub(crate) trait Runnable: Send + Sync {
@@ -27,18 +28,15 @@ pub(crate) trait Runnable: Send + Sync {
 
     fn with_link(&self, f: &mut dyn FnMut(&mut Link));
 
-    /// Where the lane keeps the task. Used only under the lane's lock.
-    fn key(&self) -> u32;
+    /// Where its pipeline keeps the task, once that has left the inbox. Set under the pipeline's lock.
+    fn key(&self) -> Option<EntryKey>;
 
-    fn set_key(&self, key: u32);
+    fn set_key(&self, key: EntryKey);
 }
 
 /// The handle's side of a task.
 pub(super) trait Join<T>: Runnable {
     fn poll(&self, waker: &Waker) -> Poll<Result<T, Error>>;
-
-    /// A hint that `poll` would be ready.
-    fn seems_settled(&self) -> bool;
 
     fn give_up(&self);
 
@@ -72,7 +70,7 @@ enum Stage<F, T> {
     Returned(T),
 }
 
-struct State<F, T> {
+struct Contents<F, T> {
     stage: Stage<F, T>,
     settled: bool,
     caller_is_gone: bool,
@@ -82,7 +80,7 @@ struct State<F, T> {
     link: Link,
 }
 
-impl<F, T> State<F, T> {
+impl<F, T> Contents<F, T> {
     fn take_closure(&mut self) -> Option<(F, Carried)> {
         match mem::replace(&mut self.stage, Stage::Empty) {
             Stage::Unstarted(closure, carried) => return Some((closure, carried)),
@@ -102,13 +100,12 @@ impl<F, T> State<F, T> {
 
 pub(super) struct Cell<F, T> {
     key: AtomicU32,
-    seems_settled: AtomicBool,
-    state: Mutex<State<F, T>>,
+    state: Mutex<Contents<F, T>>,
 }
 
 impl<F, T> Cell<F, T> {
     pub(super) fn new(closure: F, carried: Carried, submitter: Lineage) -> Self {
-        let state = State {
+        let state = Contents {
             stage: Stage::Unstarted(closure, carried),
             settled: false,
             caller_is_gone: false,
@@ -117,11 +114,7 @@ impl<F, T> Cell<F, T> {
             waker: None,
             link: Link { parent: submitter, ..Link::default() },
         };
-        Self {
-            key: AtomicU32::new(u32::MAX),
-            seems_settled: AtomicBool::new(false),
-            state: Mutex::new(state),
-        }
+        Self { key: AtomicU32::new(u32::MAX), state: Mutex::new(state) }
     }
 }
 
@@ -146,7 +139,6 @@ impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
         state.error = error.take_if(|_| interest == Interest::Handle).map(Box::new);
         let (waker, link) = (state.waker.take(), mem::take(&mut state.link));
         drop((state, link));
-        self.seems_settled.store(true, Ordering::Relaxed);
         if let Some(waker) = waker {
             contain::shield(|| waker.wake());
         }
@@ -174,12 +166,13 @@ impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
         }
     }
 
-    fn key(&self) -> u32 {
-        self.key.load(Ordering::Relaxed)
+    fn key(&self) -> Option<EntryKey> {
+        let key = self.key.load(Ordering::Relaxed);
+        (key != u32::MAX).then(|| EntryKey::new(key as usize))
     }
 
-    fn set_key(&self, key: u32) {
-        self.key.store(key, Ordering::Relaxed);
+    fn set_key(&self, key: EntryKey) {
+        self.key.store(key.get() as u32, Ordering::Relaxed);
     }
 }
 
@@ -197,10 +190,6 @@ impl<F: FnOnce() -> T + Send, T: Send> Join<T> for Cell<F, T> {
             drop((state, replaced));
         }
         Poll::Pending
-    }
-
-    fn seems_settled(&self) -> bool {
-        self.seems_settled.load(Ordering::Relaxed)
     }
 
     fn give_up(&self) {

@@ -6,7 +6,6 @@ use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, mem};
 
 use super::cell::{Cell, Interest, Join};
-use super::linger::linger;
 use super::{Carried, Holders, Host, Job, Lineage, block_on};
 use crate::config::Target;
 use crate::coop::{Budget, Coop};
@@ -21,11 +20,11 @@ use crate::error::Error;
 #[must_use = "await the task or call `wait()`; `detach()` lets it run unobserved"]
 pub struct Task<T> {
     host: Arc<dyn Host>,
-    state: State<T>,
+    state: Progress<T>,
     coop: Coop,
 }
 
-enum State<T> {
+enum Progress<T> {
     Refused(Error),
     Accepted(Accepted<T>),
     Consumed,
@@ -35,8 +34,6 @@ enum State<T> {
 pub(crate) struct Accepted<T> {
     cell: Arc<dyn Join<T>>,
     target: Target,
-    /// It joined a stream of closures that take a moment each.
-    pub(crate) is_imminent: bool,
     waiters: Holders,
 }
 
@@ -47,17 +44,14 @@ pub(crate) fn joined<T: Send + 'static>(
     target: Target,
 ) -> (Job, Accepted<T>) {
     let cell = Arc::new(Cell::new(closure, carried, submitter));
-    (
-        Job::Joined(cell.clone()),
-        Accepted { cell, target, is_imminent: false, waiters: Holders::new() },
-    )
+    (Job::Joined(cell.clone()), Accepted { cell, target, waiters: Holders::new() })
 }
 
 impl<T> Task<T> {
     pub(crate) fn new(host: Arc<dyn Host>, submitted: Result<Accepted<T>, Error>) -> Self {
         Self {
             host,
-            state: submitted.map_or_else(State::Refused, State::Accepted),
+            state: submitted.map_or_else(Progress::Refused, Progress::Accepted),
             coop: Coop::default(),
         }
     }
@@ -69,10 +63,10 @@ impl<T> Task<T> {
     /// If the closure was refused, withdrawn or panicked.
     pub fn wait(mut self) -> Result<T, Error> {
         let poll = |waker: &Waker| {
-            if let State::Accepted(task) = &self.state
+            if let Progress::Accepted(task) = &self.state
                 && self.host.can_help(task.target)
             {
-                Arc::clone(&self.host).help(task.target, &*task.cell, waker);
+                self.host.help(task.target, &*task.cell, waker);
             }
             self.poll_result(waker)
         };
@@ -82,9 +76,9 @@ impl<T> Task<T> {
     /// Withdraws the closure if it has not started, and says whether it did. The result is then
     /// `Cancelled`. A closure that is running goes on, and sees `caller_is_gone()`.
     pub fn cancel(&self) -> bool {
-        let State::Accepted(task) = &self.state else { return false };
+        let Progress::Accepted(task) = &self.state else { return false };
         task.cell.give_up();
-        Arc::clone(&self.host).withdraw(task.target, &*task.cell)
+        self.host.withdraw(task.target, &*task.cell)
     }
 
     /// Lets the closure run with nobody waiting. An error goes to the hook for unobserved errors.
@@ -93,35 +87,32 @@ impl<T> Task<T> {
     }
 
     fn poll_result(&mut self, waker: &Waker) -> Poll<Result<T, Error>> {
-        if let State::Accepted(task) = &mut self.state {
-            if mem::take(&mut task.is_imminent) && !task.cell.seems_settled() {
-                linger(|| task.cell.seems_settled());
-            }
+        if let Progress::Accepted(task) = &mut self.state {
             let result = task.cell.poll(waker);
             if result.is_pending() {
                 task.set_waiters(&self.host, self.host.current_holders());
             }
             let result = ready!(result);
-            self.state = State::Consumed;
+            self.state = Progress::Consumed;
             return Poll::Ready(result);
         }
-        match mem::replace(&mut self.state, State::Consumed) {
-            State::Refused(error) => Poll::Ready(Err(error)),
+        match mem::replace(&mut self.state, Progress::Consumed) {
+            Progress::Refused(error) => Poll::Ready(Err(error)),
             _ => panic!("a `Task` was polled after it had given its result"),
         }
     }
 
     fn leave(&mut self, interest: Interest) {
-        let error = match mem::replace(&mut self.state, State::Consumed) {
-            State::Refused(error) => matches!(interest, Interest::Hook).then_some(error),
-            State::Accepted(mut task) => {
+        let error = match mem::replace(&mut self.state, Progress::Consumed) {
+            Progress::Refused(error) => matches!(interest, Interest::Hook).then_some(error),
+            Progress::Accepted(mut task) => {
                 task.set_waiters(&self.host, Holders::new());
                 task.cell.leave(interest)
             }
-            State::Consumed => None,
+            Progress::Consumed => None,
         };
         if let Some(error) = error {
-            Arc::clone(&self.host).unobserved(error);
+            self.host.unobserved(error);
         }
     }
 }
@@ -130,7 +121,7 @@ impl<T> Accepted<T> {
     fn set_waiters(&mut self, host: &Arc<dyn Host>, waiters: Holders) {
         if self.waiters != waiters {
             self.waiters = waiters;
-            Arc::clone(host).set_awaited(self.target, &*self.cell, !self.waiters.is_empty());
+            host.set_awaited(self.target, &*self.cell, !self.waiters.is_empty());
         }
     }
 }
@@ -150,7 +141,7 @@ impl<T> Future for Task<T> {
 impl<T> Drop for Task<T> {
     fn drop(&mut self) {
         match &self.state {
-            State::Consumed => {}
+            Progress::Consumed => {}
             _ if self.coop != Coop::Unpolled => {
                 self.cancel();
                 self.leave(Interest::Nobody);

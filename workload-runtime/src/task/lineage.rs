@@ -6,31 +6,41 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Runnable;
-use crate::config::Lane;
+use crate::config::PipelineId;
+use crate::index::{ClosureKey, EntryKey};
 
 /// Tasks can be handed each other's handles, which makes a cycle.
 const MAX_HOPS: usize = 1024;
 
-/// One submission in a lane. `seq` tells it from a later one under the same `key`.
+/// One submission. `seq` tells it from a later one under the same `key`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WorkId {
     pub(crate) seq: u64,
-    pub(crate) key: u32,
-    pub(crate) lane: Lane,
+    pub(crate) key: EntryKey,
+    pub(crate) pipeline: PipelineId,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct LaneSet(u8);
+/// Running work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Holder {
+    pub(crate) id: WorkId,
+    /// Its place in its lane, unless it is a future.
+    pub(crate) closure: Option<ClosureKey>,
+}
 
-impl LaneSet {
-    pub(crate) fn iter(self) -> impl Iterator<Item = Lane> {
-        Lane::ALL.into_iter().filter(move |lane| self.0 & 1 << lane.index() != 0)
+/// Names a task's [`Link`]. A later task may get the same, which only causes a needless look.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LinkId(usize);
+
+impl LinkId {
+    pub(crate) fn of(task: &dyn Runnable) -> Self {
+        Self(std::ptr::from_ref(task).addr())
     }
 }
 
 /// The slot holders on one thread's stack, innermost first. A running future can be moved to
 /// another stack, so the innermost does not determine the rest.
-pub(crate) type Holders = SmallVec<[WorkId; 1]>;
+pub(crate) type Holders = SmallVec<[Holder; 1]>;
 
 /// Holders, and the task that they all run in.
 #[derive(Default)]
@@ -54,40 +64,47 @@ impl Clone for Lineage {
 pub(crate) struct Link {
     pub(crate) parent: Lineage,
     pub(crate) awaited: bool,
-    /// Lanes whose loans depend on this link, and must hear when it changes.
-    pub(crate) watchers: LaneSet,
+    /// Pipelines whose loans depend on this link, and must hear when it changes.
+    pub(crate) watchers: SmallVec<[PipelineId; 2]>,
 }
 
 impl Lineage {
-    /// Visits the ancestors in `lane` that are waiting, nearest first, and has `lane` told when
-    /// they change.
-    pub(crate) fn visit_waiting(&self, lane: Lane, visit: impl FnMut(WorkId) -> ControlFlow<()>) {
-        self.walk(lane, visit, |link| {
-            link.watchers.0 |= 1 << lane.index();
+    /// Visits the ancestors that are waiting, nearest first. Returns the links that decide who
+    /// they are, each of which will tell `watcher` when it changes.
+    pub(crate) fn visit_waiting(
+        &self,
+        watcher: PipelineId,
+        visit: impl FnMut(Holder) -> ControlFlow<()>,
+    ) -> SmallVec<[LinkId; 1]> {
+        let mut links = SmallVec::new();
+        self.walk(visit, |id, link| {
+            links.push(id);
+            if !link.watchers.contains(&watcher) {
+                link.watchers.push(watcher);
+            }
             link.awaited
         });
+        links
     }
 
-    /// Visits the ancestors in `lane`, nearest first, whether they wait yet or not.
-    pub(crate) fn visit_all(&self, lane: Lane, visit: impl FnMut(WorkId) -> ControlFlow<()>) {
-        self.walk(lane, visit, |_| true);
+    /// Visits the ancestors, nearest first, whether they wait yet or not.
+    pub(crate) fn visit_all(&self, visit: impl FnMut(Holder) -> ControlFlow<()>) {
+        self.walk(visit, |_, _| true);
     }
 
     fn walk(
         &self,
-        lane: Lane,
-        mut visit: impl FnMut(WorkId) -> ControlFlow<()>,
-        follow: impl Fn(&mut Link) -> bool,
+        mut visit: impl FnMut(Holder) -> ControlFlow<()>,
+        mut follow: impl FnMut(LinkId, &mut Link) -> bool,
     ) {
         let mut lineage = self.clone();
         for _ in 0..MAX_HOPS {
-            let mut here = lineage.holders.iter().copied().filter(|holder| holder.lane == lane);
-            if here.try_for_each(&mut visit).is_break() {
+            if lineage.holders.iter().copied().try_for_each(&mut visit).is_break() {
                 return;
             }
             let Some(task) = std::mem::take(&mut lineage).task else { return };
             task.with_link(&mut |link| {
-                if follow(link) {
+                if follow(LinkId::of(&*task), link) {
                     lineage = link.parent.clone();
                 }
             });

@@ -8,7 +8,7 @@
 //! | running | the thread that the lane gave it to | nothing, then the value |
 //! | settled | whoever removed it from the lane, after unlocking | the value or the error |
 //!
-//! The lane's lock decides who runs or refuses a task, so it has one outcome. It is settled only
+//! Its pipeline's lock decides who runs or refuses a task, so it has one outcome. It is settled only
 //! after its slot is back, so a caller who has the result finds the room free. The cell's own lock
 //! is a leaf: nothing is locked or woken under it, nor a user's value dropped. The closure and the value leave
 //! the cell before the lane and the handle let go, so its last reference runs no user code.
@@ -17,7 +17,6 @@ mod cell;
 mod detached;
 mod handle;
 mod lineage;
-mod linger;
 mod park;
 
 use std::borrow::Borrow;
@@ -28,9 +27,8 @@ pub(crate) use cell::Runnable;
 pub(crate) use detached::{AnyDetached, detached};
 pub use handle::Task;
 pub(crate) use handle::joined;
-pub(crate) use lineage::{Holders, LaneSet, Lineage, WorkId};
-pub(crate) use linger::{linger, may_linger};
-pub(crate) use park::{Bell, block_on};
+pub(crate) use lineage::{Holder, Holders, Lineage, LinkId, WorkId};
+pub(crate) use park::{Parker, block_on};
 
 use crate::config::Target;
 use crate::error::Error;
@@ -61,19 +59,19 @@ fn within<R>(carried: impl Borrow<Carried>, work: impl FnOnce() -> R) -> R {
 /// What a task needs from its lane.
 pub(crate) trait Host: Send + Sync {
     /// Refuses the task as cancelled, unless it has started.
-    fn withdraw(self: Arc<Self>, target: Target, task: &dyn Runnable) -> bool;
+    fn withdraw(&self, target: Target, task: &dyn Runnable) -> bool;
 
     /// The work on this thread that holds a slot.
     fn current_holders(&self) -> Holders;
 
     /// Records that the work on this thread waits for the task, or that nobody does.
-    fn set_awaited(self: Arc<Self>, target: Target, task: &dyn Runnable, awaited: bool);
+    fn set_awaited(&self, target: Target, task: &dyn Runnable, awaited: bool);
 
     /// Whether this thread belongs to the task's lane, and so may run it.
     fn can_help(&self, target: Target) -> bool;
 
     /// Runs the task here if it has a slot, or asks to be woken when it gets one.
-    fn help(self: Arc<Self>, target: Target, task: &dyn Runnable, waker: &Waker);
+    fn help(&self, target: Target, task: &dyn Runnable, waker: &Waker);
 
-    fn unobserved(self: Arc<Self>, error: Error);
+    fn unobserved(&self, error: Error);
 }

@@ -8,63 +8,63 @@ use std::time::Duration;
 use crate::contain;
 use crate::sync::{AtomicBool, Ordering, park_timeout, per_thread, thread};
 
-/// Wakes one thread. Unlike a bare `unpark`, a ring cannot be swallowed by other code that parks.
-pub(crate) struct Bell {
-    rung: AtomicBool,
+/// Wakes one thread. Unlike a bare `unpark`, its signal cannot be swallowed by other code that parks.
+pub(crate) struct Parker {
+    is_notified: AtomicBool,
     thread: thread::Thread,
 }
 
-impl Bell {
+impl Parker {
     pub(crate) fn for_this_thread() -> Arc<Self> {
-        Arc::new(Self { rung: AtomicBool::new(false), thread: thread::current() })
+        Arc::new(Self { is_notified: AtomicBool::new(false), thread: thread::current() })
     }
 
-    pub(crate) fn ring(&self) {
-        self.rung.store(true, Ordering::Release);
+    pub(crate) fn unpark(&self) {
+        self.is_notified.store(true, Ordering::Release);
         self.thread.unpark();
     }
 
-    fn answer(&self) -> bool {
-        self.rung.swap(false, Ordering::Acquire)
+    fn take_notice(&self) -> bool {
+        self.is_notified.swap(false, Ordering::Acquire)
     }
 
-    pub(crate) fn wait(&self) {
-        while !self.answer() {
+    pub(crate) fn park(&self) {
+        while !self.take_notice() {
             thread::park();
         }
     }
 
     /// May return early.
-    pub(crate) fn wait_at_most(&self, timeout: Duration) {
-        if !self.answer() {
+    pub(crate) fn park_timeout(&self, timeout: Duration) {
+        if !self.take_notice() {
             park_timeout(timeout);
-            self.answer();
+            self.take_notice();
         }
     }
 }
 
-impl Wake for Bell {
+impl Wake for Parker {
     fn wake(self: Arc<Self>) {
-        self.ring();
+        self.unpark();
     }
 }
 
 per_thread! {
-    /// Taken while in use, so that a nested wait has a bell of its own.
-    static SPARE: Cell<Option<(Arc<Bell>, Waker)>> = Cell::new(None);
+    /// Taken while in use, so that a nested wait has a parker of its own.
+    static SPARE: Cell<Option<(Arc<Parker>, Waker)>> = Cell::new(None);
 }
 
 pub(crate) fn block_on<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
     contain::forbid_in_policy();
-    let (bell, waker) = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_else(|| {
-        let bell = Bell::for_this_thread();
-        (Arc::clone(&bell), Waker::from(bell))
+    let (parker, waker) = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_else(|| {
+        let parker = Parker::for_this_thread();
+        (Arc::clone(&parker), Waker::from(parker))
     });
     loop {
         if let Poll::Ready(value) = poll(&waker) {
-            let _ = SPARE.try_with(|spare| spare.set(Some((bell, waker))));
+            let _ = SPARE.try_with(|spare| spare.set(Some((parker, waker))));
             return value;
         }
-        bell.wait();
+        parker.park();
     }
 }

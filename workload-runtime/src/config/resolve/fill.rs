@@ -10,6 +10,7 @@ use crate::config::{
     Problem, QueueDiscipline, Reference, Setting, Target, WhenFull, WorkloadPlan,
 };
 use crate::cpus;
+use crate::index::{PipelineIndex, WorkloadIndex};
 
 pub(super) const ELASTIC_OPTIONS: [&str; 4] =
     ["min_concurrent", "initial_concurrent", "target_latency", "algorithm"];
@@ -27,12 +28,12 @@ pub(super) fn fill(merged: Merged, running: Option<&Plan>, problems: &mut Vec<Pr
     let Merged { options, lanes, mut pipelines, mut workloads, defaults, mappings, .. } = merged;
     let default_lane = get!(options, DefaultLane).unwrap_or(Lane::BestEffort);
     for item in pipelines.iter_mut() {
-        item.target.lane = get!(item.options, Lane).unwrap_or(default_lane);
+        item.target.pipeline.lane = get!(item.options, Lane).unwrap_or(default_lane);
     }
     let labels = labels(&pipelines);
     let mut lane_plans = Lane::ALL.map(|lane| {
         let members = pipelines.iter_mut().zip(&labels);
-        let members = members.filter(|(item, _)| item.target.lane == lane).collect();
+        let members = members.filter(|(item, _)| item.target.lane() == lane).collect();
         let running = running.map(|plan| &plan.lanes[lane.index()]);
         lane_plan(lane, &lanes[lane.index()], members, running, problems)
     });
@@ -121,7 +122,7 @@ fn lane_plan(
     };
     let mut pipelines = vec![own_queue];
     for (item, label) in members {
-        item.target.pipeline = pipelines.len() as u32;
+        item.target.pipeline.index = PipelineIndex::new(pipelines.len());
         let plan = pipeline_plan(label, &item.options, shared_part);
         check_pipeline(item, &plan, problems);
         pipelines.push(plan);
@@ -293,10 +294,10 @@ fn place_workloads(
                 item.target
             }
         };
-        let pipeline = &mut lanes[home.lane.index()].pipelines[home.pipeline as usize];
+        let pipeline = &mut lanes[home.lane().index()].pipelines[home.pipeline.index];
         let plan = workload_plan(&label, item.form, &item.options, pipeline.max_concurrent);
-        check_workload(item, &plan, home.lane, is_running, problems);
-        item.target = Target { workload: pipeline.workloads.len() as u32, ..home };
+        check_workload(item, &plan, home.lane(), is_running, problems);
+        item.target = Target { workload: WorkloadIndex::new(pipeline.workloads.len()), ..home };
         pipeline.workloads.push(plan);
     }
 }

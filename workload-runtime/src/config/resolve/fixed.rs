@@ -34,7 +34,7 @@ pub(super) fn check(old: &Plan, new: &Plan, problems: &mut Vec<Problem>) {
     for (before, after) in pairs(&old.pipelines, &new.pipelines) {
         let (was, is) = (old.pipeline(before.target), new.pipeline(after.target));
         let differs = [
-            ("lane", before.target.lane != after.target.lane),
+            ("lane", before.target.lane() != after.target.lane()),
             ("core_threads", was.core_threads != is.core_threads),
             ("queue", was.queue != is.queue),
         ];

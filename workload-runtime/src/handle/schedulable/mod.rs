@@ -11,13 +11,14 @@ use std::sync::Arc;
 use std::{fmt, mem};
 
 use super::LaneHandle;
+use crate::admission::Submission;
 use crate::call::CallContext;
 use crate::config::{Lane, Target};
 use crate::contain;
 use crate::error::{Cause, Error, ErrorKind, Label};
-use crate::lane::{Owner, Scheduler, Submission};
+use crate::scheduler::{Owner, Scheduler};
 use crate::sync::{Mutex, MutexGuard};
-use crate::task::{Host, WorkId};
+use crate::task::WorkId;
 
 type Body = Box<dyn FnMut() + Send>;
 
@@ -50,10 +51,10 @@ struct Job {
     scheduler: Arc<Scheduler>,
     lane: Lane,
     label: Arc<Label>,
-    state: Mutex<State>,
+    state: Mutex<Runs>,
 }
 
-struct State {
+struct Runs {
     /// `None` while it runs.
     body: Option<Body>,
     /// The submission that may run the body, and its id once that is known.
@@ -68,7 +69,7 @@ struct State {
 
 impl Schedulable {
     pub(super) fn new(lane: &LaneHandle, label: Arc<Label>, body: Body) -> Self {
-        let state = Mutex::new(State {
+        let state = Mutex::new(Runs {
             body: Some(body),
             queued: None,
             tickets: 0,
@@ -95,7 +96,7 @@ impl Schedulable {
         {
             drop(state);
             let error = Error::new(Cause::ShutDown, Arc::clone(label), None);
-            return Arc::clone(scheduler).unobserved(error);
+            return scheduler.unobserved(error);
         }
         self.job.start(state);
     }
@@ -128,26 +129,26 @@ impl Schedulable {
     /// What it is doing.
     pub fn state(&self) -> SchedulableState {
         match *self.job.lock() {
-            State { body: None, .. } => SchedulableState::Running,
-            State { suspended: true, .. } => SchedulableState::Suspended,
-            State { queued: Some(_), .. } => SchedulableState::Queued,
+            Runs { body: None, .. } => SchedulableState::Running,
+            Runs { suspended: true, .. } => SchedulableState::Suspended,
+            Runs { queued: Some(_), .. } => SchedulableState::Queued,
             _ => SchedulableState::Idle,
         }
     }
 }
 
 impl Job {
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, Runs> {
         contain::forbid_in_policy();
         self.state.lock()
     }
 
-    fn start(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+    fn start(self: &Arc<Self>, mut state: MutexGuard<'_, Runs>) {
         state.wanted |= state.queued.is_none();
         self.submit_if_wanted(state);
     }
 
-    fn submit_if_wanted(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+    fn submit_if_wanted(self: &Arc<Self>, mut state: MutexGuard<'_, Runs>) {
         if !state.wanted || state.suspended || state.body.is_none() {
             return;
         }
@@ -171,21 +172,21 @@ impl Job {
         }
     }
 
-    fn withdraw(&self, mut state: MutexGuard<'_, State>) {
+    fn withdraw(&self, mut state: MutexGuard<'_, Runs>) {
         let id = state.queued.take().and_then(|(_, id)| id);
         self.withdraw_id(state, id);
     }
 
-    fn withdraw_id(&self, state: MutexGuard<'_, State>, id: Option<WorkId>) {
+    fn withdraw_id(&self, state: MutexGuard<'_, Runs>, id: Option<WorkId>) {
         drop(state);
-        id.map(|id| self.scheduler.lock(self.lane).withdraw(id));
+        id.inspect(|id| self.scheduler.withdraw(*id));
     }
 
     fn run(self: &Arc<Self>, ticket: u64) {
         let mut state = self.lock();
         let claimed = state.queued.take_if(|(current, _)| *current == ticket);
         let Some(mut body) = claimed.and_then(|_| state.body.take()) else { return };
-        state.last_run = self.scheduler.innermost_holder();
+        state.last_run = self.scheduler.innermost_holder().map(|holder| holder.id);
         drop(state);
         let result = panic::catch_unwind(AssertUnwindSafe(&mut body));
         let mut state = self.lock();
@@ -196,7 +197,7 @@ impl Job {
         }
     }
 
-    fn after_run(self: &Arc<Self>, state: MutexGuard<'_, State>) {
+    fn after_run(self: &Arc<Self>, state: MutexGuard<'_, Runs>) {
         if state.wanted { self.submit_if_wanted(state) } else { self.begin_delay(state) }
     }
 
@@ -210,7 +211,7 @@ impl Job {
         match timer {
             Some(timer) => self.scheduler.timer.cancel(timer.alarm),
             None if error.kind() == ErrorKind::Cancelled => {}
-            None => Arc::clone(&self.scheduler).unobserved(error),
+            None => self.scheduler.unobserved(error),
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Job, Schedulable, State};
+use super::{Job, Runs, Schedulable};
 use crate::clock::{Nanos, nanos};
-use crate::lane::Scheduler;
+use crate::scheduler::Scheduler;
 use crate::sync::MutexGuard;
 use crate::timer::AlarmId;
 
@@ -62,7 +62,7 @@ impl Schedulable {
 
 impl Job {
     /// Sets the alarm of a fixed delay that has waited for the end of a run.
-    pub(super) fn begin_delay(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+    pub(super) fn begin_delay(self: &Arc<Self>, mut state: MutexGuard<'_, Runs>) {
         if let Some(Timer { due: due @ None, repeat: Repeat::AfterDelay(delay), alarm }) =
             &mut state.timer
         {

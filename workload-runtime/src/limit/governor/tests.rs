@@ -225,9 +225,13 @@ fn a_dip_planned_during_an_incident_ends_soon_after_it() {
         let usual = rig.usual_limit();
         while rig.run(1)[0] > usual * 3 / 4 {}
         (rig.service, rig.servers) = (SERVICE, servers);
-        let limits = [(); 10].map(|()| rig.usual_limit());
-        assert!(limits.iter().all(|&limit| limit >= servers), "{limits:?} for {servers}");
-        assert!(limits[9] <= servers * 3 / 2, "{limits:?} for {servers}");
+        // Until one of the old latencies has passed, only the quickest calls may have ended.
+        let until = rig.now + Duration::from_secs(60);
+        while rig.now < until {
+            rig.run(100);
+        }
+        let limit = rig.usual_limit();
+        assert!((servers..=servers * 3 / 2).contains(&limit), "{limit} for {servers}");
     }
 }
 

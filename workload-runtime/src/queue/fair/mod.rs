@@ -8,9 +8,11 @@ mod meter;
 mod tenants;
 
 use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use slab::Slab;
+use smallvec::SmallVec;
 
 use super::line::Line;
 use super::run_time::RunTime;
@@ -50,13 +52,13 @@ impl Flow {
 
 #[derive(Debug, Default)]
 struct Workload {
-    /// The flows that wait and whose tenant has room: closures, then futures.
+    /// The flows that wait and whose tenant is not paused: closures, then futures.
     turns: [BTreeSet<Turn>; 2],
     /// Added to the service of all its flows. It cancels the credit that they would build up while
     /// the workload's own limit holds them back, and keeps their order among themselves.
     forfeited: Service,
-    /// The least service among its flows, if the last peek found that none of them could start.
-    held_back_at: Option<Service>,
+    /// The first of each of `turns`, with that added.
+    heads: [Option<Turn>; 2],
 }
 
 #[derive(Debug, Default)]
@@ -64,6 +66,8 @@ pub(super) struct Fair {
     flows: Slab<Flow>,
     tenants: Tenants,
     workloads: Vec<Workload>,
+    /// The workloads' heads, each with its class.
+    heads: BTreeSet<(Turn, u32)>,
     /// `(waiting, flow)` for each flow that has work waiting.
     by_length: BTreeSet<(usize, usize)>,
     waiting: usize,
@@ -73,11 +77,13 @@ pub(super) struct Fair {
 }
 
 impl Fair {
-    pub fn set_max_per_tenant(&mut self, max: Option<usize>) {
-        if std::mem::replace(&mut self.tenants.max_slots, max) != max {
-            let tenants: Vec<usize> = self.tenants.by_id.iter().map(|(id, _)| id).collect();
-            tenants.into_iter().for_each(|tenant| self.room_changed(tenant));
-        }
+    pub fn set_paused(&mut self, tenant: &Arc<str>, is_paused: bool) {
+        self.tenants.find(Some(tenant)).inspect(|id| self.pause(*id, is_paused));
+    }
+
+    pub fn resume_all(&mut self) {
+        let tenants: Vec<usize> = self.tenants.by_id.iter().map(|(id, _)| id).collect();
+        tenants.into_iter().for_each(|tenant| self.pause(tenant, false));
     }
 
     pub fn push(&mut self, item: &Item, now: u64) {
@@ -100,35 +106,40 @@ impl Fair {
         }
     }
 
+    /// Goes through the classes from the least served, until none that is left could be chosen.
     pub fn peek(&mut self, now: u64, can_start: impl Fn(u32) -> bool) -> Option<u32> {
         self.clock.advance(now);
-        let mut next: Option<Turn> = None;
-        for workload in 0..self.workloads.len() {
-            let mut held_back: Option<Service> = None;
-            let mut can_run = false;
-            for kind in 0..2 {
-                let Some(mut turn) = self.first_turn(workload, kind, now) else { continue };
-                turn.service += self.workloads[workload].forfeited;
-                if can_start((workload * 2 + kind) as u32) {
-                    can_run = true;
-                    next = Some(next.map_or(turn, |next| next.min(turn)));
-                } else {
-                    held_back = Some(held_back.map_or(turn.service, |s| s.min(turn.service)));
-                }
+        let (mut next, mut tried) = (None::<Turn>, 0);
+        let mut held_back = SmallVec::<[usize; 4]>::new();
+        let mut head = self.heads.first().copied();
+        while let Some((at_least, class)) = head
+            && next.is_none_or(|next| at_least < next && tried < MAX_REFRESHES)
+        {
+            let workload = class as usize / 2;
+            let mut turn = self.first_turn(workload, class as usize % 2, now)?;
+            turn.service += self.workloads[workload].forfeited;
+            if can_start(class) {
+                (next, tried) = (Some(next.map_or(turn, |next| next.min(turn))), tried + 1);
+            } else if self.workloads[workload].heads[(class as usize ^ 1) % 2].is_none()
+                || !can_start(class ^ 1)
+            {
+                held_back.push(workload);
             }
-            self.workloads[workload].held_back_at = held_back.filter(|_| !can_run);
+            head = self.heads.range((Excluded((at_least, class)), Unbounded)).next().copied();
         }
         // When nothing can start, no workload is being passed over, and credit is fairly earned.
         let next = next?;
-        for workload in &mut self.workloads {
-            if let Some(service) = workload.held_back_at {
-                workload.forfeited += (next.service.min(self.clock.service) - service).max(0);
-            }
+        for index in held_back {
+            let workload = &mut self.workloads[index];
+            let least = workload.heads.iter().flatten().map(|head| head.service).min();
+            workload.forfeited +=
+                least.map_or(0, |it| (next.service.min(self.clock.service) - it).max(0));
+            self.update_heads(index);
         }
         Some(next.key)
     }
 
-    pub fn started(&mut self, item: &Item, now: u64, takes_tenant_slot: bool) {
+    pub fn started(&mut self, item: &Item, now: u64) {
         let id = self.enter(item, now);
         let flow = &mut self.flows[id];
         flow.meter.running += 1;
@@ -136,9 +147,7 @@ impl Fair {
         // The least served flow is being chosen, so the clock has no reason to be behind it.
         let forfeited = self.workloads[flow.workload as usize].forfeited;
         self.clock.raise_to(flow.meter.service + forfeited);
-        let tenant = flow.tenant;
-        self.tenants.by_id[tenant].slots += usize::from(takes_tenant_slot);
-        if self.tenants.has_room(tenant) { self.requeue(id) } else { self.room_changed(tenant) }
+        self.requeue(id);
     }
 
     pub fn finished(&mut self, item: &Item, ran: u64, now: u64) {
@@ -150,22 +159,6 @@ impl Fair {
         }
         self.requeue(id);
         self.forget_if_idle(id);
-    }
-
-    pub fn release_tenant_slot(&mut self, item: &Item) {
-        let Some(tenant) = self.tenants.find(item.tenant) else { return };
-        let had_room = self.tenants.has_room(tenant);
-        let slots = &mut self.tenants.by_id[tenant].slots;
-        *slots = slots.saturating_sub(1);
-        if !had_room {
-            self.room_changed(tenant);
-        }
-        self.tenants.forget_if_idle(tenant);
-    }
-
-    pub fn tenant_has_room(&self, tenant: Option<&Arc<str>>) -> bool {
-        let Some(max) = self.tenants.max_slots.filter(|_| tenant.is_some()) else { return true };
-        self.tenants.find(tenant).map_or(0, |id| self.tenants.by_id[id].slots) < max
     }
 
     pub fn victim(&self, newcomer: &Item) -> Option<u32> {
@@ -191,7 +184,7 @@ impl Fair {
     pub fn holds_nothing(&self) -> bool {
         let no_turns = self.workloads.iter().flat_map(|w| &w.turns).all(BTreeSet::is_empty);
         let no_flows = self.flows.is_empty() && self.by_length.is_empty() && self.clock.weight == 0;
-        no_turns && no_flows && self.tenants.by_id.is_empty()
+        no_turns && self.heads.is_empty() && no_flows && self.tenants.by_id.is_empty()
     }
 
     pub fn waiting_beside(&self, item: &Item) -> usize {
@@ -244,7 +237,10 @@ impl Fair {
         }
     }
 
-    fn room_changed(&mut self, tenant: usize) {
+    fn pause(&mut self, tenant: usize, is_paused: bool) {
+        if std::mem::replace(&mut self.tenants.by_id[tenant].is_paused, is_paused) == is_paused {
+            return;
+        }
         for index in 0..self.tenants.by_id[tenant].flows.len() {
             self.requeue(self.tenants.by_id[tenant].flows[index]);
         }
@@ -254,7 +250,7 @@ impl Fair {
     fn requeue(&mut self, id: usize) {
         let flow = &mut self.flows[id];
         let workload = &mut self.workloads[flow.workload as usize];
-        let has_room = self.tenants.has_room(flow.tenant);
+        let has_room = !self.tenants.by_id[flow.tenant].is_paused;
         if flow.turns == [None; 2] {
             // It had nothing waiting, or was at its cap: neither earns credit.
             flow.meter.advance(self.clock.read_at());
@@ -272,6 +268,19 @@ impl Fair {
                     turns.remove(&old);
                 }
                 turns.extend(new);
+            }
+        }
+        self.update_heads(self.flows[id].workload as usize);
+    }
+
+    fn update_heads(&mut self, index: usize) {
+        let Workload { turns, heads, forfeited } = &mut self.workloads[index];
+        for ((turns, head), class) in turns.iter().zip(heads).zip(index as u32 * 2..) {
+            let new =
+                turns.first().map(|turn| Turn { service: turn.service + *forfeited, ..*turn });
+            if new != *head {
+                std::mem::replace(head, new).map(|old| self.heads.remove(&(old, class)));
+                self.heads.extend(new.map(|new| (new, class)));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The tenants that have work waiting or running, and their caps.
+//! The tenants that have work waiting or running.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,14 +9,13 @@ use smallvec::SmallVec;
 #[derive(Debug, Default)]
 pub(super) struct Tenant {
     name: Option<Arc<str>>,
-    pub slots: usize,
+    pub is_paused: bool,
     /// At most one flow for each workload.
     pub flows: SmallVec<[usize; 2]>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Tenants {
-    pub max_slots: Option<usize>,
     pub by_id: Slab<Tenant>,
     /// Names are untrusted input, hence the keyed hasher.
     named: HashMap<Arc<str>, usize>,
@@ -36,14 +35,8 @@ impl Tenants {
         }
     }
 
-    pub fn has_room(&self, id: usize) -> bool {
-        let tenant = &self.by_id[id];
-        tenant.name.is_none() || self.max_slots.is_none_or(|max| tenant.slots < max)
-    }
-
     pub fn forget_if_idle(&mut self, id: usize) {
-        let tenant = &self.by_id[id];
-        if tenant.slots == 0 && tenant.flows.is_empty() {
+        if self.by_id[id].flows.is_empty() {
             match self.by_id.remove(id).name {
                 Some(name) => drop(self.named.remove(&name)),
                 None => self.anonymous = None,

@@ -1,0 +1,326 @@
+//! Whether a newcomer starts, waits or is refused.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::backlog::Room;
+use super::dispatch::Permission;
+use super::entry::{Payload, Stage};
+use super::limits::{Claim, Grant};
+use super::loans::Lenders;
+use super::request::{Kind, Patience, Request, Submission};
+use super::{Admission, BATCH, Duty, Phase, Section};
+use crate::call::CallContext;
+use crate::error::{Cause, Error, ErrorKind, Obstacle};
+use crate::index::{EntryKey, WorkloadIndex};
+use crate::lane::ThreadSource;
+use crate::stats::Reason;
+use crate::task::{Holder, Job, Lineage, Parker, WorkId};
+
+/// How many failed closures, beyond the queue's depth, may wait for their handlers.
+const UNDELIVERED_SLACK: usize = 16_384;
+
+pub(crate) enum Admitted {
+    Granted(WorkId),
+    Waiting(WorkId),
+    Blocked(WorkId, Arc<Parker>),
+}
+
+impl Admitted {
+    pub(crate) fn id(&self) -> WorkId {
+        let (Self::Granted(id) | Self::Waiting(id) | Self::Blocked(id, _)) = self;
+        *id
+    }
+}
+
+/// A closure that can start if it gets a thread. It is good until its pipeline next changes.
+pub(crate) struct Approval(Request, Grant);
+
+enum Verdict {
+    Start(Permission),
+    Wait(Room),
+    Refuse(Cause),
+}
+
+impl Admission {
+    /// Whether earlier work has gone first and overdue work has made room, as they must before a
+    /// newcomer is judged.
+    #[inline]
+    pub(crate) fn is_caught_up(&self, s: &Section) -> bool {
+        self.is_quiet()
+            || (self.duty == Duty::None
+                && !self.intake.is_active()
+                && self.backlog.next_due(&self.entries) > s.now)
+    }
+
+    /// Takes a batch of arrivals in, and asks for a dispatch. Says whether that was all of them.
+    pub(crate) fn take_in_arrivals(&mut self, s: &mut Section) -> bool {
+        self.close_inbox(s);
+        let is_all = (0..BATCH).any(|_| !self.enter_arrival(s));
+        self.note_change();
+        is_all
+    }
+
+    pub(crate) fn is_behind(&self) -> bool {
+        self.duty == Duty::CatchUp
+    }
+
+    /// The short cut of a future that meets nobody. It skips the queue, and perhaps the clock.
+    #[inline]
+    pub(crate) fn start_at_once(
+        &mut self,
+        s: &mut Section,
+        workload: WorkloadIndex,
+        call: &CallContext,
+    ) -> Option<WorkId> {
+        if !(self.has_short_cuts && self.phase == Phase::Open && self.is_quiet()) {
+            return None;
+        }
+        let claim = Claim { workload, tenant: call.tenant_key() };
+        let grant = self.limits.check(claim, |_| false).ok()?;
+        let is_timed = self.limits.learns_from(workload)
+            || self.backlog.goes_by_run_times()
+            || self.books.wants_time(workload, &self.clock);
+        if is_timed || call.deadline().is_some() {
+            s.read_clock(&self.clock);
+        }
+        let request = self.request(workload, Kind::Future, call.clone(), s.now);
+        if request.deadline <= s.now {
+            return None;
+        }
+        let key = self.accept(request, Payload::None);
+        self.entries[key].is_timed = is_timed;
+        self.acquire(s, key, grant);
+        self.mark_running(s, key);
+        Some(self.work_id(key))
+    }
+
+    /// `payload` is called only if the submission is accepted, and for a future only if it waits.
+    pub(crate) fn admit(
+        &mut self,
+        s: &mut Section,
+        submission: &Submission,
+        kind: Kind,
+        payload: &mut dyn FnMut() -> Payload,
+    ) -> Result<Admitted, Error> {
+        let request = self.request_of(s, submission, kind);
+        Ok(match self.judge(s, &request, submission) {
+            Verdict::Refuse(cause) => return Err(self.turn_away(s, &request, cause, submission)),
+            Verdict::Start(permission) => {
+                let payload = if kind == Kind::Closure { payload() } else { Payload::None };
+                let key = self.accept(request, payload);
+                self.grant(s, key, &permission);
+                Admitted::Granted(self.work_id(key))
+            }
+            Verdict::Wait(room) => {
+                let key = self.accept(request, payload());
+                self.enqueue(s, key, room, submission)
+            }
+        })
+    }
+
+    /// Whether a closure would find no room.
+    pub(crate) fn is_overloaded(&mut self, s: &mut Section, submission: &Submission) -> bool {
+        let (_, verdict) = self.probe(s, submission, Kind::Closure);
+        matches!(verdict, Verdict::Refuse(_) | Verdict::Wait(Room::DropOldest(_) | Room::Block))
+    }
+
+    /// Refuses, and counts, a submission that would be refused. Any other leaves no trace.
+    pub(crate) fn refuse_early(
+        &mut self,
+        s: &mut Section,
+        submission: &Submission,
+        kind: Kind,
+    ) -> Option<Error> {
+        let (request, Verdict::Refuse(cause)) = self.probe(s, submission, kind) else {
+            return None;
+        };
+        Some(self.turn_away(s, &request, cause, submission))
+    }
+
+    /// For a closure whose thread its submitter sees to.
+    pub(crate) fn approve(&mut self, s: &mut Section, submission: &Submission) -> Option<Approval> {
+        let request = self.request_of(s, submission, Kind::Closure);
+        let grant = self.limits.check(request.claim(), |_| false).ok()?;
+        let may_start = self.phase == Phase::Open && request.deadline > s.now;
+        (may_start && self.veto(s, &request).is_none()).then_some(Approval(request, grant))
+    }
+
+    /// Leaves the job for a worker. With none, the closure is running on this thread from now.
+    pub(crate) fn start_approved(
+        &mut self,
+        s: &mut Section,
+        Approval(request, grant): Approval,
+        thread: ThreadSource,
+        job: Option<Job>,
+    ) -> Holder {
+        let runs_here = job.is_none();
+        let key = self.accept(request, job.map_or(Payload::None, Payload::Job));
+        self.grant(s, key, &Permission { grant, lenders: None, thread: Some(thread) });
+        let closure = self.entries[key].closure;
+        if runs_here {
+            closure.inspect(|closure| s.lane().make_unready(*closure));
+            self.mark_running(s, key);
+        }
+        Holder { id: self.work_id(key), closure }
+    }
+
+    #[inline]
+    fn request_of(&mut self, s: &mut Section, submission: &Submission, kind: Kind) -> Request {
+        if kind == Kind::Closure {
+            self.last_seq = s.lane().order_after(self.last_seq);
+        }
+        let request =
+            self.request(submission.target.workload, kind, submission.call.clone(), s.now);
+        Request { label: submission.label.clone(), ..request }
+    }
+
+    /// Judges work that will not be submitted, so a child qualifier's "no" must not stick.
+    fn probe(
+        &mut self,
+        s: &mut Section,
+        submission: &Submission,
+        kind: Kind,
+    ) -> (Request, Verdict) {
+        let (request, was_held) = (self.request_of(s, submission, kind), self.is_held);
+        let verdict = self.judge(s, &request, submission);
+        self.is_held &= was_held;
+        (request, verdict)
+    }
+
+    #[inline]
+    fn judge(&mut self, s: &mut Section, request: &Request, submission: &Submission) -> Verdict {
+        let Submission { lineage, patience, .. } = submission;
+        let is_nested = !lineage.holders.is_empty();
+        if self.phase == Phase::Closed || (self.phase == Phase::Draining && !is_nested) {
+            return Verdict::Refuse(Cause::ShutDown);
+        }
+        if request.deadline <= s.now {
+            return Verdict::Refuse(Cause::Deadline);
+        }
+        if request.kind == Kind::Closure && self.handlers_are_behind() {
+            return Verdict::Refuse(Cause::HandlersBehind {
+                undelivered: self.books.undelivered(),
+            });
+        }
+        if submission.follows.is_some_and(|earlier| self.entries.find(earlier).is_some()) {
+            return Verdict::Wait(Room::Free);
+        }
+        // A future is submitted by being awaited. A closure's submitter does not wait yet.
+        let may_borrow = request.kind == Kind::Future && *patience != Patience::NowOrNever;
+        let lenders: Option<Lenders> =
+            (may_borrow && is_nested).then(|| self.find_lenders(s, request, lineage).0);
+        let limit = match self.may_start(s, request, lenders) {
+            Ok(permission) if self.veto(s, request).is_none() => return Verdict::Start(permission),
+            Ok(_) => Obstacle::Qualifier,
+            Err((_, obstacle)) => obstacle,
+        };
+        let full = Cause::QueueFull { depth: self.backlog.depth(), limit };
+        self.find_room(request, submission).map_or(Verdict::Refuse(full), Verdict::Wait)
+    }
+
+    pub(super) fn handlers_are_behind(&self) -> bool {
+        self.books.undelivered() >= self.backlog.depth().saturating_add(UNDELIVERED_SLACK)
+    }
+
+    #[inline]
+    fn find_room(&self, request: &Request, submission: &Submission) -> Option<Room> {
+        if submission.patience == Patience::NowOrNever {
+            return None;
+        }
+        if self.backlog.room() > 0 {
+            return Some(Room::Free);
+        }
+        let mut host = None;
+        submission.lineage.visit_all(|Holder { id, .. }| {
+            host = (id.pipeline == self.id && self.entries.find(id).is_some()).then_some(id.seq);
+            host.map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
+        });
+        let spare = host.filter(|host| self.spare_room.is_free(*host, self.limits.slots(None).1));
+        let may_block = submission.patience == Patience::AsConfigured;
+        spare.map(Room::Spare).or_else(|| self.backlog.make_room(&self.entries, request, may_block))
+    }
+
+    #[inline]
+    pub(super) fn accept(&mut self, request: Request, payload: Payload) -> EntryKey {
+        self.books.accepted(request.workload);
+        let key = self.entries.insert(request, payload);
+        if let Payload::Job(Job::Joined(task)) = &self.entries[key].payload {
+            task.set_key(key);
+        }
+        key
+    }
+
+    #[inline]
+    fn enqueue(&mut self, s: &mut Section, key: EntryKey, room: Room, of: &Submission) -> Admitted {
+        let (id, kind) = (self.work_id(key), self.entries[key].request.kind);
+        let mut admitted = Admitted::Waiting(id);
+        match room {
+            Room::Spare(host) => self.spare_room.occupy(key, host),
+            Room::Displace(victim) | Room::DropOldest(victim) => {
+                self.spare_room.transfer(victim, key);
+                self.refuse(s, victim, Cause::Evicted { depth: self.backlog.depth() });
+            }
+            Room::Block if kind == Kind::Closure => {
+                let parker = Parker::for_this_thread();
+                self.entries[key].extras().submitter = Some(Arc::clone(&parker));
+                admitted = Admitted::Blocked(id, parker);
+            }
+            Room::Free | Room::Block => {}
+        }
+        self.backlog.push(&mut self.entries, key, room, s);
+        if let Some(earlier) = of.follows.filter(|it| self.entries.find(*it).is_some()) {
+            // That closure submits this one while it still has its thread. Holding this one back
+            // lets the same thread take it, and keeps one job from counting twice.
+            self.backlog.unfile(&mut self.entries, key, s);
+            self.entries[key].stage = Stage::Following;
+            let mut followers = std::mem::take(&mut self.entries[earlier.key].extras().followers);
+            followers.retain(|other| self.entries.find(*other).is_some());
+            followers.push(id);
+            self.entries[earlier.key].extras().followers = followers;
+        }
+        if kind == Kind::Future || matches!(room, Room::Block) {
+            self.set_waiters(s, id, Lineage::clone(&of.lineage));
+        }
+        self.note_change();
+        admitted
+    }
+
+    fn turn_away(
+        &mut self,
+        s: &Section,
+        request: &Request,
+        cause: Cause,
+        of: &Submission,
+    ) -> Error {
+        if of.patience != Patience::NowOrNever {
+            self.books.accepted(request.workload);
+            self.books.ended(request.workload, Reason::of(&cause));
+        }
+        self.error(s, request, cause)
+    }
+
+    pub(super) fn error(&self, s: &Section, request: &Request, cause: Cause) -> Error {
+        let is_under_load = matches!(cause.kind(), ErrorKind::Rejected | ErrorKind::Expired);
+        let retry_after = is_under_load.then(|| self.time_to_clear(s, request));
+        Error::new(cause, Arc::clone(request.label(&self.labels)), retry_after)
+    }
+
+    /// About how long the work ahead of this needs to get through the tightest of its limits.
+    fn time_to_clear(&self, s: &Section, request: &Request) -> Duration {
+        let (workload, (ahead, of_tenant)) = (request.workload, self.backlog.ahead_of(request));
+        let time_for = |of, ahead, at_once| self.books.time_for(of, ahead, at_once);
+        let by_pipeline = time_for(None, ahead, self.limits.slots(None).0);
+        let of_workload = ahead.min(self.backlog.len(Some(workload)).0);
+        let by_workload =
+            time_for(Some(workload), of_workload, self.limits.workload_limit(workload));
+        let cap = self.limits.max_per_tenant().filter(|_| request.call.tenant().is_some());
+        let by_tenant = cap.map_or(0, |cap| time_for(Some(workload), of_tenant, cap));
+        // While nothing ends, the pace is out of date, and the stall is all there is to go by.
+        let stall = self.backlog.by_age().oldest().map_or(0, |oldest| {
+            s.now.saturating_sub(self.entries[oldest].request.since.max(self.books.last_end()))
+        });
+        Duration::from_nanos(by_pipeline.max(by_workload).max(by_tenant).max(stall))
+    }
+}

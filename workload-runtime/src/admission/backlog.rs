@@ -1,0 +1,398 @@
+//! A pipeline's waiting work: its room, its order and its deadlines.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Section;
+use super::entry::{Entries, List, Stage};
+use super::ranking::Ranking;
+use super::request::{Kind, Request};
+use crate::clock::{Nanos, nanos};
+use crate::config::{PipelinePlan, QueueDiscipline, WhenFull};
+use crate::error::{Cause, Label};
+use crate::index::{EntryKey, WorkloadIndex};
+use crate::policy::EventKind;
+use crate::queue::{Item, Queue};
+
+/// Where a newcomer can wait.
+#[derive(Clone, Copy)]
+pub(super) enum Room {
+    Free,
+    /// The spare room of the holder with this `seq`.
+    Spare(u64),
+    /// The discipline prefers the newcomer to this entry.
+    Displace(EntryKey),
+    DropOldest(EntryKey),
+    /// It waits for room, and does not count as queued.
+    Block,
+}
+
+pub(super) struct Backlog {
+    depth: usize,
+    when_full: WhenFull,
+    max_latency: Option<Nanos>,
+    by_age: List,
+    queued: usize,
+    queued_closures: usize,
+    /// Blocked ones too.
+    closures: usize,
+    ranked: usize,
+    discipline: QueueDiscipline,
+    queue: Queue,
+    workloads: Vec<WorkloadBacklog>,
+    blocked: BTreeMap<u64, EntryKey>,
+    deadlines: BTreeSet<(Nanos, EntryKey)>,
+    labels: Vec<Arc<Label>>,
+}
+
+#[derive(Default)]
+struct WorkloadBacklog {
+    weight: u32,
+    queued: usize,
+    blocked: usize,
+    ranking: Ranking,
+}
+
+impl Backlog {
+    pub(super) fn new(plan: &PipelinePlan) -> Self {
+        let mut backlog = Self {
+            depth: 0,
+            when_full: plan.when_full,
+            max_latency: None,
+            by_age: List::default(),
+            queued: 0,
+            queued_closures: 0,
+            closures: 0,
+            ranked: 0,
+            discipline: plan.queue,
+            queue: Queue::new(plan.queue),
+            workloads: plan.workloads.iter().map(|_| WorkloadBacklog::default()).collect(),
+            blocked: BTreeMap::new(),
+            deadlines: BTreeSet::new(),
+            labels: plan.labels(),
+        };
+        backlog.tune(plan);
+        backlog
+    }
+
+    pub(super) fn tune(&mut self, plan: &PipelinePlan) {
+        (self.depth, self.when_full) = (plan.max_queue_depth, plan.when_full);
+        self.max_latency = plan.max_latency.map(nanos);
+        self.queue.set_max_latency(self.max_latency);
+        self.queue.resume_all_tenants();
+        for (workload, plan) in self.workloads.iter_mut().zip(&plan.workloads) {
+            workload.weight = plan.weight;
+        }
+    }
+
+    // Room.
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_age.oldest().is_none()
+    }
+
+    pub(super) fn depth(&self) -> usize {
+        self.depth
+    }
+
+    #[inline]
+    pub(super) fn room(&self) -> usize {
+        self.depth.saturating_sub(self.queued)
+    }
+
+    /// How much is queued and how much is blocked, of a workload or else of the whole pipeline.
+    #[inline]
+    pub(super) fn len(&self, of: Option<WorkloadIndex>) -> (usize, usize) {
+        let of_workload =
+            |it: WorkloadIndex| (self.workloads[it].queued, self.workloads[it].blocked);
+        of.map_or((self.queued, self.blocked.len()), of_workload)
+    }
+
+    #[inline]
+    pub(super) fn queued_closures(&self) -> usize {
+        self.queued_closures
+    }
+
+    #[inline]
+    pub(super) fn has_closures(&self) -> bool {
+        self.closures > 0
+    }
+
+    /// Whether arrival order is all that matters to a newcomer.
+    #[inline]
+    pub(super) fn is_plain_fifo(&self) -> bool {
+        self.discipline == QueueDiscipline::Fifo && self.blocked.is_empty()
+    }
+
+    /// Where a newcomer can wait although the queue is full.
+    pub(super) fn make_room(
+        &self,
+        entries: &Entries,
+        new: &Request,
+        may_block: bool,
+    ) -> Option<Room> {
+        let item = item(&self.workloads, None, new);
+        // An entry from when the pipeline was set to `Block` may have no room to give.
+        let has_room = |key: &EntryKey| !self.blocked.contains_key(&entries[*key].request.seq);
+        let displace = || self.queue.victim(&item, new.since).map(key).filter(has_room);
+        match self.when_full {
+            WhenFull::Block => may_block.then_some(Room::Block),
+            _ if self.depth == 0 => None,
+            WhenFull::Reject => displace().map(Room::Displace),
+            WhenFull::DropOldest => displace().map(Room::Displace).or_else(|| {
+                let oldest = self.queue.oldest_peer(&item, self.by_age.oldest()?.get() as u32);
+                oldest.map(key).filter(has_room).map(Room::DropOldest)
+            }),
+        }
+    }
+
+    // Coming and going.
+
+    #[inline]
+    pub(super) fn push(
+        &mut self,
+        entries: &mut Entries,
+        key: EntryKey,
+        room: Room,
+        s: &mut Section,
+    ) {
+        self.by_age.push(entries, key);
+        let request = &entries[key].request;
+        self.closures += usize::from(request.kind == Kind::Closure);
+        if request.deadline != Nanos::MAX {
+            self.deadlines.insert((request.deadline, key));
+        }
+        if let Room::Block = room {
+            self.workloads[request.workload].blocked += 1;
+            self.blocked.insert(request.seq, key);
+        } else {
+            self.count_as_queued(request, s);
+        }
+        self.file(entries, key, s);
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, entries: &mut Entries, key: EntryKey, s: &mut Section) {
+        self.unfile(entries, key, s);
+        self.by_age.remove(entries, key);
+        let request = &entries[key].request;
+        self.closures -= usize::from(request.kind == Kind::Closure);
+        if request.deadline != Nanos::MAX {
+            self.deadlines.remove(&(request.deadline, key));
+        }
+        if !self.blocked.is_empty() && self.blocked.remove(&request.seq).is_some() {
+            self.workloads[request.workload].blocked -= 1;
+            return;
+        }
+        self.queued -= 1;
+        self.workloads[request.workload].queued -= 1;
+        if request.kind == Kind::Closure {
+            self.queued_closures -= 1;
+            s.lane().announce(EventKind::Dequeued, request.label(&self.labels));
+        }
+    }
+
+    /// Gives free room to the oldest blocked submission.
+    #[inline]
+    pub(super) fn unblock_one(&mut self, entries: &Entries, s: &mut Section) -> Option<EntryKey> {
+        if self.blocked.is_empty() || self.room() == 0 {
+            return None;
+        }
+        let (_, key) = self.blocked.pop_first()?;
+        self.workloads[entries[key].request.workload].blocked -= 1;
+        self.count_as_queued(&entries[key].request, s);
+        Some(key)
+    }
+
+    #[inline]
+    fn count_as_queued(&mut self, request: &Request, s: &mut Section) {
+        self.queued += 1;
+        self.workloads[request.workload].queued += 1;
+        if request.kind == Kind::Closure {
+            self.queued_closures += 1;
+            s.lane().announce(EventKind::Queued, request.label(&self.labels));
+        }
+    }
+
+    // Order.
+
+    /// Puts a waiting entry where the next to start is looked for.
+    #[inline]
+    pub(super) fn file(&mut self, entries: &mut Entries, key: EntryKey, s: &mut Section) {
+        let entry = &mut entries[key];
+        if self.is_for_comparator(&entry.request, s) {
+            self.ranked += 1;
+            let ranking = &mut self.workloads[entry.request.workload].ranking;
+            return ranking.push(entries, key, &mut precedes(&self.labels, s));
+        }
+        entry.stage = Stage::Queued;
+        self.queue.push(&item(&self.workloads, Some(key), &entry.request), s.now);
+    }
+
+    /// Leaves it waiting, but out of the order.
+    #[inline]
+    pub(super) fn unfile(&mut self, entries: &mut Entries, key: EntryKey, s: &mut Section) {
+        let entry = &mut entries[key];
+        match std::mem::replace(&mut entry.stage, Stage::Loose) {
+            Stage::Queued => self.queue.remove(&item(&self.workloads, Some(key), &entry.request)),
+            Stage::Ranked(place) => {
+                self.ranked -= 1;
+                let ranking = &mut self.workloads[entry.request.workload].ranking;
+                ranking.remove(entries, place as usize, &mut precedes(&self.labels, s));
+            }
+            _ => {}
+        }
+    }
+
+    /// Files everything anew, after a change of policy.
+    pub(super) fn refile(&mut self, entries: &mut Entries, s: &mut Section) {
+        // The heaps are emptied without asking the comparator, which may be another now.
+        self.workloads.iter_mut().for_each(|workload| workload.ranking = Ranking::default());
+        self.ranked = 0;
+        for key in Vec::from_iter(self.by_age.iter(entries)) {
+            match entries[key].stage {
+                Stage::Queued if !self.is_for_comparator(&entries[key].request, s) => continue,
+                Stage::Following => continue,
+                Stage::Queued => self.unfile(entries, key, s),
+                _ => {}
+            }
+            self.file(entries, key, s);
+        }
+    }
+
+    /// The first in order among the workloads that have room.
+    #[inline]
+    pub(super) fn next(
+        &mut self,
+        entries: &Entries,
+        closures_too: bool,
+        has_room: impl Fn(WorkloadIndex) -> bool,
+        s: &mut Section,
+    ) -> Option<EntryKey> {
+        self.by_age.oldest()?;
+        let can_start = |class: u32| {
+            (closures_too || class % 2 == 1) && has_room(WorkloadIndex::new(class as usize / 2))
+        };
+        let queued = self.queue.peek(s.now, can_start).map(key);
+        if !closures_too || self.ranked == 0 {
+            return queued;
+        }
+        let (mut precedes, request) = (precedes(&self.labels, s), |key| &entries[key].request);
+        let best = (self.workloads.iter().filter_map(|workload| workload.ranking.first()))
+            .filter(|first| has_room(request(*first).workload))
+            .reduce(|best, it| if precedes(request(it), request(best)) { it } else { best });
+        queued.into_iter().chain(best).min_by_key(|key| request(*key).seq)
+    }
+
+    #[inline]
+    fn is_for_comparator(&self, request: &Request, s: &mut Section) -> bool {
+        request.kind == Kind::Closure
+            && matches!(self.discipline, QueueDiscipline::Fifo | QueueDiscipline::Unqueued)
+            && s.lane().has_comparator()
+    }
+
+    /// Passes over a tenant's work, which a limit holds up, or stops doing so.
+    #[inline]
+    pub(super) fn set_paused(&mut self, tenant: &Arc<str>, is_paused: bool) {
+        self.queue.set_paused(tenant, is_paused);
+    }
+
+    /// The disciplines go by the work that starts and ends, whether it has waited or not.
+    #[inline]
+    pub(super) fn note_start(&mut self, request: &Request, now: Nanos) {
+        self.queue.started(&item(&self.workloads, None, request), now);
+    }
+
+    #[inline]
+    pub(super) fn note_end(&mut self, request: &Request, started: Nanos, now: Nanos) {
+        self.queue.finished(&item(&self.workloads, None, request), started, now);
+    }
+
+    #[inline]
+    pub(super) fn goes_by_run_times(&self) -> bool {
+        matches!(self.discipline, QueueDiscipline::Fair | QueueDiscipline::AdaptiveLifo)
+    }
+
+    /// About how many starts would precede this work's, and how many of its own tenant's wait.
+    pub(super) fn ahead_of(&self, request: &Request) -> (usize, usize) {
+        let item = item(&self.workloads, None, request);
+        (self.queue.ahead_of(&item) + self.ranked, self.queue.waiting_beside(&item))
+    }
+
+    #[inline]
+    pub(super) fn by_age(&self) -> &List {
+        &self.by_age
+    }
+
+    // Time.
+
+    /// When work that arrived at `since` has waited too long.
+    #[inline]
+    pub(super) fn expiry(&self, since: Nanos) -> Nanos {
+        self.max_latency.map_or(Nanos::MAX, |wait| since + wait)
+    }
+
+    /// An entry that must fail now. The caller removes it and asks again.
+    #[inline]
+    pub(super) fn overdue(&mut self, entries: &Entries, now: Nanos) -> Option<(EntryKey, Cause)> {
+        let oldest = self.by_age.oldest()?;
+        if let Some(wait) = self.max_latency.filter(|it| entries[oldest].request.since + it <= now)
+        {
+            return Some((oldest, Cause::MaxLatency(Duration::from_nanos(wait))));
+        }
+        if let Some(stale) = self.queue.stale(now) {
+            return Some((key(stale), Cause::Stale));
+        }
+        self.deadlines.first().filter(|(at, _)| *at <= now).map(|(_, key)| (*key, Cause::Deadline))
+    }
+
+    /// When `overdue` may next have an answer.
+    #[inline]
+    pub(super) fn next_due(&self, entries: &Entries) -> Nanos {
+        let Some(oldest) = self.by_age.oldest() else { return Nanos::MAX };
+        let others = self.deadlines.first().map(|(at, _)| *at).into_iter();
+        let expiry = self.max_latency.map_or(Nanos::MAX, |it| entries[oldest].request.since + it);
+        others.chain(self.queue.next_review()).fold(expiry, Nanos::min)
+    }
+
+    pub(super) fn check_invariants(&self, entries: &Entries) {
+        let waiting = Vec::from_iter(self.by_age.iter(entries).map(|key| &entries[key]));
+        let closures = waiting.iter().filter(|entry| entry.request.kind == Kind::Closure);
+        assert!(waiting.iter().all(|entry| entry.is_waiting()));
+        assert!(waiting.is_sorted_by_key(|entry| entry.request.since), "only the oldest is timed");
+        assert_eq!(
+            (waiting.len(), closures.count()),
+            (self.queued + self.blocked.len(), self.closures)
+        );
+    }
+}
+
+#[inline]
+fn key(place: u32) -> EntryKey {
+    EntryKey::new(place as usize)
+}
+
+#[inline]
+fn item<'a>(
+    workloads: &[WorkloadBacklog],
+    key: Option<EntryKey>,
+    request: &'a Request,
+) -> Item<'a> {
+    let workload = request.workload.get();
+    Item {
+        key: key.map_or(u32::MAX, |key| key.get() as u32),
+        seq: request.seq,
+        class: workload as u32 * 2 + u32::from(request.kind == Kind::Future),
+        workload: workload as u32,
+        weight: workloads[workload].weight,
+        priority: request.priority,
+        tenant: request.call.tenant_key(),
+        since: request.since,
+    }
+}
+
+fn precedes(labels: &[Arc<Label>], s: &mut Section) -> impl FnMut(&Request, &Request) -> bool {
+    |a, b| s.lane().compare(&a.work(labels), &b.work(labels)).then(a.seq.cmp(&b.seq)).is_lt()
+}

@@ -1,0 +1,511 @@
+//! Starting waiting work: first in the queue's order with what is free, then by age with loans.
+
+use std::ops::ControlFlow;
+use std::task::{Poll, Waker};
+
+use smallvec::SmallVec;
+
+use super::backlog::Room;
+use super::entry::{Payload, Stage};
+use super::inbox::Arrival;
+use super::limits::{Grant, LimitKind, Scope};
+use super::loans::{Lenders, Need};
+use super::request::{Kind, Request};
+use super::{Admission, BATCH, Duty, Phase, Section};
+use crate::call::CallContext;
+use crate::clock::Nanos;
+use crate::effect::Effect;
+use crate::error::{Cause, Error, Obstacle};
+use crate::index::EntryKey;
+use crate::lane::{Granted, ThreadSource, Veto};
+use crate::task::{Holder, Job, Lineage, LinkId, WorkId};
+
+/// Where work gets all that it needs.
+pub(super) struct Permission {
+    pub(super) grant: Grant,
+    pub(super) lenders: Option<Lenders>,
+    /// `None` for a future.
+    pub(super) thread: Option<ThreadSource>,
+}
+
+/// A closure that a thread is to run now.
+pub(crate) struct Assignment {
+    pub(crate) holder: Holder,
+    pub(crate) job: Job,
+    pub(crate) call: CallContext,
+    pub(crate) since: Nanos,
+}
+
+/// What one step of a dispatch has done.
+#[derive(PartialEq)]
+enum Step {
+    Started,
+    /// It has shed, taken in or set aside one entry.
+    Tidied,
+    /// A closure is next, and must wait its turn at the lane's free threads.
+    Deferred,
+    Nothing,
+}
+
+impl Admission {
+    /// Starts everything that can start.
+    #[inline]
+    pub(crate) fn dispatch(&mut self, s: &mut Section) {
+        while let Some(lender) =
+            s.lane_if_locked().and_then(|it| it.next_repaid_lender(self.id.index))
+        {
+            self.loans.repaid(Need::Thread, lender);
+        }
+        self.duty = Duty::None;
+        if self.is_quiet() {
+            return;
+        }
+        s.read_clock(&self.clock);
+        let (mut left, mut borrower_is_first) = (BATCH, self.is_borrowers_turn(s));
+        while left > 0 {
+            self.follow_policies(s);
+            let mut step = self.shed(s);
+            if step == Step::Nothing && borrower_is_first {
+                step = self.lend(s, true);
+                self.borrower_went_last = step == Step::Started;
+                borrower_is_first = step == Step::Tidied;
+            }
+            if step == Step::Nothing {
+                step = self.start_next(s);
+            }
+            if step == Step::Nothing {
+                step = self.lend(s, false);
+            }
+            match step {
+                Step::Started => {}
+                Step::Tidied => left -= 1,
+                Step::Deferred | Step::Nothing => break,
+            }
+        }
+        self.unblock(s);
+        if self.intake.is_open() && !self.inbox_may_be_open(s) {
+            // Something may have arrived since the last look.
+            self.close_inbox(s);
+            s.lane().request_dispatch(self.id.index);
+        }
+        self.tell_lane(s);
+        if left == 0 {
+            self.alarm.want(s.now, &mut s.effects);
+        }
+        self.set_alarm(s);
+        self.duty = if left == 0 { Duty::CatchUp } else { Duty::None };
+    }
+
+    /// Where work would get all that it needs, or the first thing in its way.
+    #[inline]
+    pub(super) fn may_start(
+        &self,
+        s: &mut Section,
+        request: &Request,
+        lenders: Option<Lenders>,
+    ) -> Result<Permission, (Need, Obstacle)> {
+        let can_borrow =
+            |kind| lenders.is_some_and(|it| self.loans.can_borrow(&self.entries, &it, kind));
+        let checked = self.limits.check(request.claim(), can_borrow);
+        let grant = checked.map_err(|it| (Need::Limit(it.kind), it.obstacle))?;
+        if request.kind == Kind::Future {
+            return Ok(Permission { grant, lenders, thread: None });
+        }
+        let (lane, index) = (s.lane(), self.id.index);
+        let own = lane.has_thread_for(index).then_some(ThreadSource::Quota);
+        match own.or_else(|| lane.ask_for_loan(lenders?.of_thread?, index)) {
+            None => Err((Need::Thread, Obstacle::Lane(lane.max_running()))),
+            thread => Ok(Permission { grant, lenders, thread }),
+        }
+    }
+
+    /// What the qualifiers say. A child qualifier that has said no is not asked again.
+    #[inline]
+    pub(super) fn veto(&mut self, s: &mut Section, request: &Request) -> Option<Veto> {
+        let veto = self.ask_qualifiers(s, request);
+        self.is_held |= veto == Some(Veto::ChildQualifier);
+        veto
+    }
+
+    #[inline]
+    fn ask_qualifiers(&self, s: &mut Section, request: &Request) -> Option<Veto> {
+        if request.kind == Kind::Future || !s.lane().has_qualifier() {
+            return None;
+        }
+        if self.is_held {
+            return Some(Veto::ChildQualifier);
+        }
+        self.tell_lane(s);
+        s.lane().ask_qualifiers(self.id.index, &request.work(&self.labels))
+    }
+
+    #[inline]
+    fn shed(&mut self, s: &mut Section) -> Step {
+        let overdue = match self.phase {
+            Phase::Closed => self.backlog.by_age().oldest().map(|key| (key, Cause::ShutDown)),
+            _ => self.backlog.overdue(&self.entries, s.now),
+        };
+        if let Some((key, cause)) = overdue {
+            self.refuse(s, key, cause);
+            return Step::Tidied;
+        }
+        if self.intake.oldest_since().is_none_or(|since| self.backlog.expiry(since) > s.now) {
+            return Step::Nothing;
+        }
+        if self.enter_arrival(s) { Step::Tidied } else { Step::Nothing }
+    }
+
+    #[inline]
+    fn start_next(&mut self, s: &mut Section) -> Step {
+        if !self.has_free_slot() {
+            return Step::Nothing;
+        }
+        let wants_thread = self.needs_lane() && !self.is_held;
+        let has_thread = wants_thread && s.lane().has_thread_for(self.id.index);
+        if wants_thread && !has_thread {
+            let Some(first) = self.next_in_line(s, true) else { return self.start_arrival(s) };
+            s.lane().wait_for_thread(self.id.index);
+            let is_closure = self.entries[first].request.kind == Kind::Closure;
+            if is_closure && s.lane().defer_if_thread_is_free(self.id.index) {
+                return Step::Deferred;
+            }
+        }
+        let Some(key) = self.next_in_line(s, has_thread) else {
+            return if has_thread { self.start_arrival(s) } else { Step::Nothing };
+        };
+        match self.may_start(s, &self.entries[key].request, None) {
+            Ok(permission) => self.start_waiting(s, key, &permission),
+            // The queue has seen to every wider scope.
+            Err(_) => {
+                let tenant = self.entries[key].request.call.tenant_key();
+                self.backlog.set_paused(tenant.expect("only a tenant's limit is left"), true);
+                Step::Tidied
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn next_in_line(&mut self, s: &mut Section, closures_too: bool) -> Option<EntryKey> {
+        let has_room = |workload| self.limits.has_room(Scope::Workload, workload);
+        self.backlog.next(&self.entries, closures_too, has_room, s)
+    }
+
+    /// Nothing in the queue can start, so an arrival that can skips it.
+    #[inline]
+    fn start_arrival(&mut self, s: &mut Section) -> Step {
+        let Some((request, job)) = self.take_arrival(s) else { return Step::Nothing };
+        let is_fresh = self.backlog.expiry(request.since) > s.now;
+        let permission = self.may_start(s, &request, None).ok().filter(|_| is_fresh);
+        let key = self.accept(request, Payload::Job(job));
+        match permission {
+            Some(permission) => self.grant(s, key, &permission),
+            None => self.backlog.push(&mut self.entries, key, Room::Free, s),
+        }
+        if self.entries[key].is_waiting() { Step::Tidied } else { Step::Started }
+    }
+
+    /// Queues the oldest arrival, and says whether there was one.
+    pub(super) fn enter_arrival(&mut self, s: &mut Section) -> bool {
+        let Some((request, job)) = self.take_arrival(s) else { return false };
+        let key = self.accept(request, Payload::Job(job));
+        self.backlog.push(&mut self.entries, key, Room::Free, s);
+        true
+    }
+
+    #[inline]
+    fn take_arrival(&mut self, s: &mut Section) -> Option<(Request, Job)> {
+        let room = if self.handlers_are_behind() { 0 } else { self.backlog.room() };
+        self.intake.front(room, s.now)?;
+        let Arrival { job, workload, call, since } = self.intake.pop();
+        // Arrival times must not decrease along the line, since only its head is timed.
+        let newest = self.backlog.by_age().newest();
+        let since = newest.map_or(since, |newest| since.max(self.entries[newest].request.since));
+        s.now = s.now.max(since);
+        self.last_seq = s.lane().order_after(self.last_seq);
+        Some((self.request(workload, Kind::Closure, call, since), job))
+    }
+
+    /// Unless a qualifier holds it back.
+    #[inline]
+    fn start_waiting(&mut self, s: &mut Section, key: EntryKey, permission: &Permission) -> Step {
+        match self.ask_qualifiers(s, &self.entries[key].request) {
+            None => {
+                self.dequeue(s, key);
+                self.grant(s, key, permission);
+                return Step::Started;
+            }
+            Some(Veto::ChildQualifier) => self.is_held = true,
+            Some(Veto::Qualifier) => {
+                self.backlog.unfile(&mut self.entries, key, s);
+                self.entries[key].stage = Stage::Held;
+                self.relink(s, key);
+            }
+        }
+        Step::Tidied
+    }
+
+    #[inline]
+    pub(super) fn dequeue(&mut self, s: &mut Section, key: EntryKey) {
+        self.backlog.remove(&mut self.entries, key, s);
+        self.spare_room.vacate(key);
+        self.loans.remove(key, self.entries[key].request.seq);
+    }
+
+    /// Gives free room to blocked submissions, oldest first.
+    #[inline]
+    fn unblock(&mut self, s: &mut Section) {
+        while let Some(key) = self.backlog.unblock_one(&self.entries, s) {
+            if self.entries[key].request.kind == Kind::Closure {
+                self.loans.remove(key, self.entries[key].request.seq);
+                self.let_submitter_go(s, key);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn let_submitter_go(&mut self, s: &mut Section, key: EntryKey) {
+        if let Some(parker) = self.entries[key].extras.as_mut().and_then(|it| it.submitter.take()) {
+            s.effects.push(Effect::Unpark(parker));
+        }
+    }
+
+    #[inline]
+    pub(super) fn follow_policies(&mut self, s: &mut Section) {
+        if let Some(lane) = s.lane_if_locked()
+            && lane.policy_version() != self.policy_version
+        {
+            (self.policy_version, self.is_held) = (lane.policy_version(), false);
+            self.backlog.refile(&mut self.entries, s);
+            let awaited = Vec::from_iter(self.loans.awaited());
+            awaited.into_iter().for_each(|(key, _)| self.relink(s, key));
+            self.note_change();
+        }
+    }
+
+    // Granting and starting.
+
+    /// Gives an entry its slot, and sends for whoever will run it.
+    #[inline]
+    pub(super) fn grant(&mut self, s: &mut Section, key: EntryKey, permission: &Permission) {
+        let &Permission { grant, ref lenders, thread } = permission;
+        self.acquire(s, key, grant);
+        if let Some(lenders) = lenders {
+            for kind in LimitKind::ALL.into_iter().filter(|kind| !grant.owns(*kind)) {
+                let lender = lenders.of_limit[kind as usize].expect("it has offered the loan");
+                self.loans.lend(kind, lender.key, key);
+            }
+        }
+        // A blocked submitter that lends must not run on beside its borrower.
+        if !grant.borrows() && !matches!(thread, Some(ThreadSource::Lender(_))) {
+            self.let_submitter_go(s, key);
+        }
+        let id = self.work_id(key);
+        let entry = &mut self.entries[key];
+        let Some(thread) = thread else {
+            if let Payload::Waker(waker) = entry.take_payload() {
+                s.effects.push(Effect::Wake(waker));
+            }
+            return;
+        };
+        let (workload, label) = (entry.request.workload, entry.request.label.clone());
+        let closure =
+            *entry.closure.insert(s.lane().grant(Granted { id, workload, label }, thread));
+        match entry.extras.as_ref().and_then(|extras| extras.helper.clone()) {
+            Some(helper) => s.effects.push(Effect::Wake(helper)),
+            None => s.lane().make_ready(closure),
+        }
+    }
+
+    #[inline]
+    pub(super) fn acquire(&mut self, s: &Section, key: EntryKey, grant: Grant) {
+        let entry = &mut self.entries[key];
+        (entry.grant, entry.stage, entry.started) = (grant, Stage::Ready, s.now);
+        self.limits.acquire(entry.request.claim(), grant);
+        self.backlog.note_start(&entry.request, s.now);
+        self.granted.push(&mut self.entries, key);
+    }
+
+    /// Moves a ready entry to running, unless its deadline has passed on the way.
+    #[inline]
+    fn start(&mut self, s: &mut Section, key: EntryKey) -> bool {
+        s.read_clock(&self.clock);
+        let is_in_time = self.entries[key].request.deadline > s.now;
+        if is_in_time {
+            self.mark_running(s, key)
+        } else {
+            self.refuse(s, key, Cause::Deadline)
+        }
+        is_in_time
+    }
+
+    #[inline]
+    pub(super) fn mark_running(&mut self, s: &mut Section, key: EntryKey) {
+        let entry = &mut self.entries[key];
+        (entry.stage, entry.started) = (Stage::Running, s.now);
+        self.books.started(entry.request.workload, s.now - entry.request.since, s.now);
+        if let Some(closure) = entry.closure {
+            s.lane().start(closure);
+        }
+    }
+
+    /// Starts a closure that has left the lane's ready ones.
+    #[inline]
+    pub(crate) fn assign(&mut self, s: &mut Section, id: WorkId) -> Option<Assignment> {
+        if !self.start(s, id.key) {
+            return None;
+        }
+        let entry = &mut self.entries[id.key];
+        let Payload::Job(job) = entry.take_payload() else { unreachable!("a closure has a job") };
+        let (holder, request) = (Holder { id, closure: entry.closure }, &entry.request);
+        Some(Assignment { holder, job, call: request.call.clone(), since: request.since })
+    }
+
+    /// Takes an unstarted closure for the thread that waits for it: now, or when it has a slot.
+    pub(crate) fn help(
+        &mut self,
+        s: &mut Section,
+        id: WorkId,
+        helper: &Waker,
+    ) -> Option<Assignment> {
+        let Some(closure) = self.entries[id.key].closure else {
+            self.entries[id.key].extras().helper = Some(helper.clone());
+            return None;
+        };
+        s.lane().make_unready(closure);
+        self.assign(s, id)
+    }
+
+    /// Starts a future that has its slot, or tells it why it never will.
+    #[inline]
+    pub(crate) fn poll_future(
+        &mut self,
+        s: &mut Section,
+        id: WorkId,
+        waker: &Waker,
+    ) -> Poll<Result<(), Error>> {
+        if self.entries[id.key].stage == Stage::Ready && self.start(s, id.key) {
+            return Poll::Ready(Ok(()));
+        }
+        match self.entries[id.key].take_payload() {
+            Payload::Refused(error) => {
+                self.entries.remove(id.key);
+                return Poll::Ready(Err(*error));
+            }
+            Payload::Waker(known) if known.will_wake(waker) => {
+                self.entries[id.key].payload = Payload::Waker(known);
+            }
+            outdated => {
+                self.entries[id.key].payload = Payload::Waker(waker.clone());
+                s.effects.push(Effect::Discard(Box::new(outdated)));
+            }
+        }
+        Poll::Pending
+    }
+
+    // Loans.
+
+    /// Borrowers and the queue take a pipeline's threads in turn, so that neither starves.
+    #[inline]
+    fn is_borrowers_turn(&mut self, s: &mut Section) -> bool {
+        if !self.loans.needs_thread() || !s.lane().has_thread_for(self.id.index) {
+            return false;
+        }
+        let queue_may_start = self.has_free_slot() && !self.is_held;
+        !(std::mem::take(&mut self.borrower_went_last)
+            && queue_may_start
+            && self.next_in_line(s, true).is_some())
+    }
+
+    /// Looks at the oldest entry that a loan may let start. Ahead of the queue, only one that must
+    /// borrow and takes a free thread may.
+    #[inline]
+    fn lend(&mut self, s: &mut Section, is_ahead_of_queue: bool) -> Step {
+        if self.loans.needs_thread() {
+            match s.lane().has_thread_for(self.id.index) {
+                true => self.loans.thread_is_free(),
+                false => s.lane().wait_for_thread(self.id.index),
+            }
+        }
+        let Some((key, lenders)) = self.loans.candidate() else { return Step::Nothing };
+        let request = &self.entries[key].request;
+        let need = match self.may_start(s, request, Some(lenders)) {
+            _ if request.kind == Kind::Closure && self.is_held => Need::Consent,
+            Err((need, _)) => need,
+            Ok(it)
+                if is_ahead_of_queue
+                    && !(it.grant.borrows() && it.thread == Some(ThreadSource::Quota)) =>
+            {
+                return Step::Nothing;
+            }
+            Ok(permission) => return self.start_waiting(s, key, &permission),
+        };
+        self.loans.park_candidate(need, request.claim());
+        Step::Tidied
+    }
+
+    /// Records who waits for an entry, if it is still waiting itself.
+    #[inline]
+    pub(crate) fn set_waiters(&mut self, s: &mut Section, id: WorkId, waiters: Lineage) {
+        let Some(entry) = self.entries.find(id).filter(|entry| entry.is_waiting()) else { return };
+        let was_awaited = self.loans.remove(id.key, id.seq).is_some();
+        if !waiters.holders.is_empty() {
+            let found = match entry.stage {
+                Stage::Held | Stage::Following => Default::default(),
+                _ => self.find_lenders(s, &entry.request, &waiters),
+            };
+            self.loans.add((id.key, &entry.request), waiters, found);
+        } else if !was_awaited {
+            return;
+        }
+        self.note_change();
+    }
+
+    /// Finds lenders anew for a batch of the entries behind a link that has changed. Returns where
+    /// to go on.
+    pub(crate) fn relink_behind(
+        &mut self,
+        s: &mut Section,
+        link: LinkId,
+        mut after: Option<EntryKey>,
+    ) -> Option<EntryKey> {
+        for _ in 0..BATCH {
+            self.relink(s, *after.insert(self.loans.next_behind(link, after)?));
+        }
+        after
+    }
+
+    pub(super) fn relink(&mut self, s: &mut Section, key: EntryKey) {
+        let id = self.work_id(key);
+        if let Some(waiters) = self.loans.remove(key, id.seq) {
+            self.set_waiters(s, id, waiters);
+        }
+    }
+
+    pub(super) fn find_lenders(
+        &self,
+        s: &mut Section,
+        request: &Request,
+        waiters: &Lineage,
+    ) -> (Lenders, SmallVec<[LinkId; 1]>) {
+        let (mut lenders, is_closure) = (Lenders::default(), request.kind == Kind::Closure);
+        let links = waiters.visit_waiting(self.id, |holder| {
+            let id = holder.id;
+            if let Some(entry) = self.entries.find(id).filter(|_| id.pipeline == self.id) {
+                let shares = |it: &LimitKind| {
+                    it.subject(entry.request.claim()) == it.subject(request.claim())
+                };
+                for kind in LimitKind::ALL.into_iter().filter(shares) {
+                    lenders.of_limit[kind as usize].get_or_insert(id);
+                }
+            }
+            if is_closure && id.pipeline.lane == self.id.lane && s.lane().holds_thread(holder) {
+                lenders.of_thread.get_or_insert(holder);
+            }
+            match lenders.of_limit.contains(&None) || (is_closure && lenders.of_thread.is_none()) {
+                true => ControlFlow::Continue(()),
+                false => ControlFlow::Break(()),
+            }
+        });
+        (lenders, links)
+    }
+}

@@ -1,0 +1,213 @@
+//! Accepted submissions, from their arrival to their outcome.
+//!
+//! ```text
+//! Loose ──► Queued / Ranked / Held ──► Ready ──► Running
+//!   └──────────────────────────────────►┘
+//! ```
+//!
+//! An entry gets its slot on becoming `Ready`, so limits are exact however slowly threads start.
+//! Any stage before `Running` can end with an error.
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+use std::task::Waker;
+
+use slab::Slab;
+
+use super::limits::Grant;
+use super::request::Request;
+use crate::clock::Nanos;
+use crate::error::Error;
+use crate::index::{ClosureKey, EntryKey};
+use crate::task::{Job, Parker, WorkId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// Between two other stages.
+    Loose,
+    /// Waiting, in the order of its pipeline's discipline.
+    Queued,
+    /// Waiting, at this place in a heap that has the comparator's order.
+    Ranked(u32),
+    /// Waiting, held back by the qualifier.
+    Held,
+    /// Waiting until an earlier closure has ended.
+    Following,
+    /// It has its slot. A thread or its executor is on the way.
+    Ready,
+    Running,
+    /// A future that was refused, and has not looked yet.
+    Refused,
+}
+
+pub(crate) enum Payload {
+    None,
+    Job(Job),
+    Waker(Waker),
+    Refused(Box<Error>),
+}
+
+/// What few entries have.
+#[derive(Default)]
+pub(super) struct Extras {
+    /// The submitter, while it is blocked.
+    pub(super) submitter: Option<Arc<Parker>>,
+    /// The lane thread that waits for this closure, and will run it.
+    pub(super) helper: Option<Waker>,
+    /// The closures that wait for this one to end, and perhaps some that have been withdrawn.
+    pub(super) followers: Vec<WorkId>,
+}
+
+pub(super) struct Entry {
+    pub(super) request: Request,
+    pub(super) stage: Stage,
+    pub(super) payload: Payload,
+    /// When it got its slot and, once it runs, when it started.
+    pub(super) started: Nanos,
+    /// If not, `started` is only the last time that its pipeline knew.
+    pub(super) is_timed: bool,
+    pub(super) grant: Grant,
+    pub(super) closure: Option<ClosureKey>,
+    pub(super) extras: Option<Box<Extras>>,
+    /// Its neighbours in a [`List`].
+    older: Option<EntryKey>,
+    newer: Option<EntryKey>,
+}
+
+impl Entry {
+    #[inline]
+    pub(super) fn is_waiting(&self) -> bool {
+        matches!(self.stage, Stage::Queued | Stage::Ranked(_) | Stage::Held | Stage::Following)
+    }
+
+    pub(super) fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
+    }
+
+    #[inline]
+    pub(super) fn take_payload(&mut self) -> Payload {
+        std::mem::replace(&mut self.payload, Payload::None)
+    }
+}
+
+const PAGE: usize = 1024;
+/// The entries that an empty page keeps memory for.
+const KEPT: usize = 64;
+
+/// The entries of a pipeline. They are kept in pages, so that a burst's memory goes back.
+#[derive(Default)]
+pub(super) struct Entries {
+    pages: Vec<Slab<Entry>>,
+    with_room: Vec<usize>,
+}
+
+impl Entries {
+    #[inline]
+    pub(super) fn insert(&mut self, request: Request, payload: Payload) -> EntryKey {
+        let page = self.with_room.last().copied().unwrap_or_else(|| self.add_page());
+        let place = self.pages[page].insert(Entry {
+            request,
+            stage: Stage::Loose,
+            payload,
+            started: 0,
+            is_timed: true,
+            grant: Grant::default(),
+            closure: None,
+            extras: None,
+            older: None,
+            newer: None,
+        });
+        if self.pages[page].len() == PAGE {
+            self.with_room.pop();
+        }
+        EntryKey::new(page * PAGE + place)
+    }
+
+    #[cold]
+    fn add_page(&mut self) -> usize {
+        self.with_room.push(self.pages.len());
+        self.pages.push(Slab::new());
+        self.pages.len() - 1
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, key: EntryKey) {
+        let number = key.get() / PAGE;
+        let page = &mut self.pages[number];
+        if page.len() == PAGE {
+            self.with_room.push(number);
+        }
+        page.remove(key.get() % PAGE);
+        if number > 0 && page.is_empty() && page.capacity() > KEPT {
+            *page = Slab::new();
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, key: EntryKey) -> Option<&Entry> {
+        self.pages.get(key.get() / PAGE)?.get(key.get() % PAGE)
+    }
+
+    /// The entry, unless it is gone. The id must be of this pipeline.
+    #[inline]
+    pub(super) fn find(&self, id: WorkId) -> Option<&Entry> {
+        self.get(id.key).filter(|entry| entry.request.seq == id.seq)
+    }
+}
+
+impl Index<EntryKey> for Entries {
+    type Output = Entry;
+
+    #[inline]
+    fn index(&self, key: EntryKey) -> &Entry {
+        &self.pages[key.get() / PAGE][key.get() % PAGE]
+    }
+}
+
+impl IndexMut<EntryKey> for Entries {
+    #[inline]
+    fn index_mut(&mut self, key: EntryKey) -> &mut Entry {
+        &mut self.pages[key.get() / PAGE][key.get() % PAGE]
+    }
+}
+
+/// Entries in the order in which they were added. An entry is in at most one list.
+#[derive(Default)]
+pub(super) struct List {
+    oldest: Option<EntryKey>,
+    newest: Option<EntryKey>,
+}
+
+impl List {
+    #[inline]
+    pub(super) fn push(&mut self, entries: &mut Entries, key: EntryKey) {
+        match self.newest.replace(key) {
+            Some(older) => (entries[key].older, entries[older].newer) = (Some(older), Some(key)),
+            None => self.oldest = Some(key),
+        }
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, entries: &mut Entries, key: EntryKey) {
+        let entry = &mut entries[key];
+        let (older, newer) = (entry.older.take(), entry.newer.take());
+        *older.map_or(&mut self.oldest, |older| &mut entries[older].newer) = newer;
+        *newer.map_or(&mut self.newest, |newer| &mut entries[newer].older) = older;
+    }
+
+    #[inline]
+    pub(super) fn oldest(&self) -> Option<EntryKey> {
+        self.oldest
+    }
+
+    pub(super) fn newest(&self) -> Option<EntryKey> {
+        self.newest
+    }
+
+    pub(super) fn iter<'a>(
+        &self,
+        entries: &'a Entries,
+    ) -> impl Iterator<Item = EntryKey> + use<'a> {
+        std::iter::successors(self.oldest, |key| entries[*key].newer)
+    }
+}

@@ -1,0 +1,312 @@
+//! Whether the work of one pipeline starts, waits or is refused. Plain data under that pipeline's
+//! lock: it touches no thread and runs no handler. `../scheduler/README.md` has the invariants.
+//!
+//! [`Admission`] joins parts that each own their state. `admit` judges newcomers, `dispatch` starts
+//! waiting work, and `finish` ends it.
+
+mod admit;
+mod backlog;
+mod dispatch;
+mod entry;
+mod finish;
+mod inbox;
+mod limits;
+mod loans;
+mod ranking;
+mod request;
+mod section;
+mod spare_room;
+mod view;
+
+use std::sync::Arc;
+
+use crossbeam_utils::CachePadded;
+
+use crate::call::CallContext;
+use crate::clock::{Clock, Nanos};
+use crate::config::{PipelineId, PipelinePlan};
+use crate::effect::{Alarm, AlarmOwner, Effect};
+use crate::error::Label;
+use crate::index::{EntryKey, WorkloadIndex};
+use crate::stats::Books;
+use crate::task::WorkId;
+pub(crate) use admit::Admitted;
+use backlog::Backlog;
+pub(crate) use dispatch::Assignment;
+pub(crate) use entry::Payload;
+use entry::{Entries, List};
+pub(crate) use finish::Ending;
+use inbox::Intake;
+pub(crate) use inbox::{Inbox, Place};
+use limits::{Limits, Scope};
+use loans::Loans;
+use request::Request;
+pub(crate) use request::{Kind, Patience, Submission};
+pub(crate) use section::Section;
+use spare_room::SpareRoom;
+
+/// How many waiting entries one critical section sheds, takes in or looks at in vain.
+const BATCH: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Open,
+    /// Only nested work is admitted.
+    Draining,
+    Closed,
+}
+
+/// What a pipeline owes to its waiting work.
+#[derive(Clone, Copy, PartialEq)]
+enum Duty {
+    None,
+    /// Something has changed, so it must be dispatched before its lock is released.
+    Dispatch,
+    /// A dispatch has used up its batch. The alarm goes on with it, or else the next newcomer.
+    CatchUp,
+}
+
+pub(crate) struct Admission {
+    now: Nanos,
+    last_seq: u64,
+    phase: Phase,
+    duty: Duty,
+    /// Whether the queue and the inbox's lock may be skipped. Only tests say no.
+    has_short_cuts: bool,
+    limits: Limits,
+    books: Books,
+    entries: Entries,
+    /// The entries that have a slot.
+    granted: List,
+    backlog: Backlog,
+    intake: Intake,
+    spare_room: SpareRoom,
+    loans: Loans,
+    /// A borrower had the last thread that it and the queue both wanted.
+    borrower_went_last: bool,
+    /// The child qualifier said no, under this version of the lane's policies.
+    is_held: bool,
+    policy_version: u64,
+    alarm: Alarm,
+    id: PipelineId,
+    clock: Clock,
+    labels: Vec<Arc<Label>>,
+    priorities: Vec<i32>,
+}
+
+impl Admission {
+    pub(crate) fn new(
+        id: PipelineId,
+        plan: &PipelinePlan,
+        inbox: Arc<CachePadded<Inbox>>,
+        clock: Clock,
+        has_short_cuts: bool,
+    ) -> Self {
+        Self {
+            now: 0,
+            last_seq: 0,
+            phase: Phase::Open,
+            duty: Duty::None,
+            has_short_cuts,
+            limits: Limits::new(id.lane, plan),
+            books: Books::new(plan.workloads.len()),
+            entries: Entries::default(),
+            granted: List::default(),
+            backlog: Backlog::new(plan),
+            intake: Intake::new(inbox),
+            spare_room: SpareRoom::default(),
+            loans: Loans::default(),
+            borrower_went_last: false,
+            is_held: false,
+            policy_version: 0,
+            alarm: Alarm::new(AlarmOwner::Pipeline(id)),
+            id,
+            clock,
+            labels: plan.labels(),
+            priorities: plan.workloads.iter().map(|workload| workload.priority).collect(),
+        }
+    }
+
+    // A critical section.
+
+    /// Whether closures wait here, so that any change may need a thread.
+    #[inline]
+    pub(crate) fn needs_lane(&self) -> bool {
+        self.backlog.has_closures() || self.intake.is_active()
+    }
+
+    #[inline]
+    pub(crate) fn begin_section(&mut self, s: &mut Section) {
+        s.now = s.now.max(self.now);
+        self.follow_policies(s);
+    }
+
+    /// Says whether its figures have changed.
+    #[inline]
+    pub(crate) fn end_section(&mut self, s: &mut Section) -> bool {
+        self.now = s.now;
+        self.tell_lane(s);
+        self.books.end_section(&mut s.effects)
+    }
+
+    #[inline]
+    pub(crate) fn must_dispatch(&self) -> bool {
+        self.duty == Duty::Dispatch
+    }
+
+    #[inline]
+    fn tell_lane(&self, s: &mut Section) {
+        if let Some(lane) = s.lane_if_locked() {
+            lane.note_queue(
+                self.id.index,
+                self.backlog.len(None).0,
+                self.backlog.queued_closures(),
+            );
+        }
+    }
+
+    /// Whether nothing waits.
+    #[inline]
+    fn is_quiet(&self) -> bool {
+        self.backlog.is_empty() && !self.intake.is_active()
+    }
+
+    #[inline]
+    fn note_change(&mut self) {
+        if !self.is_quiet() {
+            self.duty = Duty::Dispatch;
+        }
+    }
+
+    #[inline]
+    fn has_free_slot(&self) -> bool {
+        self.limits.has_room(Scope::Pipeline, WorkloadIndex::DIRECT)
+    }
+
+    #[inline]
+    fn work_id(&self, key: EntryKey) -> WorkId {
+        WorkId { seq: self.entries[key].request.seq, key, pipeline: self.id }
+    }
+
+    #[inline]
+    fn request(
+        &mut self,
+        to: WorkloadIndex,
+        kind: Kind,
+        call: CallContext,
+        since: Nanos,
+    ) -> Request {
+        self.last_seq += 1;
+        Request {
+            seq: self.last_seq,
+            since,
+            deadline: call.deadline().map_or(Nanos::MAX, |it| self.clock.reading_at(it)),
+            workload: to,
+            priority: call.priority().unwrap_or(self.priorities[to]),
+            kind,
+            call,
+            label: None,
+        }
+    }
+
+    // The inbox.
+
+    /// Opens the inbox, or renews its room, if it may be open. Says whether it has room.
+    #[inline]
+    pub(crate) fn open_inbox(&mut self, s: &mut Section) -> bool {
+        let has_room = self.inbox_may_be_open(s) && self.intake.open(self.backlog.room(), s.now);
+        self.set_alarm(s);
+        has_room
+    }
+
+    #[inline]
+    pub(crate) fn has_open_inbox(&self) -> bool {
+        self.intake.is_open()
+    }
+
+    pub(crate) fn close_inbox(&mut self, s: &mut Section) {
+        self.intake.close(s.now);
+    }
+
+    #[inline]
+    fn inbox_may_be_open(&self, s: &mut Section) -> bool {
+        // A watcher can lose its core for longer than `max_latency`, beside a free slot.
+        let is_watched = self.intake.is_watched() && self.backlog.expiry(0) == Nanos::MAX;
+        (is_watched || !self.has_free_slot())
+            && self.has_short_cuts
+            && self.phase == Phase::Open
+            && self.backlog.is_plain_fifo()
+            && !self.handlers_are_behind()
+            && s.lane().allows_inboxes()
+    }
+
+    /// A worker that is about to spin will look at the inbox.
+    #[inline]
+    pub(crate) fn watch(&mut self) {
+        self.intake.watch();
+    }
+
+    #[inline]
+    pub(crate) fn unwatch(&mut self) {
+        self.intake.unwatch();
+        if self.has_free_slot() {
+            self.note_change();
+        }
+    }
+
+    /// A watcher has seen something in the inbox.
+    #[inline]
+    pub(crate) fn look_again(&mut self) {
+        self.note_change();
+    }
+
+    // Control.
+
+    pub(crate) fn retune(&mut self, s: &mut Section, plan: &PipelinePlan) {
+        let limit = |limits: &Limits, place| limits.slots(Some(WorkloadIndex::new(place))).1;
+        let before = Vec::from_iter((0..self.labels.len()).map(|it| limit(&self.limits, it)));
+        self.close_inbox(s);
+        self.limits.tune(plan);
+        self.backlog.tune(plan);
+        self.loans.retuned();
+        self.priorities = plan.workloads.iter().map(|workload| workload.priority).collect();
+        for (place, (label, before)) in self.labels.iter().zip(before).enumerate() {
+            s.effects.extend(Effect::limit_changed(label, before, limit(&self.limits, place)));
+        }
+        self.note_change();
+    }
+
+    /// Its alarm has rung.
+    pub(crate) fn ring(&mut self, s: &mut Section) {
+        self.alarm.has_rung();
+        // An open inbox would want the alarm again and again.
+        self.close_inbox(s);
+        self.note_change();
+    }
+
+    pub(crate) fn alarm_failed(&mut self) {
+        self.alarm.has_failed();
+    }
+
+    #[inline]
+    fn set_alarm(&mut self, s: &mut Section) {
+        let arrivals = self.intake.oldest_since().map_or(Nanos::MAX, |it| self.backlog.expiry(it));
+        self.alarm.want(self.backlog.next_due(&self.entries).min(arrivals), &mut s.effects);
+    }
+
+    /// From now on it admits only nested work, and counts in `busy` while it has any work.
+    /// It must have caught up.
+    pub(crate) fn begin_draining(&mut self, busy: &Arc<crate::sync::AtomicUsize>) {
+        if self.phase == Phase::Open {
+            self.phase = Phase::Draining;
+            self.books.count_in(busy);
+        }
+    }
+
+    /// Admits and starts nothing more. What waits fails once it is dispatched, and is counted here.
+    pub(crate) fn close(&mut self) -> usize {
+        (self.phase, self.duty) = (Phase::Closed, Duty::CatchUp);
+        let (queued, blocked) = self.backlog.len(None);
+        queued + blocked
+    }
+}

@@ -1,0 +1,109 @@
+//! Reading a pipeline. Nothing here takes longer for more work, but the check that tests make.
+
+use std::time::Duration;
+
+use super::entry::{Entry, List, Stage};
+use super::request::Kind;
+use super::{Admission, Duty, Phase, Section};
+use crate::index::WorkloadIndex;
+use crate::snapshot::WorkSnapshot;
+use crate::stats::{Books, Stats};
+
+/// With more work than this, a check after every step would take too long.
+const MOST_CHECKED: usize = 500;
+
+impl Admission {
+    /// The figures of a workload, or else of the whole pipeline, without the times.
+    pub(crate) fn counts(&self, s: &mut Section, of: Option<WorkloadIndex>) -> Stats {
+        let ((running, limit), (queued, blocked)) = (self.limits.slots(of), self.backlog.len(of));
+        let threads = s.lane().threads_of(self.id.index, of);
+        let (room, peak_threads, threads) = (self.backlog.room(), threads.peak, threads.now);
+        Stats {
+            running,
+            queued,
+            limit,
+            room,
+            blocked,
+            threads,
+            peak_threads,
+            ..self.books.counts(of)
+        }
+    }
+
+    pub(crate) fn books(&self) -> &Books {
+        &self.books
+    }
+
+    /// What has a slot, longest first.
+    pub(crate) fn running(&self, s: &Section, most: usize) -> Vec<WorkSnapshot> {
+        self.describe(s, &self.granted, most, |entry| entry.started)
+    }
+
+    pub(crate) fn waiting(&self, s: &Section, most: usize) -> Vec<WorkSnapshot> {
+        self.describe(s, self.backlog.by_age(), most, |entry| entry.request.since)
+    }
+
+    fn describe(
+        &self,
+        s: &Section,
+        list: &List,
+        most: usize,
+        since: fn(&Entry) -> u64,
+    ) -> Vec<WorkSnapshot> {
+        let describe = |entry: &Entry| {
+            let label = entry.request.label(&self.labels);
+            WorkSnapshot {
+                name: label.name.to_string(),
+                consumer: label.consumer.to_string(),
+                tenant: entry.request.call.tenant().map(str::to_owned),
+                elapsed: Duration::from_nanos(s.now - since(entry)),
+            }
+        };
+        let entries = list.iter(&self.entries).take(most).map(|key| &self.entries[key]);
+        let mut all = Vec::from_iter(entries.map(describe));
+        all.sort_by_key(|work| std::cmp::Reverse(work.elapsed));
+        all
+    }
+
+    /// How many closures have come through the inbox.
+    pub(crate) fn arrivals(&self) -> u64 {
+        self.intake.taken()
+    }
+
+    /// Panics unless the pipeline is as it must be when its lock is free.
+    pub(crate) fn check_invariants(&mut self, s: &mut Section) {
+        if self.books.unfinished() > MOST_CHECKED {
+            return;
+        }
+        self.backlog.check_invariants(&self.entries);
+        let granted = || self.granted.iter(&self.entries).map(|key| &self.entries[key]);
+        let owners = granted().filter(|entry| entry.grant.owns(super::limits::LimitKind::Pipeline));
+        assert_eq!(owners.count(), self.limits.slots(None).0, "a slot has one owner");
+        let (queued, blocked) = self.backlog.len(None);
+        let at_work = granted().count() + queued + blocked + self.books.undelivered();
+        assert_eq!(self.books.unfinished(), at_work, "the books count what there is");
+        assert!(
+            !self.intake.is_open() || self.inbox_may_be_open(s),
+            "nobody will look at the inbox"
+        );
+        if self.duty != Duty::None || self.phase == Phase::Closed {
+            return;
+        }
+        assert!(
+            blocked == 0 || self.backlog.room() == 0,
+            "a submitter is blocked beside free room"
+        );
+        let due = self.backlog.next_due(&self.entries);
+        assert!(self.alarm.covers(due), "the alarm is set too late");
+        let with_lenders = self.loans.awaited();
+        for (key, lenders) in
+            self.backlog.by_age().iter(&self.entries).map(|key| (key, None)).chain(with_lenders)
+        {
+            let entry = &self.entries[key];
+            let is_held = matches!(entry.stage, Stage::Held | Stage::Following)
+                || (self.is_held && entry.request.kind == Kind::Closure);
+            let can_start = !is_held && self.may_start(s, &entry.request, lenders).is_ok();
+            assert!(!can_start, "work waits that could start");
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! What the code on this thread runs inside of: a manager, a call, and work that holds a slot.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+use std::{fmt, mem};
+
+use pin_project_lite::pin_project;
+
+use super::{Scheduler, SchedulerRef};
+use crate::admission::Submission;
+use crate::call::CallContext;
+use crate::config::Lane;
+use crate::limit::Outcome;
+use crate::sync::per_thread;
+use crate::task::{Holder, Lineage, Runnable};
+
+per_thread! {
+    /// Innermost last. No user code runs while it is borrowed.
+    static STACK: RefCell<Vec<Frame>> = RefCell::new(Vec::new());
+}
+
+#[derive(Default)]
+pub(crate) struct Frame {
+    /// `None` keeps the manager of the frame below.
+    pub(super) scheduler: Option<SchedulerRef>,
+    /// With what it inherits already applied.
+    pub(super) call: CallContext,
+    pub(super) role: Role,
+    pub(super) outcome: Option<Outcome>,
+    /// What runs here is no part of the work that happens to be below it.
+    pub(super) stands_alone: bool,
+}
+
+#[derive(Default)]
+pub(super) enum Role {
+    #[default]
+    Scope,
+    /// The bottom of a worker's stack.
+    Worker(Lane),
+    /// A handler or listener, which borrows nothing from the work below it.
+    Callback,
+    /// Work that is run by the code below it, which therefore waits for it.
+    Future(Holder),
+    /// A closure. Its task, if it has one, knows who waits for it.
+    Closure(Holder, Option<Arc<dyn Runnable>>),
+}
+
+#[inline]
+fn with_stack<R: Default>(read: impl FnOnce(&mut Vec<Frame>) -> R) -> R {
+    STACK.try_with(|stack| read(&mut stack.borrow_mut())).unwrap_or_default()
+}
+
+impl Frame {
+    pub(crate) fn of_manager(scheduler: &Arc<Scheduler>) -> Self {
+        Self { scheduler: Some(scheduler.share()), call: current_call(), ..Self::default() }
+    }
+
+    pub(super) fn alone(scheduler: &Arc<Scheduler>) -> Self {
+        Self { scheduler: Some(scheduler.share()), stands_alone: true, ..Self::default() }
+    }
+
+    pub(super) fn callback(scheduler: &Arc<Scheduler>) -> Self {
+        Self { role: Role::Callback, ..Self::alone(scheduler) }
+    }
+
+    #[inline]
+    pub(super) fn inherit_call(&mut self) {
+        with_stack(|stack| stack.last().map(|top| self.call = self.call.inside(&top.call)));
+    }
+
+    /// Runs `body` with this frame on the stack. It is moved there and back, not copied.
+    #[inline]
+    pub(crate) fn enter<R>(&mut self, body: impl FnOnce() -> R) -> R {
+        struct Leave<'a>(&'a mut Frame);
+        impl Drop for Leave<'_> {
+            #[inline]
+            fn drop(&mut self) {
+                with_stack(|stack| stack.pop().map(|frame| *self.0 = frame));
+            }
+        }
+        with_stack(|stack| stack.push(mem::take(self)));
+        let _leave = Leave(self);
+        body()
+    }
+
+    /// The same for a frame that is used once, and a `body` that does not unwind.
+    #[inline]
+    pub(super) fn enter_once<R>(self, body: impl FnOnce() -> R) -> (R, Option<Outcome>) {
+        with_stack(|stack| stack.push(self));
+        let result = body();
+        (result, with_stack(Vec::pop).and_then(|frame| frame.outcome))
+    }
+}
+
+/// The frames of the work that is running, innermost first.
+fn own_frames(stack: &mut [Frame]) -> impl Iterator<Item = &mut Frame> {
+    let floor = stack.iter().rposition(|frame| frame.stands_alone).unwrap_or(0);
+    stack[floor..].iter_mut().rev()
+}
+
+fn scheduler_of(stack: &[Frame]) -> Option<&SchedulerRef> {
+    stack.iter().rev().find_map(|frame| frame.scheduler.as_ref())
+}
+
+#[inline]
+pub(crate) fn current_scheduler() -> Option<SchedulerRef> {
+    with_stack(|stack| scheduler_of(stack).cloned())
+}
+
+#[inline]
+fn current_call() -> CallContext {
+    with_stack(|stack| stack.last().map(|frame| frame.call.clone()).unwrap_or_default())
+}
+
+impl Scheduler {
+    fn owns(&self, stack: &[Frame]) -> bool {
+        scheduler_of(stack).is_some_and(|scheduler| std::ptr::eq(&****scheduler, self))
+    }
+
+    /// Gives a submission the context of the code on this thread, and the holders that it runs in.
+    #[inline]
+    pub(super) fn inherit(&self, submission: &mut Submission) {
+        with_stack(|stack| {
+            if !stack.is_empty() {
+                self.inherit_from(stack, submission);
+            }
+        });
+    }
+
+    fn inherit_from(&self, stack: &[Frame], submission: &mut Submission) {
+        submission.call = submission.call.inside(&stack[stack.len() - 1].call);
+        submission.lineage = self.lineage(stack);
+    }
+
+    pub(super) fn current_lineage(&self) -> Lineage {
+        with_stack(|stack| self.lineage(stack))
+    }
+
+    fn lineage(&self, stack: &[Frame]) -> Lineage {
+        let mut lineage = Lineage::default();
+        for (depth, frame) in stack.iter().enumerate().rev() {
+            let is_ours = || self.owns(&stack[..=depth]);
+            match &frame.role {
+                Role::Future(id) if is_ours() => lineage.holders.push(*id),
+                // Whatever is below a closure that runs inline cannot go on before it ends.
+                Role::Closure(id, _) if self.is_inline && is_ours() => lineage.holders.push(*id),
+                Role::Closure(id, task) if is_ours() => {
+                    lineage.holders.push(*id);
+                    lineage.task.clone_from(task);
+                    break;
+                }
+                Role::Closure(..) | Role::Callback => break,
+                _ => {}
+            }
+        }
+        lineage
+    }
+
+    pub(crate) fn innermost_holder(&self) -> Option<Holder> {
+        with_stack(|stack| {
+            stack.last()?;
+            self.lineage(stack).holders.first().copied()
+        })
+    }
+
+    pub(super) fn is_worker_of(&self, lane: Lane) -> bool {
+        with_stack(|stack| {
+            matches!(stack.first(), Some(Frame { role: Role::Worker(own), .. }) if *own == lane)
+                && self.owns(&stack[..1])
+        })
+    }
+}
+
+impl CallContext {
+    /// The context that work submitted from here would inherit.
+    pub fn current() -> Self {
+        current_call()
+    }
+
+    /// Sets the deadline to this long from now, by the current manager's clock.
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        match now().checked_add(timeout) {
+            Some(deadline) => self.with_deadline(deadline),
+            None => self,
+        }
+    }
+
+    /// Applies the context to all that `body` submits, annotated functions included.
+    pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
+        Frame { call: self.inside(&current_call()), ..Frame::default() }.enter(body)
+    }
+
+    /// Applies the context to all that the future submits, wherever it is polled.
+    pub fn scope_future<F: IntoFuture>(&self, future: F) -> Scoped<F::IntoFuture> {
+        Scoped::new(None, self.inside(&current_call()), future.into_future())
+    }
+}
+
+fn now() -> Instant {
+    with_stack(|stack| scheduler_of(stack).map(|it| it.clock.instant()))
+        .unwrap_or_else(Instant::now)
+}
+
+/// How long the current call has until its deadline, if it has one.
+pub fn time_left() -> Option<Duration> {
+    current_call().deadline().map(|deadline| deadline.saturating_duration_since(now()))
+}
+
+/// Whether nobody wants the running closure's result any more: its task was cancelled or dropped
+/// while awaited, or the call's deadline has passed. Long work can ask, and stop early.
+pub fn caller_is_gone() -> bool {
+    let task = with_stack(|stack| {
+        own_frames(stack).find_map(|frame| match &frame.role {
+            Role::Closure(_, task) => Some(task.clone()),
+            _ => None,
+        })
+    });
+    task.flatten().is_some_and(|task| task.caller_is_gone()) || time_left() == Some(Duration::ZERO)
+}
+
+/// Tells an elastic limit how the work that calls this has gone. The last call counts.
+///
+/// Without it, an annotated function is judged by its result, a request in the HTTP layer by its
+/// status, and other work that returns is a success.
+pub fn report(outcome: Outcome) {
+    with_outcome(|it| *it = Some(outcome));
+}
+
+/// Reports what a result implies, unless the work has said otherwise.
+pub fn report_implied(outcome: Outcome) {
+    with_outcome(|it| *it = it.or(Some(outcome)));
+}
+
+fn with_outcome(change: impl FnOnce(&mut Option<Outcome>)) {
+    let is_work = |frame: &&mut Frame| matches!(frame.role, Role::Future(_) | Role::Closure(..));
+    with_stack(|stack| own_frames(stack).find(is_work).map(|it| change(&mut it.outcome)));
+}
+
+pin_project! {
+    /// A future with a manager or a [`CallContext`] set while it is polled.
+    #[must_use = "a future does nothing until it is awaited"]
+    pub struct Scoped<F> {
+        #[pin]
+        future: F,
+        frame: Frame,
+        call: CallContext,
+    }
+}
+
+impl<F> Scoped<F> {
+    pub(crate) fn new(scheduler: Option<SchedulerRef>, call: CallContext, future: F) -> Self {
+        Self { future, frame: Frame { scheduler, ..Frame::default() }, call }
+    }
+}
+
+impl<F: Future> Future for Scoped<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        this.frame.call = this.call.inside(&current_call());
+        this.frame.enter(|| this.future.poll(cx))
+    }
+}
+
+impl<F> fmt::Debug for Scoped<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scoped").field("call", &self.call).finish_non_exhaustive()
+    }
+}

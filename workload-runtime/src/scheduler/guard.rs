@@ -1,0 +1,235 @@
+//! Taking a lane's and a pipeline's locks, and restoring the invariants before they are released.
+
+use std::sync::Arc;
+
+use super::Scheduler;
+use crate::admission::{Admission, Assignment, Kind, Section};
+use crate::config::{Lane, PipelineId};
+use crate::contain;
+use crate::effect::{Effect, Effects};
+use crate::error::Cause;
+use crate::index::PipelineIndex;
+use crate::lane::LaneThreads;
+use crate::sync::MutexGuard;
+
+/// Holds a lane's lock, one of its pipelines', or both. Dropping it dispatches what has changed,
+/// unlocks, and performs the effects.
+pub(crate) struct Guard<'a> {
+    scheduler: &'a Arc<Scheduler>,
+    lane: Lane,
+    pipeline: Option<(PipelineIndex, MutexGuard<'a, Admission>)>,
+    section: Section<'a>,
+}
+
+impl Scheduler {
+    /// The lane, from which any of its pipelines can be reached.
+    #[inline]
+    pub(crate) fn lock_lane(self: &Arc<Self>, lane: Lane) -> Guard<'_> {
+        let mut guard = Guard::new(self, lane);
+        guard.lock_lane();
+        guard
+    }
+
+    /// A pipeline, with its lane only if closures wait in it.
+    #[inline]
+    pub(crate) fn lock_pipeline(self: &Arc<Self>, id: PipelineId) -> Guard<'_> {
+        let mut guard = Guard::new(self, id.lane);
+        let admission = self.pipeline(id).admission.lock();
+        if admission.needs_lane() {
+            drop(admission);
+            guard.lock_lane();
+        } else {
+            guard.enter(id.index, admission);
+        }
+        guard
+    }
+
+    /// A pipeline that is ready to judge a newcomer of this kind, or to be read.
+    #[inline]
+    pub(crate) fn lock_caught_up(self: &Arc<Self>, id: PipelineId, kind: Kind) -> Guard<'_> {
+        match kind {
+            Kind::Closure => self.lock_lane(id.lane).caught_up(id.index, kind),
+            Kind::Future => self.lock_pipeline(id).caught_up(id.index, kind),
+        }
+    }
+}
+
+impl<'a> Guard<'a> {
+    #[inline]
+    fn new(scheduler: &'a Arc<Scheduler>, lane: Lane) -> Self {
+        contain::forbid_in_policy();
+        Self { scheduler, lane, pipeline: None, section: Section::new() }
+    }
+
+    #[inline]
+    fn lock_lane(&mut self) {
+        self.section.read_clock(&self.scheduler.clock);
+        self.section.add_lane(self.scheduler.lane(self.lane).threads.lock());
+    }
+
+    #[inline]
+    pub(crate) fn lane(&mut self) -> &mut LaneThreads {
+        self.section.lane()
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> crate::clock::Nanos {
+        self.section.now
+    }
+
+    /// Only a guard that has the lane can go from one pipeline to another.
+    #[inline]
+    pub(crate) fn pipeline(&mut self, index: PipelineIndex) -> (&mut Admission, &mut Section<'a>) {
+        if self.pipeline.as_ref().is_none_or(|(locked, _)| *locked != index) {
+            self.leave();
+            let id = PipelineId { lane: self.lane, index };
+            self.enter(index, self.scheduler.pipeline(id).admission.lock());
+        }
+        let (_, admission) = self.pipeline.as_mut().expect("it has just been entered");
+        (admission, &mut self.section)
+    }
+
+    /// Unlocks between batches, so that the time that others wait does not grow with the backlog.
+    #[inline]
+    pub(crate) fn caught_up(mut self, index: PipelineIndex, kind: Kind) -> Self {
+        self.section.read_clock(&self.scheduler.clock);
+        let (admission, section) = self.pipeline(index);
+        if admission.is_caught_up(section) { self } else { self.catch_up(index, kind) }
+    }
+
+    fn catch_up(mut self, index: PipelineIndex, kind: Kind) -> Self {
+        let (scheduler, id) = (self.scheduler, PipelineId { lane: self.lane, index });
+        loop {
+            let (admission, section) = self.pipeline(index);
+            let has_all = admission.take_in_arrivals(section);
+            self.settle();
+            if has_all && !self.pipeline(index).0.is_behind() {
+                return self;
+            }
+            drop(self);
+            scheduler.let_others_in(id);
+            self = match kind {
+                Kind::Closure => scheduler.lock_lane(id.lane),
+                Kind::Future => scheduler.lock_pipeline(id),
+            };
+            self.section.read_clock(&scheduler.clock);
+        }
+    }
+
+    /// Has every pipeline of the lane queue its arrivals, where a policy or a listener can see them.
+    pub(crate) fn empty_inboxes(&mut self) {
+        for id in self.scheduler.pipelines_of(self.lane) {
+            let (admission, section) = self.pipeline(id.index);
+            while !admission.take_in_arrivals(section) {}
+        }
+    }
+
+    /// Starts everything that can start.
+    #[inline]
+    pub(crate) fn settle(&mut self) {
+        let changed = self.pipeline.as_mut().filter(|(_, admission)| admission.must_dispatch());
+        match (self.section.lane_if_locked(), changed) {
+            (None, None) => return,
+            (None, Some((_, admission))) => return admission.dispatch(&mut self.section),
+            (Some(lane), Some((index, _))) => lane.request_dispatch(*index),
+            (Some(_), None) => {}
+        }
+        while let Some(index) = self.lane().next_dispatch() {
+            let (admission, section) = self.pipeline(index);
+            admission.dispatch(section);
+        }
+    }
+
+    /// The next closure for this thread to run.
+    #[inline]
+    pub(super) fn pick_up(&mut self) -> Option<Assignment> {
+        loop {
+            self.settle();
+            let id = self.lane().pop_ready()?;
+            let (admission, section) = self.pipeline(id.pipeline.index);
+            if let Some(assignment) = admission.assign(section, id) {
+                return Some(assignment);
+            }
+        }
+    }
+
+    /// Fails the ready closures that a refused thread has left with no hope.
+    pub(super) fn refuse_stranded(&mut self, has_timer: bool) {
+        while let Some((id, why)) = self.lane().stranded(has_timer) {
+            let (admission, section) = self.pipeline(id.pipeline.index);
+            admission.refuse(section, id.key, Cause::NoThread(why));
+        }
+    }
+
+    /// Whether a producing thread may take a slot or a thread, ahead of nobody.
+    pub(super) fn allows_hand_over(&mut self) -> bool {
+        !(self.scheduler.is_inline || self.scheduler.drain.has_begun() || self.lane().has_contest())
+    }
+
+    /// Has the figures published soon.
+    #[inline]
+    pub(crate) fn note_change(&mut self) {
+        if self.scheduler.publisher.claim() {
+            self.section.effects.push(Effect::Publish);
+        }
+    }
+
+    /// Unlocks, and leaves the effects to the caller.
+    pub(crate) fn into_effects(mut self) -> Effects {
+        self.unlock();
+        std::mem::take(&mut self.section.effects)
+    }
+
+    #[inline]
+    fn enter(&mut self, index: PipelineIndex, mut admission: MutexGuard<'a, Admission>) {
+        admission.begin_section(&mut self.section);
+        self.pipeline = Some((index, admission));
+    }
+
+    #[inline]
+    fn leave(&mut self) {
+        let Some((index, mut admission)) = self.pipeline.take() else { return };
+        if admission.must_dispatch() {
+            self.lane().request_dispatch(index);
+        }
+        if admission.end_section(&mut self.section) {
+            self.note_change();
+        }
+    }
+
+    #[inline]
+    fn unlock(&mut self) {
+        self.settle();
+        if self.scheduler.checks_invariants {
+            self.check_invariants();
+        }
+        self.leave();
+        self.section.unlock_lane();
+    }
+
+    #[cold]
+    fn check_invariants(&mut self) {
+        if std::thread::panicking() {
+            return;
+        }
+        let Some(lane) = self.section.lane_if_locked() else {
+            let Some((_, admission)) = &mut self.pipeline else { return };
+            return admission.check_invariants(&mut self.section);
+        };
+        lane.check_invariants();
+        for id in self.scheduler.pipelines_of(self.lane) {
+            let (admission, section) = self.pipeline(id.index);
+            admission.check_invariants(section);
+        }
+    }
+}
+
+impl Drop for Guard<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.unlock();
+        if !self.section.effects.is_empty() {
+            self.scheduler.perform(std::mem::take(&mut self.section.effects));
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! A producing thread that runs a job itself, while another takes over production.
+
+use std::sync::Arc;
+
+use super::frame::Role;
+use super::{Frame, Guard, Scheduler};
+use crate::admission::{Ending, Submission};
+use crate::call::CallContext;
+use crate::config::{Lane, Target};
+use crate::contain;
+use crate::error::{Error, Label};
+use crate::index::{ClosureKey, PipelineIndex};
+use crate::lane::ThreadSource;
+use crate::limit::Outcome;
+use crate::task::{Holder, Job};
+
+const OWN_QUEUE: PipelineIndex = PipelineIndex::OWN_QUEUE;
+
+/// The closure that will produce next, for the lane's own queue.
+pub(crate) struct NextProducer<'a> {
+    pub(crate) label: &'a Arc<Label>,
+    /// Called if and only if it gets a thread.
+    pub(crate) job: &'a mut dyn FnMut() -> Job,
+}
+
+/// A thread's standing in its lane, for as long as it produces or runs what it has produced.
+pub(crate) struct ProducerThread {
+    /// The closure of the lane's own queue that the thread runs, unless it is its caller's.
+    closure: Option<ClosureKey>,
+    /// Waiting work got the right to the thread, which must now go back to the lane.
+    must_leave: bool,
+}
+
+impl ProducerThread {
+    /// For a thread that the lane did not provide for production.
+    pub(crate) fn of_caller() -> Self {
+        Self { closure: None, must_leave: false }
+    }
+
+    /// For the closure of the own queue that is running on this thread.
+    pub(crate) fn of_worker(scheduler: &Scheduler) -> Self {
+        Self { closure: scheduler.innermost_holder().and_then(|it| it.closure), must_leave: false }
+    }
+
+    /// Runs `body` in this manager, with no context: which thread produces a job is an accident,
+    /// so the job must inherit nothing from it.
+    pub(crate) fn enter(&mut self, scheduler: &Arc<Scheduler>, body: impl FnOnce(&mut Self)) {
+        Frame::alone(scheduler).enter(|| body(self));
+    }
+
+    pub(crate) fn must_leave(&self) -> bool {
+        self.must_leave
+    }
+
+    /// Gives `next` a thread, if one is spare, so that this one can go on to other production.
+    pub(crate) fn step_aside(
+        guard: &mut Guard<'_>,
+        lane: Lane,
+        next: Option<NextProducer<'_>>,
+    ) -> bool {
+        let has_thread = next.is_none() || guard.lane().has_thread_for(OWN_QUEUE);
+        has_thread && with_next_producer(guard, lane, next, |_| Some(())).is_some()
+    }
+
+    /// Starts a job on this thread and gives `next` a thread, or does neither.
+    ///
+    /// A lane's thread then counts once, in the job's pipeline, and `next` gets its place in the
+    /// own queue. On a caller's thread the job takes only a slot.
+    pub(crate) fn hand_over(
+        &self,
+        guard: &mut Guard<'_>,
+        job: &Submission,
+        next: Option<NextProducer<'_>>,
+    ) -> Option<Holder> {
+        let (id, lane) = (job.target.pipeline, guard.lane());
+        let has_thread = match self.closure {
+            Some(closure) => !lane.has_lent_thread(closure) && lane.has_thread_for(id.index),
+            None => next.is_none() || lane.has_thread_for(OWN_QUEUE),
+        };
+        if !has_thread {
+            return None;
+        }
+        with_next_producer(guard, id.lane, next, |guard| {
+            let (admission, section) = guard.pipeline(id.index);
+            let approval = admission.approve(section, job)?;
+            self.closure.inspect(|closure| section.lane().give_up_thread(*closure));
+            let thread = self.closure.map_or(ThreadSource::Caller, |_| ThreadSource::Quota);
+            Some(admission.start_approved(section, approval, thread, None))
+        })
+    }
+
+    /// Runs a job that has been handed over, and gives its slot back. The error is a panic.
+    pub(crate) fn run(
+        &mut self,
+        scheduler: &Arc<Scheduler>,
+        holder: Holder,
+        call: CallContext,
+        work: impl FnOnce(),
+    ) -> Option<Error> {
+        let frame = Frame { call, role: Role::Future(holder), ..Frame::default() };
+        let (result, outcome) = frame.enter_once(|| contain::catch(work));
+        let returned = |()| Ending::Returned(outcome.unwrap_or(Outcome::Success));
+        let mut guard = scheduler.lock_lane(holder.id.pipeline.lane);
+        let (admission, section) = guard.pipeline(holder.id.pipeline.index);
+        let error =
+            admission.finish(section, holder.id, result.map_or_else(Ending::Panicked, returned));
+        if let Some(closure) = self.closure {
+            // Waiting work has the first claim to the thread.
+            guard.settle();
+            self.must_leave = !guard.lane().has_thread_for(OWN_QUEUE);
+            if !self.must_leave {
+                guard.lane().take_thread(closure);
+            }
+        }
+        error
+    }
+}
+
+/// Does `first` and then starts `next`, or does neither. The own queue changes only under the
+/// lane's lock, so its approval holds meanwhile.
+fn with_next_producer<R>(
+    guard: &mut Guard<'_>,
+    lane: Lane,
+    next: Option<NextProducer<'_>>,
+    first: impl FnOnce(&mut Guard<'_>) -> Option<R>,
+) -> Option<R> {
+    if !guard.allows_hand_over() {
+        return None;
+    }
+    let Some(next) = next else { return first(guard) };
+    let label = Some(Arc::clone(next.label));
+    let (own_queue, section) = guard.pipeline(OWN_QUEUE);
+    let submission = Submission { label, ..Submission::unrelated(Target::own_queue(lane)) };
+    let approval = own_queue.approve(section, &submission)?;
+    let result = first(guard)?;
+    let (own_queue, section) = guard.pipeline(OWN_QUEUE);
+    own_queue.start_approved(section, approval, ThreadSource::Quota, Some((next.job)()));
+    Some(result)
+}

@@ -1,0 +1,112 @@
+//! References to a scheduler: users' handles, and those of work in flight.
+
+use std::cell::Cell;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+
+use crossbeam_utils::CachePadded;
+
+use super::Scheduler;
+use crate::config::Lane;
+use crate::sync::{AtomicUsize, Ordering};
+
+const SHARDS: usize = 32;
+
+/// Keeps a scheduler alive. Threads count these in different shards, so that submitting writes no
+/// memory that all of them share.
+pub(crate) type SchedulerRef = Arc<Shard>;
+
+pub(crate) struct Shard(CachePadded<Arc<Scheduler>>);
+
+impl Deref for Shard {
+    type Target = Arc<Scheduler>;
+
+    #[inline]
+    fn deref(&self) -> &Arc<Scheduler> {
+        &self.0
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Owners {
+    count: CachePadded<AtomicUsize>,
+    shards: OnceLock<[Weak<Shard>; SHARDS]>,
+    /// A cycle, which the last owner breaks.
+    kept: Mutex<Option<[SchedulerRef; SHARDS]>>,
+}
+
+impl Owners {
+    pub(super) fn are_gone(&self) -> bool {
+        self.count.load(Ordering::Acquire) == 0
+    }
+
+    fn keep(&self, shards: Option<[SchedulerRef; SHARDS]>) {
+        *self.kept.lock().unwrap_or_else(PoisonError::into_inner) = shards;
+    }
+}
+
+impl Scheduler {
+    #[inline]
+    pub(crate) fn share(self: &Arc<Self>) -> SchedulerRef {
+        let shard = self.owners.shards.get().and_then(|all| all[shard_of_thread()].upgrade());
+        shard.unwrap_or_else(|| new_shard(self))
+    }
+}
+
+#[cold]
+fn new_shard(scheduler: &Arc<Scheduler>) -> SchedulerRef {
+    Arc::new(Shard(Arc::clone(scheduler).into()))
+}
+
+#[inline]
+fn shard_of_thread() -> usize {
+    static NEXT: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    thread_local!(static SHARD: Cell<usize> = const { Cell::new(SHARDS) });
+    if SHARD.get() == SHARDS {
+        SHARD.set(NEXT.fetch_add(1, Ordering::Relaxed) % SHARDS);
+    }
+    SHARD.get()
+}
+
+/// A user's handle on a scheduler. With the last one gone, its threads end as they become idle.
+pub(crate) struct Owner(Arc<Scheduler>);
+
+impl Owner {
+    pub(super) fn first(scheduler: Scheduler) -> Self {
+        let scheduler = Arc::new(scheduler);
+        let shards = [(); SHARDS].map(|()| new_shard(&scheduler));
+        scheduler.owners.shards.get_or_init(|| shards.each_ref().map(Arc::downgrade));
+        scheduler.owners.keep(Some(shards));
+        Self::new(scheduler)
+    }
+
+    pub(crate) fn new(scheduler: Arc<Scheduler>) -> Self {
+        scheduler.owners.count.fetch_add(1, Ordering::Relaxed);
+        Self(scheduler)
+    }
+}
+
+impl Clone for Owner {
+    fn clone(&self) -> Self {
+        Self::new(Arc::clone(&self.0))
+    }
+}
+
+impl Deref for Owner {
+    type Target = Arc<Scheduler>;
+
+    #[inline]
+    fn deref(&self) -> &Arc<Scheduler> {
+        &self.0
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if self.0.owners.count.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.0.owners.keep(None);
+            Lane::ALL.into_iter().for_each(|lane| self.0.lock_lane(lane).lane().wake_idle());
+            self.0.timer.end_schedules();
+        }
+    }
+}

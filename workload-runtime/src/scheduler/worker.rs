@@ -1,0 +1,222 @@
+//! Lane threads.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::frame::Role;
+use super::{Frame, Guard, Scheduler, SchedulerRef};
+use crate::admission::{Assignment, Ending};
+use crate::clock::{Nanos, nanos};
+use crate::config::{Lane, PipelineId};
+use crate::effect::Effect;
+use crate::index::PipelineIndex;
+use crate::limit::Outcome;
+use crate::os;
+use crate::sync::{MODELLED, Ordering};
+use crate::task::{Job, Parker};
+
+/// About what a sleep and a wake-up cost. A worker spins for more work only while that has lately
+/// been coming at shorter gaps, and for no longer.
+const SPIN: Duration = Duration::from_micros(50);
+
+/// Runs a closure, and returns with its lane locked and its slot back. `current` is `None` where
+/// the thread's stack already names the scheduler.
+#[inline(always)]
+fn run(
+    scheduler: &Arc<Scheduler>,
+    assignment: Assignment,
+    current: Option<SchedulerRef>,
+) -> Guard<'_> {
+    let Assignment { holder, mut job, call, .. } = assignment;
+    let frame = |task| Frame {
+        scheduler: current,
+        call,
+        role: Role::Closure(holder, task),
+        ..Frame::default()
+    };
+    let (result, outcome) = match &mut job {
+        Job::Joined(task) => frame(Some(Arc::clone(task))).enter_once(|| task.run()),
+        Job::Detached(job) => frame(None).enter_once(|| job.run()),
+    };
+    let returned = |()| Ending::Returned(outcome.unwrap_or(Outcome::Success));
+    let mut guard = scheduler.lock_lane(holder.id.pipeline.lane);
+    let (admission, section) = guard.pipeline(holder.id.pipeline.index);
+    admission.finish_closure(
+        section,
+        holder.id,
+        result.map_or_else(Ending::Panicked, returned),
+        job,
+    );
+    guard
+}
+
+impl Scheduler {
+    pub(super) fn start_worker(self: &Arc<Self>, lane: Lane) -> io::Result<()> {
+        // Linux shows 15 bytes of a name.
+        let name = match lane {
+            Lane::BestEffort => "wl-best-effort",
+            Lane::WillBlock => "wl-will-block",
+            Lane::CpuIntense => "wl-cpu-intense",
+            Lane::WellBehaved => "wl-well-behaved",
+        };
+        let scheduler = Arc::clone(self);
+        self.spawner.spawn(name, self.lane(lane).stack_size, move || {
+            let mut base = Frame::of_manager(&scheduler);
+            base.role = Role::Worker(lane);
+            base.enter(|| Worker::new(&scheduler, lane).serve());
+        })
+    }
+
+    /// Runs a closure on a thread that is not looking for work.
+    pub(super) fn run_here(self: &Arc<Self>, assignment: Assignment) -> Guard<'_> {
+        run(self, assignment, Some(self.share()))
+    }
+
+    pub(super) fn run_inline(self: &Arc<Self>, lane: Lane) {
+        let mut guard = self.lock_lane(lane);
+        while let Some(assignment) = guard.pick_up() {
+            // This loop sees to the rest, so that the stack stays flat.
+            let mut effects = guard.into_effects();
+            effects.retain(|effect| !matches!(effect, Effect::RunInline(_)));
+            self.perform(effects);
+            guard = self.run_here(assignment);
+        }
+    }
+}
+
+struct Worker<'a> {
+    scheduler: &'a Arc<Scheduler>,
+    /// Its `keep_alive` applies, and its inbox is the one to watch.
+    last_served: PipelineId,
+    parker: Arc<Parker>,
+    is_watching: bool,
+    /// Whether the last work came soon after the one before had ended.
+    is_eager: bool,
+    /// Since when it has had nothing to run, by the manager's clock and in real time.
+    idle_since: Option<(Nanos, Instant)>,
+    /// Whether the start hook has been called.
+    has_begun: bool,
+    _starter: Option<Arc<os::Starter>>,
+}
+
+impl<'a> Worker<'a> {
+    fn new(scheduler: &'a Arc<Scheduler>, lane: Lane) -> Self {
+        Self {
+            scheduler,
+            last_served: PipelineId { lane, index: PipelineIndex::OWN_QUEUE },
+            parker: Parker::for_this_thread(),
+            is_watching: false,
+            is_eager: false,
+            idle_since: None,
+            has_begun: false,
+            _starter: None,
+        }
+    }
+
+    fn serve(mut self) {
+        let lane = self.last_served.lane;
+        let mut guard = self.scheduler.lock_lane(lane);
+        self.last_served.index = guard.lane().worker_started();
+        loop {
+            guard = match guard.pick_up() {
+                Some(assignment) => self.work(guard, assignment),
+                None if self.is_watching => self.spin(guard),
+                None => match self.sleep(guard) {
+                    Some(guard) => guard,
+                    None => break,
+                },
+            };
+        }
+        let hook = self.scheduler.lane(lane).on_thread_stop.as_ref();
+        if let Some(hook) = hook.filter(|_| self.has_begun) {
+            self.scheduler.contain("a thread stop hook", &*hook.0);
+        }
+    }
+
+    #[inline]
+    fn work(&mut self, mut guard: Guard<'a>, assignment: Assignment) -> Guard<'a> {
+        self.stop_watching(&mut guard);
+        drop(guard);
+        if let Some((idle_since, _)) = self.idle_since.take() {
+            self.is_eager = assignment.since < idle_since + nanos(SPIN);
+        }
+        if !self.has_begun {
+            self.begin();
+        }
+        self.last_served = assignment.holder.id.pipeline;
+        let mut guard = run(self.scheduler, assignment, None);
+        if (MODELLED || self.is_eager) && guard.lane().pool().may_spin() {
+            self.is_watching = true;
+            guard.pipeline(self.last_served.index).0.watch();
+        }
+        guard
+    }
+
+    /// Done once it has work, so that a slow hook or a low priority holds up no other closure.
+    #[cold]
+    fn begin(&mut self) {
+        let cell = self.scheduler.lane(self.last_served.lane);
+        self.has_begun = true;
+        self._starter = os::be_nicer(cell.nice);
+        if let Some(hook) = &cell.on_thread_start {
+            self.scheduler.contain("a thread start hook", &*hook.0);
+        }
+    }
+
+    #[inline]
+    fn stop_watching(&mut self, guard: &mut Guard<'_>) {
+        if std::mem::take(&mut self.is_watching) {
+            guard.pipeline(self.last_served.index).0.unwatch();
+        }
+    }
+
+    fn idle_since(&mut self, guard: &Guard<'_>) -> Instant {
+        self.idle_since.get_or_insert_with(|| (guard.now(), Instant::now())).1
+    }
+
+    /// `None` retires the worker.
+    fn sleep(&mut self, mut guard: Guard<'a>) -> Option<Guard<'a>> {
+        let since = self.idle_since(&guard);
+        let idle_for = if MODELLED { Duration::ZERO } else { since.elapsed() };
+        let left = guard.lane().keep_alive(self.last_served.index).saturating_sub(idle_for);
+        if left.is_zero() || self.scheduler.owners.are_gone() {
+            guard.lane().worker_retired();
+            guard.note_change();
+            return None;
+        }
+        guard.lane().pool().begin_sleeping(&self.parker);
+        drop(guard);
+        self.parker.park_timeout(left);
+        let mut guard = self.scheduler.lock_lane(self.last_served.lane);
+        guard.lane().pool().end_sleeping(&self.parker);
+        Some(guard)
+    }
+
+    fn spin(&mut self, mut guard: Guard<'a>) -> Guard<'a> {
+        let until = self.idle_since(&guard) + SPIN;
+        let signal = &self.scheduler.lane(self.last_served.lane).signal;
+        let inbox = &self.scheduler.pipeline(self.last_served).inbox;
+        let seen = signal.load(Ordering::Relaxed);
+        guard.lane().pool().begin_spinning();
+        drop(guard);
+        let is_over = loop {
+            if !MODELLED {
+                // The submitter may be waiting for this very core.
+                std::thread::yield_now();
+            }
+            let has_news = signal.load(Ordering::Relaxed) != seen || inbox.seems_to_have_arrivals();
+            let is_over = if MODELLED { !has_news } else { Instant::now() >= until };
+            if has_news || is_over {
+                break is_over;
+            }
+        };
+        let mut guard = self.scheduler.lock_lane(self.last_served.lane);
+        guard.lane().pool().end_spinning();
+        guard.pipeline(self.last_served.index).0.look_again();
+        if is_over {
+            self.stop_watching(&mut guard);
+        }
+        guard
+    }
+}

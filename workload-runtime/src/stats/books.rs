@@ -1,0 +1,193 @@
+//! The books of one pipeline: what has been submitted, how it ended, and how long it took.
+//!
+//! Counts are exact. Times are sampled under a stream of futures that neither wait nor run for a
+//! tick of the coarse clock, since two readings of the exact one would double their cost.
+
+use std::sync::Arc;
+
+use super::{Reason, Stats, Times};
+use crate::clock::{Clock, Nanos};
+use crate::effect::{Effect, Effects};
+use crate::index::WorkloadIndex;
+use crate::sync::{AtomicUsize, Ordering};
+
+/// In each tick, a workload's first starts are all timed, and after those one in `SAMPLE`.
+const ALL_TIMED: u32 = 128;
+const SAMPLE: u32 = 16;
+
+pub(crate) struct Books {
+    accounts: Vec<Account>,
+    /// Accepted submissions that have no outcome yet, or whose failure is undelivered.
+    unfinished: usize,
+    /// Failed closures whose handlers and destructors have not run yet.
+    undelivered: usize,
+    has_changed: bool,
+    pace: Pace,
+    last_end: Nanos,
+    /// During a shutdown: the manager's count of pipelines with unfinished work, and whether this
+    /// one is in it.
+    busy: Option<(Arc<AtomicUsize>, bool)>,
+}
+
+/// The history of one workload.
+#[derive(Default)]
+struct Account {
+    submitted: u64,
+    outcomes: [u64; Reason::ALL.len()],
+    wait_times: Times,
+    run_times: Times,
+    pace: Pace,
+    tick: Nanos,
+    starts_in_tick: u32,
+    /// The last timed run that began in this tick, which stands in for those that are not timed.
+    brief_run: Option<Nanos>,
+}
+
+/// The recent mean of run times. It is zero until a run has ended.
+#[derive(Clone, Copy, Default)]
+struct Pace(Nanos);
+
+impl Pace {
+    #[inline]
+    fn record(&mut self, ran: Nanos) {
+        self.0 = if self.0 == 0 { ran } else { self.0 - self.0 / 16 + ran / 16 };
+    }
+}
+
+impl Books {
+    pub(crate) fn new(workloads: usize) -> Self {
+        Self {
+            accounts: (0..workloads).map(|_| Account::default()).collect(),
+            unfinished: 0,
+            undelivered: 0,
+            has_changed: false,
+            pace: Pace::default(),
+            last_end: 0,
+            busy: None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn accepted(&mut self, workload: WorkloadIndex) {
+        self.accounts[workload].submitted += 1;
+        (self.unfinished, self.has_changed) = (self.unfinished + 1, true);
+    }
+
+    /// Whether a start that could do without the time should have it.
+    #[inline]
+    pub(crate) fn wants_time(&mut self, workload: WorkloadIndex, clock: &Clock) -> bool {
+        let Some(tick) = clock.tick() else { return true };
+        let account = &mut self.accounts[workload];
+        if account.tick != tick {
+            (account.tick, account.starts_in_tick, account.brief_run) = (tick, 0, None);
+        }
+        account.starts_in_tick += 1;
+        let is_sampled =
+            account.starts_in_tick <= ALL_TIMED || account.starts_in_tick.is_multiple_of(SAMPLE);
+        is_sampled || account.brief_run.is_none()
+    }
+
+    #[inline]
+    pub(crate) fn started(&mut self, workload: WorkloadIndex, waited: Nanos, now: Nanos) {
+        self.accounts[workload].wait_times.record(waited, now);
+    }
+
+    /// Enters a run that was not timed, if it has ended in the tick in which it began.
+    #[inline]
+    pub(crate) fn ran_briefly(&mut self, of: WorkloadIndex, started: Nanos, clock: &Clock) -> bool {
+        let account = &mut self.accounts[of];
+        let is_brief = |_: &Nanos| started >= account.tick && clock.tick() == Some(account.tick);
+        account
+            .brief_run
+            .filter(is_brief)
+            .map(|ran| account.run_times.record(ran, started))
+            .is_some()
+    }
+
+    #[inline]
+    pub(crate) fn ran(&mut self, of: WorkloadIndex, started: Nanos, now: Nanos, is_exact: bool) {
+        let (account, ran) = (&mut self.accounts[of], now - started);
+        account.run_times.record(ran, now);
+        account.pace.record(ran);
+        if is_exact && started >= account.tick {
+            account.brief_run = Some(ran);
+        }
+        self.pace.record(ran);
+        self.last_end = now;
+    }
+
+    #[inline]
+    pub(crate) fn ended(&mut self, workload: WorkloadIndex, reason: Reason) {
+        self.accounts[workload].outcomes[reason as usize] += 1;
+        (self.unfinished, self.has_changed) = (self.unfinished - 1, true);
+    }
+
+    pub(crate) fn await_delivery(&mut self) {
+        (self.unfinished, self.undelivered) = (self.unfinished + 1, self.undelivered + 1);
+    }
+
+    pub(crate) fn delivered(&mut self) {
+        (self.unfinished, self.undelivered) = (self.unfinished - 1, self.undelivered - 1);
+    }
+
+    /// From now on, the pipeline counts in `busy` while it has unfinished work.
+    pub(crate) fn count_in(&mut self, busy: &Arc<AtomicUsize>) {
+        self.busy = Some((Arc::clone(busy), false));
+    }
+
+    /// Says whether anything has changed since the last call.
+    #[inline]
+    pub(crate) fn end_section(&mut self, effects: &mut Effects) -> bool {
+        if let Some((busy, is_counted)) = &mut self.busy {
+            match (std::mem::replace(is_counted, self.unfinished > 0), *is_counted) {
+                (false, true) => drop(busy.fetch_add(1, Ordering::AcqRel)),
+                (true, false) if busy.fetch_sub(1, Ordering::AcqRel) == 1 => {
+                    effects.push(Effect::Drained)
+                }
+                _ => {}
+            }
+        }
+        std::mem::take(&mut self.has_changed)
+    }
+
+    pub(crate) fn unfinished(&self) -> usize {
+        self.unfinished
+    }
+
+    #[inline]
+    pub(crate) fn undelivered(&self) -> usize {
+        self.undelivered
+    }
+
+    pub(crate) fn last_end(&self) -> Nanos {
+        self.last_end
+    }
+
+    /// The time for `ahead` runs and one more, `at_once` at a time, at the recent pace.
+    pub(crate) fn time_for(
+        &self,
+        of: Option<WorkloadIndex>,
+        ahead: usize,
+        at_once: usize,
+    ) -> Nanos {
+        let Pace(mean) = of.map_or(self.pace, |workload| self.accounts[workload].pace);
+        mean.saturating_mul(ahead as u64 + 1) / at_once.max(1) as u64
+    }
+
+    /// Submissions and outcomes, of a workload or else of all.
+    pub(crate) fn counts(&self, of: Option<WorkloadIndex>) -> Stats {
+        let accounts = of.map_or(&self.accounts[..], |it| std::slice::from_ref(&self.accounts[it]));
+        let mut stats = Stats::default();
+        accounts.iter().for_each(|account| stats.add(account.submitted, account.outcomes));
+        stats
+    }
+
+    pub(crate) fn outcomes(&self, of: WorkloadIndex) -> Vec<(&'static str, u64)> {
+        Reason::ALL.iter().map(|(name, _)| *name).zip(self.accounts[of].outcomes).collect()
+    }
+
+    /// Copies of the times of waits and of runs, to be worked out with no lock held.
+    pub(crate) fn times(&self, of: WorkloadIndex) -> [Times; 2] {
+        [self.accounts[of].wait_times.clone(), self.accounts[of].run_times.clone()]
+    }
+}
