@@ -2,6 +2,7 @@
 
 use std::alloc::System;
 use std::fmt::Write;
+use std::future::pending;
 use std::hint::black_box;
 use std::pin::pin;
 use std::sync::mpsc;
@@ -83,4 +84,13 @@ fn main() {
         }
     }
     drop(holds);
+
+    println!("\nLive heap around a burst of a million waiters");
+    let (pipeline, before) = (self::manager(1_000_000).pipeline_named("p").unwrap(), live_bytes());
+    let mut burst = Vec::from_iter((0..1_000_000).map(|_| Box::pin(pipeline.run(pending::<()>()))));
+    let mut cx = Context::from_waker(Waker::noop());
+    assert!(burst.iter_mut().all(|run| run.as_mut().poll(&mut cx).is_pending()));
+    println!("  during it{:>+14} bytes", live_bytes() - before);
+    drop(burst);
+    println!("  after it {:>+14} bytes", live_bytes() - before);
 }

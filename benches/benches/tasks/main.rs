@@ -1,5 +1,6 @@
 //! The cost of a task, beside other pools. Words on the command line choose sections by name.
 
+mod bystanders;
 #[cfg(feature = "integrations")]
 mod integrations;
 mod measure;
@@ -7,13 +8,18 @@ mod plot;
 mod pools;
 mod routes;
 mod sections;
+mod slots;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let sections: [(&str, fn()); 9] = [
+    let sections: [(&str, fn()); 13] = [
         ("execute", sections::execute),
         ("awaited", sections::awaited),
-        ("slot", sections::slot),
+        ("free", slots::free),
+        ("contended", slots::contended),
+        ("apart", slots::apart),
+        ("server", slots::server),
+        ("bystanders", bystanders::all),
         ("workers", sections::workers),
         ("size", sections::size),
         ("routes", routes::look_up),

@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Barrier, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
+use tokio::runtime::Runtime;
+
 const ROUNDS: usize = 15;
 
 /// A name, and a round that gives nanoseconds per task.
@@ -88,4 +90,15 @@ pub fn flood(tasks: usize, submitters: usize, submit: impl Fn(&'static Countdown
     let (countdown, ended) = Countdown::new(tasks);
     let each = || (0..tasks / submitters).for_each(|_| submit(countdown));
     per_task(on_threads(submitters, each, || ended.recv().unwrap()), tasks)
+}
+
+/// Runs this many tokio tasks, and returns the time until the last has ended.
+pub fn in_tasks<F>(runtime: &Runtime, tasks: usize, each: impl Fn() -> F) -> Duration
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let began = Instant::now();
+    let tasks = Vec::from_iter((0..tasks).map(|_| runtime.spawn(each())));
+    runtime.block_on(futures_util::future::try_join_all(tasks)).unwrap();
+    began.elapsed()
 }

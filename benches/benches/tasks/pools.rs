@@ -31,6 +31,11 @@ pub fn tokio(workers: usize) -> Runtime {
     tokio::runtime::Builder::new_current_thread().max_blocking_threads(workers).build().unwrap()
 }
 
+/// A runtime for tasks, on two threads.
+pub fn executor() -> Runtime {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap()
+}
+
 pub fn spawn_blocking(runtime: &Runtime, countdown: &'static Countdown) {
     drop(runtime.spawn_blocking(move || countdown.tick()));
 }

@@ -1,12 +1,14 @@
-//! The comparisons.
+//! What a closure costs.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
+use futures_util::future::join_all;
+use tokio::runtime::Runtime;
 use workload::{CallContext, Lane, WorkloadManager};
 
-use crate::measure::{Countdown, compare, flood, on_threads, per_task};
+use crate::measure::{Countdown, compare, flood, in_tasks, per_task};
 use crate::pools::{self, REQUEST, TASKS};
 
 pub const SUBMITTERS: [usize; 2] = [1, 4];
@@ -34,65 +36,48 @@ pub fn execute() {
     }
 }
 
-/// Each submitter is a tokio task that submits `at_once` closures, awaits them all, and repeats.
-fn await_batches<F: Future>(
-    submitters: usize,
+/// `callers` tasks on two threads each submit `at_once` closures, await them all, and repeat.
+fn await_batches<F>(
+    callers: usize,
     at_once: usize,
-    spawn: impl Fn() -> F + Sync,
-) -> f64 {
-    let batches = if at_once == 1 { 4_000 } else { 600 } / submitters;
-    let each = || {
-        pools::tokio(1).block_on(async {
-            let mut batch = Vec::with_capacity(at_once);
+    spawn: impl Fn() -> F + Send + Clone + 'static,
+) -> f64
+where
+    F: Future<Output: Send> + Send,
+{
+    let batches = if callers * at_once == 1 { 2_000 } else { 600 };
+    let elapsed = in_tasks(&pools::executor(), callers, || {
+        let spawn = spawn.clone();
+        async move {
             for _ in 0..batches {
-                batch.extend((0..at_once).map(|_| spawn()));
-                for task in batch.drain(..) {
-                    black_box(task.await);
-                }
+                let batch = Vec::from_iter((0..at_once).map(|_| spawn()));
+                black_box(join_all(batch).await);
             }
-        });
-    };
-    per_task(on_threads(submitters, each, || ()), batches * at_once * submitters)
+        }
+    });
+    per_task(elapsed, batches * at_once * callers)
 }
 
 pub fn awaited() {
-    let (manager, tokio) = (pools::manager(2), pools::tokio(2));
-    for (at_once, n) in [64, 1].into_iter().flat_map(|at_once| SUBMITTERS.map(|n| (at_once, n))) {
+    let manager: &WorkloadManager = Box::leak(Box::new(pools::manager(2)));
+    let tokio: &Runtime = Box::leak(Box::new(pools::tokio(2)));
+    for (how, callers, at_once) in
+        [("64 under join_all", 1, 64), ("from 64 tasks", 64, 1), ("one at a time", 1, 1)]
+    {
         compare(
-            &format!("Awaited closures, {at_once} at a time: 2 workers, {n} submitting"),
+            &format!("Awaited closures, {how}: 2 workers"),
             &[
                 ("workload submit", &|| {
-                    await_batches(n, at_once, || manager.submit(&REQUEST, || 1))
+                    await_batches(callers, at_once, || manager.submit(&REQUEST, || 1))
                 }),
-                ("spawn_blocking", &|| await_batches(n, at_once, || tokio.spawn_blocking(|| 1))),
+                ("spawn_blocking", &|| {
+                    await_batches(callers, at_once, || tokio.spawn_blocking(|| 1))
+                }),
             ],
         );
     }
     let stats = manager.pipeline_named("bench").unwrap().stats();
     assert_eq!(stats.completed, stats.submitted);
-}
-
-pub fn slot() {
-    fn repeat(step: impl AsyncFn()) -> f64 {
-        pools::tokio(1).block_on(async {
-            let began = Instant::now();
-            for _ in 0..TASKS {
-                step().await;
-            }
-            per_task(began.elapsed(), TASKS)
-        })
-    }
-    let pipeline = pools::manager(2).pipeline_named("bench").unwrap();
-    let semaphore = tokio::sync::Semaphore::new(2);
-    compare(
-        "An uncontended async slot",
-        &[
-            ("workload run", &|| {
-                repeat(async || pipeline.run(async { black_box(()) }).await.unwrap())
-            }),
-            ("tokio Semaphore", &|| repeat(async || drop(black_box(semaphore.acquire().await)))),
-        ],
-    );
 }
 
 pub fn workers() {

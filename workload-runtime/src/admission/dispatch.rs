@@ -420,10 +420,15 @@ impl Admission {
     /// borrow and takes a free thread may.
     #[inline]
     fn lend(&mut self, s: &mut Section, is_ahead_of_queue: bool) -> Step {
-        if self.loans.needs_thread() {
-            match s.lane().has_thread_for(self.id.index) {
-                true => self.loans.thread_is_free(),
-                false => s.lane().wait_for_thread(self.id.index),
+        let is_closure = |(key, _)| self.entries[key].request.kind == Kind::Closure;
+        if self.loans.needs_thread() || self.loans.candidate().is_some_and(is_closure) {
+            if s.lane().has_thread_for(self.id.index) {
+                self.loans.thread_is_free();
+            } else {
+                s.lane().wait_for_thread(self.id.index);
+                if s.lane().defer_if_thread_is_free(self.id.index) {
+                    return Step::Deferred;
+                }
             }
         }
         let Some((key, lenders)) = self.loans.candidate() else { return Step::Nothing };

@@ -14,7 +14,7 @@ pub struct Integration {
     pub capture: Option<fn(&Attachments) -> Carried>,
     /// Called for what is worth a line in a log.
     pub notice: Option<fn(Notice<'_>)>,
-    /// Called on a courier thread, a quarter of a second after a lane's figures have changed.
+    /// Called on a thread of the callback pool, a quarter of a second after a lane's figures have changed.
     pub publish: Option<fn(&WorkloadManager)>,
 }
 

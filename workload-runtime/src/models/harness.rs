@@ -15,7 +15,7 @@ use crate::{Builder, Lane, ManualClock, Pipeline, PipelineSettings, Stats, Workl
 /// Runs `model` in every order that has at most this many preemptions, or as many as
 /// `LOOM_MAX_PREEMPTIONS` says.
 ///
-/// Loom allows a model three threads beside its own, workers and couriers included, ended or not.
+/// Loom allows a model three threads beside its own, the callback pool's included, ended or not.
 pub(crate) fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
     let mut checker = loom::model::Builder::new();
     checker.preemption_bound.get_or_insert(preemptions);
@@ -106,7 +106,7 @@ impl Count {
         self.0.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    /// A closure that adds one. It has no destructor, so refusing it takes no courier thread.
+    /// A closure that adds one. It has no destructor, so refusing it takes no callback thread.
     pub(crate) fn job(&self) -> impl FnOnce() + Send + 'static + use<> {
         let count = self.clone();
         move || _ = count.add()

@@ -6,6 +6,8 @@
 
 pub(crate) mod atomic;
 #[cfg(test)]
+mod hand_off;
+#[cfg(test)]
 pub(crate) mod harness;
 #[cfg(test)]
 mod inbox;
@@ -15,6 +17,8 @@ mod outcomes;
 mod schedulable;
 #[cfg(test)]
 mod short_cuts;
+#[cfg(test)]
+mod shutdown;
 pub(crate) mod thread;
 #[cfg(test)]
 mod waiting;

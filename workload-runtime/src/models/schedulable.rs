@@ -68,7 +68,7 @@ fn cancel_meets_the_beginning_of_a_run() {
 fn a_suspension_meets_the_beginning_of_a_run() {
     check(2, || {
         let (manager, job, runs) = counting(&ManualClock::new(), |_| ());
-        // A second worker and a courier would be more threads than loom has.
+        // A second worker and a callback thread would be more threads than loom has.
         manager.default_lane().set_max_running(1);
         job.start();
         job.suspend();

@@ -1,4 +1,4 @@
-//! A slot that is passed on, or taken and returned directly, still respects every limit.
+//! Work that comes through the inbox, or starts at once, still respects every limit.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ fn alone(pipeline: &Pipeline, begun: &Count, ended: &Count) -> impl FnOnce() + S
 }
 
 /// If the lane is stopped before a closure returns, the arrival behind that does not start.
-fn a_succession_meets(stop: fn(&LaneHandle)) {
+fn an_arrivals_start_meets(stop: fn(&LaneHandle)) {
     check_both_ways(3, move || {
         let (manager, pipeline) = one_pipeline(&ManualClock::new(), |p| p.max_concurrent(1));
         let (lane, latch, runs) = (manager.default_lane(), Latch::default(), Count::default());
@@ -34,13 +34,13 @@ fn a_succession_meets(stop: fn(&LaneHandle)) {
 }
 
 #[test]
-fn a_succession_meets_a_pause() {
-    a_succession_meets(|lane| lane.set_max_running(0));
+fn an_arrivals_start_meets_a_pause() {
+    an_arrivals_start_meets(|lane| lane.set_max_running(0));
 }
 
 #[test]
-fn a_succession_meets_a_new_qualifier() {
-    a_succession_meets(|lane| lane.set_qualifier(|_| false).unwrap());
+fn an_arrivals_start_meets_a_new_qualifier() {
+    an_arrivals_start_meets(|lane| lane.set_qualifier(|_| false).unwrap());
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn two_workers_reach_for_one_arrival() {
 }
 
 #[test]
-fn a_direct_future_meets_closures() {
+fn a_future_that_starts_at_once_meets_closures() {
     check(2, || {
         let (_, pipeline) = one_pipeline(&ManualClock::new(), |p| p.max_concurrent(1));
         let (begun, ended) = (Count::default(), Count::default());
@@ -71,7 +71,7 @@ fn a_direct_future_meets_closures() {
 }
 
 #[test]
-fn a_direct_future_meets_a_shutdown() {
+fn a_future_that_starts_at_once_meets_a_shutdown() {
     check_both_ways(4, || {
         let (manager, pipeline) = one_pipeline(&ManualClock::new(), |p| p.max_concurrent(1));
         let (runs, rival) = (Count::default(), pipeline.clone());

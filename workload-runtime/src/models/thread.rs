@@ -18,10 +18,6 @@ loom::thread_local!(static CURRENT: Thread = Thread(Arc::default()));
 pub(crate) struct Thread(Arc<(Mutex<bool>, Condvar)>);
 
 impl Thread {
-    pub(crate) fn id(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
-    }
-
     pub(crate) fn unpark(&self) {
         let (token, changed) = &*self.0;
         *token.lock().unwrap() = true;

@@ -118,7 +118,7 @@ fn a_chain_hands_over_both_productions() {
 }
 
 #[test]
-fn a_queued_closure_gets_the_only_thread_from_the_relief() {
+fn a_queued_closure_gets_the_only_thread_from_the_next_producer() {
     check(3, || {
         let (manager, pipeline) = one_pipeline(&ManualClock::new(), |p| p.max_concurrent(2));
         manager.default_lane().set_max_running(1);
@@ -149,9 +149,9 @@ fn racing_requests_to_a_saturated_lane_queue_one_closure() {
     });
 }
 
-/// The first job earns a pass, and the submission recalls it before, during or after the others.
+/// The submission comes before, during or after the others.
 #[test]
-fn a_submission_meets_jobs_that_run_under_a_pass() {
+fn a_submission_meets_brief_jobs() {
     check(2, || {
         let (_, pipeline) = one_pipeline(&ManualClock::new(), |p| p.max_concurrent(1));
         let (feed, strategy) = fed(&pipeline);
