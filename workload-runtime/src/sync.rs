@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::PoisonError;
 use std::time::Duration;
 
+use crossbeam_utils::CachePadded;
 #[cfg(workload_loom)]
 use loom::sync as imp;
 #[cfg(not(workload_loom))]
@@ -62,13 +63,18 @@ impl<T> fmt::Debug for Mutex<T> {
 /// to a thread that unlocks and locks again.
 pub(crate) struct YieldableMutex<T> {
     inner: Mutex<T>,
-    waits_begun: std::sync::atomic::AtomicU64,
-    waits_ended: std::sync::atomic::AtomicU64,
+    waits: CachePadded<Waits>,
+}
+
+#[derive(Default)]
+struct Waits {
+    begun: std::sync::atomic::AtomicU64,
+    ended: std::sync::atomic::AtomicU64,
 }
 
 impl<T> YieldableMutex<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self { inner: Mutex::new(value), waits_begun: 0.into(), waits_ended: 0.into() }
+        Self { inner: Mutex::new(value), waits: CachePadded::default() }
     }
 
     #[inline]
@@ -81,16 +87,23 @@ impl<T> YieldableMutex<T> {
 
     #[cold]
     fn wait(&self) -> MutexGuard<'_, T> {
-        self.waits_begun.fetch_add(1, Ordering::Relaxed);
-        let guard = self.inner.lock();
-        self.waits_ended.fetch_add(1, Ordering::Relaxed);
-        guard
+        // Retrying late lets the holder lock several times while the state is in its cache.
+        let retry = |round: u32| {
+            (0..1 << round).for_each(|_| std::hint::spin_loop());
+            self.inner.0.try_lock().ok()
+        };
+        (3..9).find_map(retry).unwrap_or_else(|| {
+            self.waits.begun.fetch_add(1, Ordering::Relaxed);
+            let guard = self.inner.lock();
+            self.waits.ended.fetch_add(1, Ordering::Relaxed);
+            guard
+        })
     }
 
     /// Call it with no lock held.
     pub(crate) fn let_waiters_in(&self) {
-        let begun = self.waits_begun.load(Ordering::Relaxed);
-        while self.waits_ended.load(Ordering::Relaxed) < begun {
+        let begun = self.waits.begun.load(Ordering::Relaxed);
+        while self.waits.ended.load(Ordering::Relaxed) < begun {
             std::thread::yield_now();
         }
     }

@@ -67,7 +67,7 @@ impl Admission {
     }
 
     /// The short cut of a future that meets nobody. It skips the queue, and perhaps the clock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start_at_once(
         &mut self,
         s: &mut Section,
@@ -242,7 +242,7 @@ impl Admission {
         spare.map(Room::Spare).or_else(|| self.backlog.make_room(&self.entries, request, may_block))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn accept(&mut self, request: Request, payload: Payload) -> EntryKey {
         self.books.accepted(request.workload);
         let key = self.entries.insert(request, payload);

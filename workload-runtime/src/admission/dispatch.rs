@@ -5,9 +5,7 @@ use std::task::{Poll, Waker};
 
 use smallvec::SmallVec;
 
-use super::backlog::Room;
 use super::entry::{Payload, Stage};
-use super::inbox::Arrival;
 use super::limits::{Grant, LimitKind, Scope};
 use super::loans::{Lenders, Need};
 use super::request::{Kind, Request};
@@ -38,7 +36,7 @@ pub(crate) struct Assignment {
 
 /// What one step of a dispatch has done.
 #[derive(PartialEq)]
-enum Step {
+pub(super) enum Step {
     Started,
     /// It has shed, taken in or set aside one entry.
     Tidied,
@@ -90,14 +88,17 @@ impl Admission {
         }
         self.tell_lane(s);
         if left == 0 {
+            // No earlier, so that other pipelines' alarms ring between its batches.
             self.alarm.want(s.now, &mut s.effects);
+            self.duty = Duty::CatchUp;
+        } else {
+            self.set_alarm(s);
+            self.duty = Duty::None;
         }
-        self.set_alarm(s);
-        self.duty = if left == 0 { Duty::CatchUp } else { Duty::None };
     }
 
     /// Where work would get all that it needs, or the first thing in its way.
-    #[inline]
+    #[inline(always)]
     pub(super) fn may_start(
         &self,
         s: &mut Section,
@@ -190,41 +191,6 @@ impl Admission {
         self.backlog.next(&self.entries, closures_too, has_room, s)
     }
 
-    /// Nothing in the queue can start, so an arrival that can skips it.
-    #[inline]
-    fn start_arrival(&mut self, s: &mut Section) -> Step {
-        let Some((request, job)) = self.take_arrival(s) else { return Step::Nothing };
-        let is_fresh = self.backlog.expiry(request.since) > s.now;
-        let permission = self.may_start(s, &request, None).ok().filter(|_| is_fresh);
-        let key = self.accept(request, Payload::Job(job));
-        match permission {
-            Some(permission) => self.grant(s, key, &permission),
-            None => self.backlog.push(&mut self.entries, key, Room::Free, s),
-        }
-        if self.entries[key].is_waiting() { Step::Tidied } else { Step::Started }
-    }
-
-    /// Queues the oldest arrival, and says whether there was one.
-    pub(super) fn enter_arrival(&mut self, s: &mut Section) -> bool {
-        let Some((request, job)) = self.take_arrival(s) else { return false };
-        let key = self.accept(request, Payload::Job(job));
-        self.backlog.push(&mut self.entries, key, Room::Free, s);
-        true
-    }
-
-    #[inline]
-    fn take_arrival(&mut self, s: &mut Section) -> Option<(Request, Job)> {
-        let room = if self.handlers_are_behind() { 0 } else { self.backlog.room() };
-        self.intake.front(room, s.now)?;
-        let Arrival { job, workload, call, since } = self.intake.pop();
-        // Arrival times must not decrease along the line, since only its head is timed.
-        let newest = self.backlog.by_age().newest();
-        let since = newest.map_or(since, |newest| since.max(self.entries[newest].request.since));
-        s.now = s.now.max(since);
-        self.last_seq = s.lane().order_after(self.last_seq);
-        Some((self.request(workload, Kind::Closure, call, since), job))
-    }
-
     /// Unless a qualifier holds it back.
     #[inline]
     fn start_waiting(&mut self, s: &mut Section, key: EntryKey, permission: &Permission) -> Step {
@@ -269,23 +235,28 @@ impl Admission {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn follow_policies(&mut self, s: &mut Section) {
         if let Some(lane) = s.lane_if_locked()
             && lane.policy_version() != self.policy_version
         {
-            (self.policy_version, self.is_held) = (lane.policy_version(), false);
-            self.backlog.refile(&mut self.entries, s);
-            let awaited = Vec::from_iter(self.loans.awaited());
-            awaited.into_iter().for_each(|(key, _)| self.relink(s, key));
-            self.note_change();
+            self.refile(s);
         }
+    }
+
+    #[cold]
+    fn refile(&mut self, s: &mut Section) {
+        (self.policy_version, self.is_held) = (s.lane().policy_version(), false);
+        self.backlog.refile(&mut self.entries, s);
+        let awaited = Vec::from_iter(self.loans.awaited());
+        awaited.into_iter().for_each(|(key, _)| self.relink(s, key));
+        self.note_change();
     }
 
     // Granting and starting.
 
     /// Gives an entry its slot, and sends for whoever will run it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn grant(&mut self, s: &mut Section, key: EntryKey, permission: &Permission) {
         let &Permission { grant, ref lenders, thread } = permission;
         self.acquire(s, key, grant);
@@ -316,7 +287,7 @@ impl Admission {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn acquire(&mut self, s: &Section, key: EntryKey, grant: Grant) {
         let entry = &mut self.entries[key];
         (entry.grant, entry.stage, entry.started) = (grant, Stage::Ready, s.now);
@@ -326,7 +297,7 @@ impl Admission {
     }
 
     /// Moves a ready entry to running, unless its deadline has passed on the way.
-    #[inline]
+    #[inline(always)]
     fn start(&mut self, s: &mut Section, key: EntryKey) -> bool {
         s.read_clock(&self.clock);
         let is_in_time = self.entries[key].request.deadline > s.now;
@@ -338,7 +309,7 @@ impl Admission {
         is_in_time
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn mark_running(&mut self, s: &mut Section, key: EntryKey) {
         let entry = &mut self.entries[key];
         (entry.stage, entry.started) = (Stage::Running, s.now);
@@ -349,7 +320,7 @@ impl Admission {
     }
 
     /// Starts a closure that has left the lane's ready ones.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn assign(&mut self, s: &mut Section, id: WorkId) -> Option<Assignment> {
         if !self.start(s, id.key) {
             return None;

@@ -102,7 +102,7 @@ pub(super) struct Entries {
 }
 
 impl Entries {
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, request: Request, payload: Payload) -> EntryKey {
         let page = self.with_room.last().copied().unwrap_or_else(|| self.add_page());
         let place = self.pages[page].insert(Entry {
@@ -130,7 +130,7 @@ impl Entries {
         self.pages.len() - 1
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, key: EntryKey) {
         let number = key.get() / PAGE;
         let page = &mut self.pages[number];
@@ -179,7 +179,7 @@ pub(super) struct List {
 }
 
 impl List {
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, entries: &mut Entries, key: EntryKey) {
         match self.newest.replace(key) {
             Some(older) => (entries[key].older, entries[older].newer) = (Some(older), Some(key)),
@@ -187,7 +187,7 @@ impl List {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, entries: &mut Entries, key: EntryKey) {
         let entry = &mut entries[key];
         let (older, newer) = (entry.older.take(), entry.newer.take());

@@ -34,7 +34,7 @@ impl Admission {
     }
 
     /// Ends running work. Returns the error if it panicked.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish(&mut self, s: &mut Section, id: WorkId, ending: Ending) -> Option<Error> {
         let entry = &self.entries[id.key];
         let request = &entry.request;
@@ -123,7 +123,7 @@ impl Admission {
     }
 
     /// Returns what an entry holds, and removes it unless its future has yet to look.
-    #[inline]
+    #[inline(always)]
     fn end(&mut self, s: &mut Section, key: EntryKey, reason: Reason) {
         self.books.ended(self.entries[key].request.workload, reason);
         if matches!(self.entries[key].stage, Stage::Ready | Stage::Running) {
@@ -145,7 +145,7 @@ impl Admission {
         self.note_change();
     }
 
-    #[inline]
+    #[inline(always)]
     fn release(&mut self, s: &mut Section, key: EntryKey) {
         let id = self.work_id(key);
         self.granted.remove(&mut self.entries, key);

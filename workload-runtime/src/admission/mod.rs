@@ -5,6 +5,7 @@
 //! waiting work, and `finish` ends it.
 
 mod admit;
+mod arrivals;
 mod backlog;
 mod dispatch;
 mod entry;
@@ -135,14 +136,14 @@ impl Admission {
         self.backlog.has_closures() || self.intake.is_active()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin_section(&mut self, s: &mut Section) {
         s.now = s.now.max(self.now);
         self.follow_policies(s);
     }
 
     /// Says whether its figures have changed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end_section(&mut self, s: &mut Section) -> bool {
         self.now = s.now;
         self.tell_lane(s);
@@ -188,7 +189,7 @@ impl Admission {
         WorkId { seq: self.entries[key].request.seq, key, pipeline: self.id }
     }
 
-    #[inline]
+    #[inline(always)]
     fn request(
         &mut self,
         to: WorkloadIndex,

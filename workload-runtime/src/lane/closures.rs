@@ -93,6 +93,15 @@ impl Closures {
         closure.is_some_and(|it| it.work.id == holder.id && it.thread != Thread::None)
     }
 
+    /// Whether its thread counts against its own workload, and no loan is out or asked for.
+    #[inline]
+    pub(super) fn uses_own_thread(&self, key: ClosureKey) -> bool {
+        let Closure { work, thread, borrower, applicants, .. } = self.get(key);
+        *thread == Thread::Own(work.id.pipeline.index, work.workload)
+            && borrower.is_none()
+            && applicants.is_empty()
+    }
+
     pub(super) fn has_lent(&self, key: ClosureKey) -> bool {
         self.get(key).borrower.is_some()
     }

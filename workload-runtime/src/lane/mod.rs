@@ -146,6 +146,12 @@ impl LaneThreads {
         self.agenda.push(pipeline);
     }
 
+    /// Whether `next_dispatch` may have an answer.
+    #[inline]
+    pub(crate) fn has_agenda(&self) -> bool {
+        !self.agenda.is_empty() || self.has_contest()
+    }
+
     /// The pipeline to dispatch next. Where several want shared threads, each gets one in turn.
     #[inline]
     pub(crate) fn next_dispatch(&mut self) -> Option<PipelineIndex> {
@@ -273,6 +279,23 @@ impl LaneThreads {
                 }
             }
         }
+    }
+
+    /// Whether the closure's pipeline would get its thread straight back.
+    #[inline]
+    pub(crate) fn may_pass_on_thread(&self, key: ClosureKey) -> bool {
+        self.closures.uses_own_thread(key)
+            && self.quota.is_uncontested()
+            && self.pool.refusal().is_none()
+    }
+
+    /// Puts another closure of the same pipeline in the place of one that has ended.
+    #[inline]
+    pub(crate) fn pass_on_thread(&mut self, key: ClosureKey, work: Granted) {
+        let (pipeline, to) = (work.id.pipeline.index, work.workload);
+        let from = std::mem::replace(&mut self.closures.get_mut(key).work, work).workload;
+        self.closures.set_thread(key, Thread::Own(pipeline, to));
+        self.quota.reassign(pipeline, from, to);
     }
 
     /// Leaves a closure for the next free worker.

@@ -124,6 +124,23 @@ impl ThreadQuota {
         usage.by_workload[of].now -= 1;
     }
 
+    #[inline]
+    pub(super) fn reassign(
+        &mut self,
+        pipeline: PipelineIndex,
+        from: WorkloadIndex,
+        to: WorkloadIndex,
+    ) {
+        self.usage[pipeline].by_workload[from].now -= 1;
+        self.usage[pipeline].by_workload[to].raise();
+    }
+
+    /// Whether every thread in use may stay with its pipeline.
+    #[inline]
+    pub(super) fn is_uncontested(&self) -> bool {
+        self.waiting_for_thread.is_empty() && self.in_use <= self.cap && !self.is_overdrawn()
+    }
+
     /// While it is, pipelines can be waiting for their own core threads.
     #[inline]
     pub(super) fn is_overdrawn(&self) -> bool {

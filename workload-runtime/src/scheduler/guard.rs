@@ -23,15 +23,23 @@ pub(crate) struct Guard<'a> {
 
 impl Scheduler {
     /// The lane, from which any of its pipelines can be reached.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock_lane(self: &Arc<Self>, lane: Lane) -> Guard<'_> {
         let mut guard = Guard::new(self, lane);
         guard.lock_lane();
         guard
     }
 
+    /// A lane and one of its pipelines.
+    #[inline(always)]
+    pub(super) fn lock_both(self: &Arc<Self>, id: PipelineId) -> Guard<'_> {
+        let mut guard = self.lock_lane(id.lane);
+        guard.enter(id.index, self.pipeline(id).admission.lock());
+        guard
+    }
+
     /// A pipeline, with its lane only if closures wait in it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock_pipeline(self: &Arc<Self>, id: PipelineId) -> Guard<'_> {
         let mut guard = Guard::new(self, id.lane);
         let admission = self.pipeline(id).admission.lock();
@@ -55,13 +63,12 @@ impl Scheduler {
 }
 
 impl<'a> Guard<'a> {
-    #[inline]
+    #[inline(always)]
     fn new(scheduler: &'a Arc<Scheduler>, lane: Lane) -> Self {
         contain::forbid_in_policy();
         Self { scheduler, lane, pipeline: None, section: Section::new() }
     }
 
-    #[inline]
     fn lock_lane(&mut self) {
         self.section.read_clock(&self.scheduler.clock);
         self.section.add_lane(self.scheduler.lane(self.lane).threads.lock());
@@ -78,15 +85,19 @@ impl<'a> Guard<'a> {
     }
 
     /// Only a guard that has the lane can go from one pipeline to another.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pipeline(&mut self, index: PipelineIndex) -> (&mut Admission, &mut Section<'a>) {
         if self.pipeline.as_ref().is_none_or(|(locked, _)| *locked != index) {
-            self.leave();
-            let id = PipelineId { lane: self.lane, index };
-            self.enter(index, self.scheduler.pipeline(id).admission.lock());
+            self.move_to(index);
         }
         let (_, admission) = self.pipeline.as_mut().expect("it has just been entered");
         (admission, &mut self.section)
+    }
+
+    fn move_to(&mut self, index: PipelineIndex) {
+        self.leave();
+        let id = PipelineId { lane: self.lane, index };
+        self.enter(index, self.scheduler.pipeline(id).admission.lock());
     }
 
     /// Unlocks between batches, so that the time that others wait does not grow with the backlog.
@@ -125,8 +136,15 @@ impl<'a> Guard<'a> {
     }
 
     /// Starts everything that can start.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(&mut self) {
+        let has_changed = self.pipeline.as_ref().is_some_and(|(_, it)| it.must_dispatch());
+        if has_changed || self.section.lane_if_locked().is_some_and(|it| it.has_agenda()) {
+            self.dispatch();
+        }
+    }
+
+    fn dispatch(&mut self) {
         let changed = self.pipeline.as_mut().filter(|(_, admission)| admission.must_dispatch());
         match (self.section.lane_if_locked(), changed) {
             (None, None) => return,
@@ -141,7 +159,7 @@ impl<'a> Guard<'a> {
     }
 
     /// The next closure for this thread to run.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pick_up(&mut self) -> Option<Assignment> {
         loop {
             self.settle();
@@ -180,13 +198,13 @@ impl<'a> Guard<'a> {
         std::mem::take(&mut self.section.effects)
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self, index: PipelineIndex, mut admission: MutexGuard<'a, Admission>) {
         admission.begin_section(&mut self.section);
         self.pipeline = Some((index, admission));
     }
 
-    #[inline]
+    #[inline(always)]
     fn leave(&mut self) {
         let Some((index, mut admission)) = self.pipeline.take() else { return };
         if admission.must_dispatch() {
@@ -197,7 +215,7 @@ impl<'a> Guard<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn unlock(&mut self) {
         self.settle();
         if self.scheduler.checks_invariants {
@@ -225,7 +243,7 @@ impl<'a> Guard<'a> {
 }
 
 impl Drop for Guard<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.unlock();
         if !self.section.effects.is_empty() {

@@ -67,7 +67,6 @@ impl Slot {
         Poll::Ready(Ok(()))
     }
 
-    #[inline]
     fn submit(&mut self, target: Target, waker: &Waker) -> Result<Stage, Error> {
         self.frame.inherit_call();
         let mut guard = self.scheduler().lock_pipeline(target.pipeline);

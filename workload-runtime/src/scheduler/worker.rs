@@ -14,20 +14,18 @@ use crate::index::PipelineIndex;
 use crate::limit::Outcome;
 use crate::os;
 use crate::sync::{MODELLED, Ordering};
-use crate::task::{Job, Parker};
+use crate::task::{Holder, Job, Parker};
 
 /// About what a sleep and a wake-up cost. A worker spins for more work only while that has lately
 /// been coming at shorter gaps, and for no longer.
 const SPIN: Duration = Duration::from_micros(50);
 
-/// Runs a closure, and returns with its lane locked and its slot back. `current` is `None` where
-/// the thread's stack already names the scheduler.
+/// While it spins, a worker lets arrivals gather for this long, so that it takes them in batches.
+const GATHER: Duration = Duration::from_micros(4);
+
+/// `current` is `None` where the thread's stack already names the scheduler.
 #[inline(always)]
-fn run(
-    scheduler: &Arc<Scheduler>,
-    assignment: Assignment,
-    current: Option<SchedulerRef>,
-) -> Guard<'_> {
+fn run(assignment: Assignment, current: Option<SchedulerRef>) -> (Holder, Ending, Job) {
     let Assignment { holder, mut job, call, .. } = assignment;
     let frame = |task| Frame {
         scheduler: current,
@@ -40,15 +38,7 @@ fn run(
         Job::Detached(job) => frame(None).enter_once(|| job.run()),
     };
     let returned = |()| Ending::Returned(outcome.unwrap_or(Outcome::Success));
-    let mut guard = scheduler.lock_lane(holder.id.pipeline.lane);
-    let (admission, section) = guard.pipeline(holder.id.pipeline.index);
-    admission.finish_closure(
-        section,
-        holder.id,
-        result.map_or_else(Ending::Panicked, returned),
-        job,
-    );
-    guard
+    (holder, result.map_or_else(Ending::Panicked, returned), job)
 }
 
 impl Scheduler {
@@ -68,9 +58,13 @@ impl Scheduler {
         })
     }
 
-    /// Runs a closure on a thread that is not looking for work.
+    /// Runs a closure on a thread that is not looking for work, and returns with its slot back.
     pub(super) fn run_here(self: &Arc<Self>, assignment: Assignment) -> Guard<'_> {
-        run(self, assignment, Some(self.share()))
+        let (Holder { id, .. }, ending, job) = run(assignment, Some(self.share()));
+        let mut guard = self.lock_both(id.pipeline);
+        let (admission, section) = guard.pipeline(id.pipeline.index);
+        admission.finish_closure(section, id, ending, job);
+        guard
     }
 
     pub(super) fn run_inline(self: &Arc<Self>, lane: Lane) {
@@ -135,7 +129,7 @@ impl<'a> Worker<'a> {
     }
 
     #[inline]
-    fn work(&mut self, mut guard: Guard<'a>, assignment: Assignment) -> Guard<'a> {
+    fn work(&mut self, mut guard: Guard<'a>, mut assignment: Assignment) -> Guard<'a> {
         self.stop_watching(&mut guard);
         drop(guard);
         if let Some((idle_since, _)) = self.idle_since.take() {
@@ -145,7 +139,15 @@ impl<'a> Worker<'a> {
             self.begin();
         }
         self.last_served = assignment.holder.id.pipeline;
-        let mut guard = run(self.scheduler, assignment, None);
+        let mut guard = loop {
+            let (holder, ending, job) = run(assignment, None);
+            let mut guard = self.scheduler.lock_both(self.last_served);
+            let (admission, section) = guard.pipeline(self.last_served.index);
+            match admission.finish_and_take_next(section, holder, ending, job) {
+                Some(next) => assignment = next,
+                None => break guard,
+            }
+        };
         if (MODELLED || self.is_eager) && guard.lane().pool().may_spin() {
             self.is_watching = true;
             guard.pipeline(self.last_served.index).0.watch();
@@ -194,7 +196,7 @@ impl<'a> Worker<'a> {
     }
 
     fn spin(&mut self, mut guard: Guard<'a>) -> Guard<'a> {
-        let until = self.idle_since(&guard) + SPIN;
+        let (until, gathered) = (self.idle_since(&guard) + SPIN, Instant::now() + GATHER);
         let signal = &self.scheduler.lane(self.last_served.lane).signal;
         let inbox = &self.scheduler.pipeline(self.last_served).inbox;
         let seen = signal.load(Ordering::Relaxed);
@@ -205,8 +207,10 @@ impl<'a> Worker<'a> {
                 // The submitter may be waiting for this very core.
                 std::thread::yield_now();
             }
-            let has_news = signal.load(Ordering::Relaxed) != seen || inbox.seems_to_have_arrivals();
-            let is_over = if MODELLED { !has_news } else { Instant::now() >= until };
+            let now = Instant::now();
+            let has_arrivals = (MODELLED || now >= gathered) && inbox.seems_to_have_arrivals();
+            let has_news = has_arrivals || signal.load(Ordering::Relaxed) != seen;
+            let is_over = if MODELLED { !has_news } else { now >= until };
             if has_news || is_over {
                 break is_over;
             }

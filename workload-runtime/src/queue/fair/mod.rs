@@ -196,8 +196,13 @@ impl Fair {
     }
 
     fn flow_of(&self, tenant: usize, workload: u32) -> Option<usize> {
+        Some(self.tenants.by_id[tenant].flows[self.place_of(tenant, workload).ok()?])
+    }
+
+    /// Where a flow is among its tenant's, which are in the order of their workloads, or would be.
+    fn place_of(&self, tenant: usize, workload: u32) -> Result<usize, usize> {
         let flows = &self.tenants.by_id[tenant].flows;
-        flows.iter().copied().find(|&id| self.flows[id].workload == workload)
+        flows.binary_search_by_key(&workload, |&id| self.flows[id].workload)
     }
 
     /// The item's flow, created if need be, with its meter and weight up to date.
@@ -211,7 +216,8 @@ impl Fair {
             meter.service = self.clock.service - forfeited;
             let id =
                 self.flows.insert(Flow { tenant, workload: item.workload, meter, lines, turns });
-            self.tenants.by_id[tenant].flows.push(id);
+            let (Ok(place) | Err(place)) = self.place_of(tenant, item.workload);
+            self.tenants.by_id[tenant].flows.insert(place, id);
             id
         });
         let meter = &mut self.flows[id].meter;
@@ -223,9 +229,11 @@ impl Fair {
 
     fn forget_if_idle(&mut self, id: usize) {
         if self.flows[id].meter.running == 0 && self.flows[id].waiting() == 0 {
+            let (Ok(place) | Err(place)) =
+                self.place_of(self.flows[id].tenant, self.flows[id].workload);
             let flow = self.flows.remove(id);
             self.clock.weight -= flow.meter.weight;
-            self.tenants.by_id[flow.tenant].flows.retain(|other| *other != id);
+            self.tenants.by_id[flow.tenant].flows.remove(place);
             self.tenants.forget_if_idle(flow.tenant);
         }
     }
