@@ -150,7 +150,7 @@ fn mapping(def: &MappingDef) -> Entry {
         MappingTarget::Pipeline(def) => Subject::Pipeline(Reference::Nth(def().index.get())),
         MappingTarget::Workload(def) => Subject::Workload(Reference::Nth(def().index.get())),
     };
-    let routes = def.routes.iter().map(|route| Setting::Route((*route).to_owned()));
-    let keys = def.keys.iter().map(|key| Setting::Key((*key).to_owned()));
+    let routes = def.routes.iter().map(|route| Setting::Routes((*route).to_owned()));
+    let keys = def.keys.iter().map(|key| Setting::Keys((*key).to_owned()));
     def.site.entry(subject, routes.chain(keys))
 }

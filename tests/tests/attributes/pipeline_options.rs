@@ -54,10 +54,6 @@ fn a_duration_is_read_as_in_a_file() {
     struct Wordy;
 
     assert_eq!(describe("Wordy").1.max_latency, Some(Duration::from_millis(1250)));
-    assert_eq!(
-        include_str!("../../../workload-macros/src/parse/duration.rs"),
-        include_str!("../../../workload-runtime/src/config/text/duration.rs"),
-    );
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! `docs/promises.md` says what each one covers.
 
 mod bad_configuration;
+mod bystanders;
 mod containment;
 mod cooperation;
 mod exact_limits;

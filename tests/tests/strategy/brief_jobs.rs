@@ -1,4 +1,4 @@
-//! Runs of tiny blocking jobs, which take their slots without the lane's lock.
+//! Long runs of tiny blocking jobs.
 //!
 //! By a manual clock every job is tiny, however slow the machine.
 

@@ -2,24 +2,16 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
+use workload_options::{ORDERED, Range};
 
 use super::constants::name;
 use super::{Context, generated_at};
-use crate::parse::{Entry, Key, Value};
-
-/// Pairs of limits of which the first must not be above the second.
-const ORDERED: [(Key, Key); 5] = [
-    (Key::CoreThreads, Key::MaxConcurrent),
-    (Key::MaxPerTenant, Key::MaxConcurrent),
-    (Key::MinConcurrent, Key::MaxConcurrent),
-    (Key::InitialConcurrent, Key::MaxConcurrent),
-    (Key::MinConcurrent, Key::InitialConcurrent),
-];
+use crate::parse::{Entry, Key, Kind, Value};
 
 /// Checks the constants of the options.
 pub(super) fn on_options(cx: &Context) -> TokenStream {
     let alone = cx.options.entries.iter().filter_map(|entry| on_value(cx, entry));
-    let pairs = ORDERED.iter().filter_map(|&(low, high)| {
+    let pairs = ORDERED.iter().filter_map(|&(low, high, _)| {
         let entry = cx.options.get(low).filter(|_| cx.options.has(high))?;
         let message = format!("{low} is above {high}; lower the one or raise the other");
         let (low, high) = (name(low), name(high));
@@ -35,19 +27,16 @@ fn on_value(cx: &Context, Entry { key, value, .. }: &Entry) -> Option<TokenStrea
     let constant = name(*key);
     let (condition, message) = match key {
         Key::Routes => return on_routes(cx, value),
-        Key::CoreThreads
-        | Key::MaxConcurrent
-        | Key::MaxPerTenant
-        | Key::MinConcurrent
-        | Key::InitialConcurrent
-        | Key::Weight => (quote!(#constant == 0), format!("{key} must be at least 1")),
         Key::MaxLatency => (
             quote!(#constant.is_zero()),
             format!(
                 "{key} must be above zero; to refuse work that would wait, use `queue = Unqueued`"
             ),
         ),
-        Key::TargetLatency => (quote!(#constant.is_zero()), format!("{key} must be above zero")),
+        _ if key.range() == Range::AboveZero => match key.kind() {
+            Kind::Duration => (quote!(#constant.is_zero()), format!("{key} must be above zero")),
+            _ => (quote!(#constant == 0), format!("{key} must be at least 1")),
+        },
         Key::MaxQueueDepth if cx.options.is(Key::Queue, "Unqueued") => (
             quote!(#constant != 0),
             format!("`queue = Unqueued` keeps no queue; remove {key}, or choose another queue"),

@@ -21,7 +21,7 @@ pub(super) fn declarations(cx: &Context) -> TokenStream {
 fn declaration(cx: &Context, Entry { key, value, .. }: &Entry) -> Option<TokenStream> {
     let root = &cx.root;
     let ty = match key.kind() {
-        Kind::Flag | Kind::FlagOrPath | Kind::Path => return None,
+        Kind::Flag | Kind::FlagOrPath | Kind::Path | Kind::Function => return None,
         Kind::Text => quote!(&::core::primitive::str),
         Kind::Texts => quote!(&[&::core::primitive::str]),
         Kind::Duration => quote!(::core::time::Duration),
@@ -52,10 +52,11 @@ pub(super) fn settings(cx: &Context) -> TokenStream {
     let elastic = (cx.options.attribute == Attribute::ElasticWorkload).then(|| quote!(.elastic()));
     let calls = cx.options.entries.iter().filter_map(|Entry { key, value, .. }| {
         let method = format_ident!("{}", key.name(), span = generated_at(value));
-        let argument = match (key, key.kind()) {
-            (Key::Algorithm, _) => value.to_token_stream(),
+        let argument = match key.kind() {
             // These are fields of the definition, or shape the function.
-            (Key::Name, _) | (_, Kind::Flag | Kind::FlagOrPath | Kind::Path) => return None,
+            _ if !key.is_setting() || matches!(key, Key::Default | Key::Pipeline) => return None,
+            Kind::Function => value.to_token_stream(),
+            Kind::Flag => quote!(true),
             _ => name(*key).into_token_stream(),
         };
         Some(quote_spanned!(method.span()=> .#method(#argument)))

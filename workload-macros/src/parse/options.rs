@@ -51,7 +51,7 @@ impl Options {
 
     fn parse_entry(&mut self, input: ParseStream) -> syn::Result<()> {
         let name = Ident::parse_any(input).map_err(|error| {
-            let example = self.attribute.keys().next().map_or("", Key::example);
+            let example = self.attribute.keys().next().map(Key::example).unwrap_or_default();
             Error::new(error.span(), format!("expected an option, such as `{example}`"))
         })?;
         let Some(key) = self.attribute.keys().find(|key| name == key.name()) else {

@@ -4,8 +4,10 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::ParseStream;
 use syn::{Error, Expr, ExprLit, Ident, Lit, LitStr, Path, Token};
+use workload_options::duration;
 
-use super::{Key, Kind, duration, suggest};
+use super::keys::is_used_in_body;
+use super::{Key, Kind, suggest};
 use crate::precedence::ungrouped;
 
 pub(crate) enum Value {
@@ -33,7 +35,7 @@ impl Value {
                 let message = format!("{key} needs a value, as in `{}`", key.example());
                 return Err(Error::new(name.span(), message));
             }
-            (Kind::Path | Kind::FlagOrPath, _) => {
+            (Kind::Path | Kind::Function | Kind::FlagOrPath, _) => {
                 let span = input.span();
                 Self::Path(input.parse().map_err(|_| Error::new(span, takes(key, "a path")))?)
             }
@@ -44,7 +46,7 @@ impl Value {
             (Kind::Choice(_, choices), _) => choice(key, choices, &expression(input)?)?,
         };
         match find_self_type(value.to_token_stream()) {
-            Some(ident) if !key.is_used_in_body() => {
+            Some(ident) if !is_used_in_body(key) => {
                 let message = format!(
                     "{key} is registered once for the whole program, so it cannot use `Self`; \
                      name the type instead"

@@ -63,7 +63,7 @@ impl Admission {
     }
 
     pub(crate) fn is_behind(&self) -> bool {
-        self.duty == Duty::CatchUp
+        self.duty == Duty::CatchUp && !self.is_quiet()
     }
 
     /// The short cut of a future that meets nobody. It skips the queue, and perhaps the clock.

@@ -1,10 +1,10 @@
 //! The declared pipelines or workloads, and finding one by name.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 
 use super::problem::{fold, suggest};
-use super::{Form, Lane, Origin, Setting};
+use super::{Form, Lane, Options, Origin};
 use crate::index::{PipelineIndex, WorkloadIndex};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,9 +31,6 @@ impl Target {
         self.pipeline.lane
     }
 }
-
-/// The options that were set on one subject, by name.
-pub(crate) type Options = BTreeMap<&'static str, (Setting, Origin)>;
 
 /// A pipeline or workload as it was declared.
 #[derive(Clone)]

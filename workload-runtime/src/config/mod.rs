@@ -2,6 +2,7 @@
 
 mod items;
 mod kinds;
+mod options;
 mod plan;
 mod print;
 mod problem;
@@ -10,9 +11,11 @@ mod setting;
 mod settings;
 #[cfg(feature = "config")]
 mod text;
+mod value;
 
 pub(crate) use items::{Item, Items, PipelineId, Spelling, Target};
 pub use kinds::{InvocationType, Lane, QueueDiscipline, WhenFull};
+pub(crate) use options::{Options, option};
 pub(crate) use plan::{ElasticPlan, LanePlan, Mapping, Pattern, PipelinePlan, Plan, WorkloadPlan};
 pub(crate) use print::Printed;
 pub use problem::ConfigError;

@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::items::Options;
 use super::setting::{AlgorithmFactory, ThreadHook};
-use super::{Form, InvocationType, Items, Lane, Origin, QueueDiscipline, Target, WhenFull};
+use super::{
+    Form, InvocationType, Items, Lane, Options, Origin, QueueDiscipline, Target, WhenFull,
+};
 use crate::error::Label;
 use crate::index::WorkloadIndex;
 

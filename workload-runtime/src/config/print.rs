@@ -1,11 +1,13 @@
 //! A plan as a configuration file, with each value's origin as a comment.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Debug, Display, Formatter, Write};
+use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
-use super::items::Options;
-use super::{Item, LanePlan, Mapping, Pattern, Plan, Setting};
+use workload_options::{Key, Kind, Place};
+
+use super::value::quoted;
+use super::{Item, LanePlan, Mapping, Options, Pattern, Plan, Reference, Setting, option};
 
 pub(crate) struct Printed<'a> {
     pub(crate) plan: &'a Plan,
@@ -20,7 +22,7 @@ impl Display for Printed<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let plan = self.plan;
         let mut top = Table { f, options: &plan.options };
-        top.option("default_lane", choice(plan.default_lane))?;
+        top.options(&[Place::Manager], Some)?;
         top.mappings("unmap_", &self.unmapped)?;
         plan.lanes.iter().try_for_each(|lane| self.lane(f, lane))?;
         let mut by_target = BTreeMap::<_, Vec<_>>::new();
@@ -37,63 +39,34 @@ impl Printed<'_> {
     fn lane(&self, f: &mut Formatter<'_>, plan: &LanePlan) -> fmt::Result {
         writeln!(f, "\n[lane.{}]", plan.lane)?;
         let mut table = Table { f, options: &self.plan.lane_options[plan.lane.index()] };
-        match self.caps[plan.lane.index()] {
-            cap if cap == plan.max_running => table.option("max_running", cap)?,
-            cap => table.line(&format!("max_running = {cap}"), "set_max_running")?,
-        }
-        table.if_set("stack_size", plan.stack_size)?;
-        table.option("nice", plan.nice)?;
-        match self.watchdogs[plan.lane.index()] {
-            limit if limit == plan.watchdog => table.option("watchdog", duration(limit))?,
-            limit => table.line(&format!("watchdog = {}", duration(limit)), "set_watchdog")?,
-        }
-        table.function("on_thread_start")?;
-        table.function("on_thread_stop")
+        let (cap, watchdog) = (self.caps[plan.lane.index()], self.watchdogs[plan.lane.index()]);
+        table.options(&[Place::Lane], |setting| match setting {
+            Setting::MaxRunning(_) => Some(Setting::MaxRunning(cap)),
+            Setting::Watchdog(_) => Some(Setting::Watchdog(watchdog)),
+            other => Some(other),
+        })
     }
 
     fn pipeline(&self, f: &mut Formatter<'_>, item: &Item, mapped: &[&Mapping]) -> fmt::Result {
-        let plan = self.plan.pipeline(item.target);
-        let mut table = Table::of(f, "pipeline", &plan.label, item)?;
-        let is_described = item.options.contains_key("description");
-        table.if_set("description", is_described.then(|| quoted(&plan.description)))?;
-        table.option("lane", choice(item.target.lane()))?;
+        let mut table = Table::of(f, "pipeline", &self.plan.pipeline(item.target).label, item)?;
         // A claim that another pipeline has outranked is left out.
-        let is_default = self.plan.default_pipeline == Some(item.target);
-        let claim = item.options.get("default").map(|(setting, _)| setting);
-        let holds = claim == Some(&Setting::Default(is_default));
-        table.if_set("default", holds.then_some(is_default))?;
-        table.option("core_threads", plan.core_threads)?;
-        table.option("max_concurrent", plan.max_concurrent)?;
-        table.option("keep_alive", duration(Some(plan.keep_alive)))?;
-        table.option("queue", choice(plan.queue))?;
-        table.option("max_queue_depth", plan.max_queue_depth)?;
-        table.option("when_full", choice(plan.when_full))?;
-        table.option("max_latency", duration(plan.max_latency))?;
-        let per_tenant = plan.max_per_tenant.map_or_else(|| quoted("none"), |it| it.to_string());
-        table.option("max_per_tenant", per_tenant)?;
+        let outranked = Setting::Default(self.plan.default_pipeline != Some(item.target));
+        table.options(&[Place::Pipeline], |setting| Some(setting).filter(|it| *it != outranked))?;
         table.mappings("", mapped)
     }
 
     fn workload(&self, f: &mut Formatter<'_>, item: &Item, mapped: &[&Mapping]) -> fmt::Result {
         let plan = self.plan.workload(item.target);
         let mut table = Table::of(f, "workload", &plan.label, item)?;
-        table.option("pipeline", quoted(&self.plan.pipeline(item.target).label))?;
-        table.if_set("max_concurrent", plan.max_concurrent)?;
-        table.option("priority", plan.priority)?;
-        table.option("weight", plan.weight)?;
-        table.option("invocation", choice(plan.invocation))?;
-        table.option("elastic", plan.elastic.is_some())?;
-        if let Some(elastic) = &plan.elastic {
-            // The plan's minimum is capped by the pipeline's limit, which may rise again.
-            let min = match item.options.get("min_concurrent") {
-                Some((Setting::MinConcurrent(min), _)) => *min,
-                _ => elastic.min,
-            };
-            table.option("min_concurrent", min)?;
-            table.if_set("initial_concurrent", elastic.initial.map(|initial| initial.max(min)))?;
-            table.option("target_latency", duration(elastic.target_latency))?;
-            table.function("algorithm")?;
-        }
+        let places = &[Place::Workload, Place::Elastic][..1 + usize::from(plan.elastic.is_some())];
+        let home = &self.plan.pipeline(item.target).label;
+        let min = option!(item.options, MinConcurrent).unwrap_or_default();
+        table.options(places, |setting| match setting {
+            Setting::Pipeline(_) => Some(Setting::Pipeline(Reference::Named(home.clone()))),
+            // A retuning may have raised the minimum past it, which a start-up would refuse.
+            Setting::InitialConcurrent(first) => Some(Setting::InitialConcurrent(first.max(min))),
+            other => Some(other),
+        })?;
         table.mappings("", mapped)
     }
 }
@@ -123,22 +96,30 @@ impl<'a, 'f> Table<'a, 'f> {
         writeln!(self.f, "{text:<36} # {origin}")
     }
 
-    fn option(&mut self, name: &str, value: impl Display) -> fmt::Result {
-        let text = format!("{name} = {value}");
-        match self.options.get(name) {
-            Some((_, origin)) => self.line(&text, origin),
-            None => self.line(&text, "default"),
+    /// Writes each option that has a value, as `in_force` gives it.
+    fn options(
+        &mut self,
+        places: &[Place],
+        in_force: impl Fn(Setting) -> Option<Setting>,
+    ) -> fmt::Result {
+        for key in Key::of(places).filter(|key| key.kind() != Kind::Texts) {
+            let planned = self.options.get(key);
+            let Some(setting) = planned.clone().and_then(&in_force) else { continue };
+            let name = key.name();
+            let text = match setting.value().to_toml() {
+                Some(value) => format!("{name} = {value}"),
+                None => format!("# {name} is a function"),
+            };
+            match self.options.origin(key) {
+                // The lane's handle has set it.
+                _ if key.is_of(Place::Lane) && planned != Some(setting) => {
+                    self.line(&text, format_args!("set_{name}"))?;
+                }
+                Some(origin) => self.line(&text, origin)?,
+                None => self.line(&text, "default")?,
+            }
         }
-    }
-
-    fn if_set(&mut self, name: &str, value: Option<impl Display>) -> fmt::Result {
-        value.map_or(Ok(()), |value| self.option(name, value))
-    }
-
-    /// A file cannot give one, so it is a comment.
-    fn function(&mut self, name: &str) -> fmt::Result {
-        let Some((_, origin)) = self.options.get(name) else { return Ok(()) };
-        self.line(&format!("# {name} is a function"), origin)
+        Ok(())
     }
 
     fn mappings(&mut self, prefix: &str, mappings: &[&Mapping]) -> fmt::Result {
@@ -157,28 +138,4 @@ impl<'a, 'f> Table<'a, 'f> {
         }
         Ok(())
     }
-}
-
-fn choice(value: impl Debug) -> String {
-    format!("\"{value:?}\"")
-}
-
-fn duration(value: Option<Duration>) -> String {
-    quoted(
-        &value.map_or_else(|| "none".to_owned(), |it| humantime::format_duration(it).to_string()),
-    )
-}
-
-fn quoted(text: &str) -> String {
-    let mut quoted = String::from('"');
-    for character in text.chars() {
-        match character {
-            '"' | '\\' => quoted.extend(['\\', character]),
-            control if control.is_control() => {
-                write!(quoted, "\\u{:04X}", u32::from(control)).expect("a `String` takes any text");
-            }
-            plain => quoted.push(plain),
-        }
-    }
-    quoted + "\""
 }

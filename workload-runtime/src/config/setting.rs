@@ -4,6 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use workload_options::{Key, Range};
+
+#[cfg(feature = "config")]
+use super::text::{FromValue, Value};
+use super::value::OptionValue;
 use super::{InvocationType, Lane, Origin, QueueDiscipline, WhenFull};
 use crate::limit::LimitAlgorithm;
 
@@ -90,115 +95,77 @@ impl<F: ?Sized> fmt::Debug for Callback<F> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Setting {
-    DefaultLane(Lane),
-    /// `false` takes back what lower layers said of this pipeline.
-    Default(bool),
-    UnmapRoute(String),
-    UnmapKey(String),
-    Route(String),
-    Key(String),
+/// One text of a list. Each is a setting of its own.
+type Texts = String;
 
-    MaxRunning(usize),
-    StackSize(usize),
-    Nice(u8),
-    Watchdog(Option<Duration>),
-    OnThreadStart(ThreadHook),
-    OnThreadStop(ThreadHook),
+macro_rules! setting {
+    (
+        settings { $(
+            $key:ident $name:ident [$ty:ty] [$($default:expr)?] $places:tt
+            $change:ident $range:ident $example:literal $($doc:literal)?;
+        )* }
+        attributes_only $others:tt
+    ) => {
+        /// An option with its value.
+        #[derive(Clone, Debug, PartialEq)]
+        pub(crate) enum Setting { $($key($ty),)* }
 
-    Description(String),
-    Lane(Lane),
-    CoreThreads(usize),
-    MaxConcurrent(usize),
-    KeepAlive(Duration),
-    Queue(QueueDiscipline),
-    MaxQueueDepth(usize),
-    WhenFull(WhenFull),
-    MaxLatency(Option<Duration>),
-    MaxPerTenant(Option<usize>),
+        impl Setting {
+            pub(crate) fn key(&self) -> Key {
+                match self { $(Self::$key(_) => Key::$key,)* }
+            }
 
-    Pipeline(Reference),
-    Priority(i32),
-    Weight(u32),
-    Invocation(InvocationType),
-    Elastic(bool),
-    MinConcurrent(usize),
-    InitialConcurrent(usize),
-    TargetLatency(Option<Duration>),
-    Algorithm(AlgorithmFactory),
+            pub(crate) fn value(&self) -> &dyn OptionValue {
+                match self { $(Self::$key(value) => value,)* }
+            }
+
+            pub(super) fn default_of(key: Key) -> Option<Self> {
+                match key {
+                    $($(Key::$key => Some(Self::$key($default)),)?)*
+                    _ => None,
+                }
+            }
+
+            /// An error is the rest of a sentence that begins with the option's name.
+            #[cfg(feature = "config")]
+            pub(super) fn read(key: Key, value: &Value) -> Result<Self, String> {
+                match key {
+                    $(Key::$key => FromValue::read(value).map(Self::$key),)*
+                    _ => Err("is only for attributes".to_owned()),
+                }
+            }
+        }
+    };
 }
+
+workload_options::table!(setting);
 
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum Decision<'a> {
     Route(&'a str),
     Key(&'a str),
     DefaultPipeline,
-    Option(&'a Subject, &'static str),
+    Option(&'a Subject, Key),
 }
 
 impl Setting {
-    /// The option's name in attributes and files.
-    pub(crate) fn name(&self) -> &'static str {
-        match self {
-            Self::DefaultLane(_) => "default_lane",
-            Self::Default(_) => "default",
-            Self::UnmapRoute(_) => "unmap_routes",
-            Self::UnmapKey(_) => "unmap_keys",
-            Self::Route(_) => "routes",
-            Self::Key(_) => "keys",
-            Self::MaxRunning(_) => "max_running",
-            Self::StackSize(_) => "stack_size",
-            Self::Nice(_) => "nice",
-            Self::Watchdog(_) => "watchdog",
-            Self::OnThreadStart(_) => "on_thread_start",
-            Self::OnThreadStop(_) => "on_thread_stop",
-            Self::Description(_) => "description",
-            Self::Lane(_) => "lane",
-            Self::CoreThreads(_) => "core_threads",
-            Self::MaxConcurrent(_) => "max_concurrent",
-            Self::KeepAlive(_) => "keep_alive",
-            Self::Queue(_) => "queue",
-            Self::MaxQueueDepth(_) => "max_queue_depth",
-            Self::WhenFull(_) => "when_full",
-            Self::MaxLatency(_) => "max_latency",
-            Self::MaxPerTenant(_) => "max_per_tenant",
-            Self::Pipeline(_) => "pipeline",
-            Self::Priority(_) => "priority",
-            Self::Weight(_) => "weight",
-            Self::Invocation(_) => "invocation",
-            Self::Elastic(_) => "elastic",
-            Self::MinConcurrent(_) => "min_concurrent",
-            Self::InitialConcurrent(_) => "initial_concurrent",
-            Self::TargetLatency(_) => "target_latency",
-            Self::Algorithm(_) => "algorithm",
-        }
-    }
-
     /// What it decides. A newer setting that decides any of the same leaves it without effect.
     pub(crate) fn decides<'a>(&'a self, of: &'a Subject) -> impl Iterator<Item = Decision<'a>> {
         let own = match self {
-            Self::Route(route) | Self::UnmapRoute(route) => Decision::Route(route),
-            Self::Key(key) | Self::UnmapKey(key) => Decision::Key(key),
-            _ => Decision::Option(of, self.name()),
+            Self::Routes(route) | Self::UnmapRoutes(route) => Decision::Route(route),
+            Self::Keys(key) | Self::UnmapKeys(key) => Decision::Key(key),
+            _ => Decision::Option(of, self.key()),
         };
         [own].into_iter().chain((*self == Self::Default(true)).then_some(Decision::DefaultPipeline))
     }
 
-    /// Whether the value is a zero that the option cannot mean.
-    pub(crate) fn is_meaningless_zero(&self) -> bool {
-        matches!(
-            self,
-            Self::StackSize(0)
-                | Self::CoreThreads(0)
-                | Self::MaxConcurrent(0)
-                | Self::MaxPerTenant(Some(0))
-                | Self::Weight(0)
-                | Self::MinConcurrent(0)
-                | Self::InitialConcurrent(0)
-                | Self::Watchdog(Some(Duration::ZERO))
-                | Self::MaxLatency(Some(Duration::ZERO))
-                | Self::TargetLatency(Some(Duration::ZERO))
-        )
+    /// Says so if the value is out of the option's range.
+    pub(super) fn check_range(&self) -> Result<(), String> {
+        let name = self.key().name();
+        match (self.key().range(), self.value().magnitude()) {
+            (Range::AboveZero, Some(0)) => Err(format!("{name} must be above zero")),
+            (Range::UpTo19, Some(20..)) => Err(format!("{name} must be between 0 and 19")),
+            _ => Ok(()),
+        }
     }
 }

@@ -106,13 +106,16 @@ impl Settings {
     /// Removes the mapping of a route.
     #[track_caller]
     pub fn unmap_route(self, route: &str) -> Self {
-        self.with(Subject::Manager, vec![(Setting::UnmapRoute(route.to_owned()), Origin::caller())])
+        self.with(
+            Subject::Manager,
+            vec![(Setting::UnmapRoutes(route.to_owned()), Origin::caller())],
+        )
     }
 
     /// Removes the mapping of a key.
     #[track_caller]
     pub fn unmap_key(self, key: &str) -> Self {
-        self.with(Subject::Manager, vec![(Setting::UnmapKey(key.to_owned()), Origin::caller())])
+        self.with(Subject::Manager, vec![(Setting::UnmapKeys(key.to_owned()), Origin::caller())])
     }
 
     pub(crate) fn of_lane(&self, lane: Lane) -> impl Iterator<Item = &Setting> {
@@ -138,112 +141,63 @@ impl Settings {
     }
 }
 
+/// A builder method, whose argument suits the option's type.
+macro_rules! setter {
+    ($builder:ident $doc:literal $name:ident $key:ident [Texts]) => {
+        setter!($builder $doc $name(texts: impl IntoIterator<Item: AsRef<str>>)
+            => texts.into_iter().map(|text| Setting::$key(text.as_ref().to_owned())));
+    };
+    ($builder:ident $doc:literal $name:ident $key:ident [String]) => {
+        setter!($builder $doc $name(text: &str) => [Setting::$key(text.to_owned())]);
+    };
+    ($builder:ident $doc:literal $name:ident $key:ident [ThreadHook]) => {
+        setter!($builder $doc $name(hook: impl Fn() + Send + Sync + 'static)
+            => [Setting::$key(Callback(Arc::new(hook)))]);
+    };
+    ($builder:ident $doc:literal $name:ident $key:ident [Option<$ty:ty>]) => {
+        setter!($builder $doc $name(value: impl Into<Option<$ty>>) => [Setting::$key(value.into())]);
+    };
+    ($builder:ident $doc:literal $name:ident $key:ident [$ty:ty]) => {
+        setter!($builder $doc $name(value: $ty) => [Setting::$key(value)]);
+    };
+    ($builder:ident $doc:literal $name:ident($($arg:ident: $ty:ty)?) => $settings:expr) => {
+        impl $builder {
+            #[doc = $doc]
+            #[track_caller]
+            pub fn $name(mut self $(, $arg: $ty)?) -> Self {
+                let origin = Origin::caller();
+                self.0.extend($settings.into_iter().map(|setting| (setting, origin.clone())));
+                self
+            }
+        }
+    };
+}
+
 macro_rules! setters {
-    ($($(#[$doc:meta])* fn $name:ident($($arg:ident: $ty:ty)?) => $setting:expr;)*) => {$(
-        $(#[$doc])*
-        #[track_caller]
-        pub fn $name(mut self $(, $arg: $ty)?) -> Self {
-            self.0.push(($setting, Origin::caller()));
-            self
-        }
-    )*};
+    (
+        settings { $(
+            $key:ident $name:ident $ty:tt $default:tt $places:tt
+            $change:ident $range:ident $example:literal $($doc:literal)?;
+        )* }
+        attributes_only $others:tt
+    ) => { $($(setters!($places ($doc $name $key $ty));)?)* };
+    ([$($place:ident)+] $row:tt) => { $(setters!($place $row);)+ };
+    (Lane ($($row:tt)+)) => { setter!(LaneSettings $($row)+); };
+    (Pipeline ($($row:tt)+)) => { setter!(PipelineSettings $($row)+); };
+    (Mapping $row:tt) => {};
+    ($workload:ident ($($row:tt)+)) => { setter!(WorkloadSettings $($row)+); };
 }
 
-macro_rules! mapping_setters {
-    ($($(#[$doc:meta])* fn $name:ident => $setting:path;)*) => {$(
-        $(#[$doc])*
-        #[track_caller]
-        pub fn $name(mut self, $name: impl IntoIterator<Item: AsRef<str>>) -> Self {
-            let origin = Origin::caller();
-            let settings = $name.into_iter().map(|text| $setting(text.as_ref().to_owned()));
-            self.0.extend(settings.map(|setting| (setting, origin.clone())));
-            self
-        }
-    )*};
-}
+workload_options::table!(setters);
 
-impl LaneSettings {
-    setters! {
-        /// The most closures that the lane runs at once, its pipelines' `core_threads` included.
-        fn max_running(limit: usize) => Setting::MaxRunning(limit);
-        /// The stack size of the lane's threads, in bytes.
-        fn stack_size(bytes: usize) => Setting::StackSize(bytes);
-        /// How far the lane's threads lower their OS priority, from 0 to 19. It is 5 for
-        /// `CpuIntense` and 0 for the others, and has an effect on Linux and Android only.
-        fn nice(increment: u8) => Setting::Nice(increment);
-        /// Reports each closure that runs longer than this as an incident. `None` is off.
-        fn watchdog(limit: impl Into<Option<Duration>>) => Setting::Watchdog(limit.into());
-        /// Called on each of the lane's threads before its first closure.
-        fn on_thread_start(hook: impl Fn() + Send + Sync + 'static)
-            => Setting::OnThreadStart(Callback(Arc::new(hook)));
-        /// Called on each of the lane's threads that has run a closure, before it ends.
-        fn on_thread_stop(hook: impl Fn() + Send + Sync + 'static)
-            => Setting::OnThreadStop(Callback(Arc::new(hook)));
-    }
-}
-
-impl PipelineSettings {
-    setters! {
-        /// What the pipeline is for, shown in dumps and on the dashboard.
-        fn description(text: &str) => Setting::Description(text.to_owned());
-        /// The lane whose threads run the pipeline's closures.
-        fn lane(lane: Lane) => Setting::Lane(lane);
-        /// How many of the lane's threads no other pipeline can take.
-        fn core_threads(count: usize) => Setting::CoreThreads(count);
-        /// The number of slots.
-        fn max_concurrent(limit: usize) => Setting::MaxConcurrent(limit);
-        /// How long a thread that last served this pipeline stays idle before it ends.
-        fn keep_alive(idle: Duration) => Setting::KeepAlive(idle);
-        /// The order in which waiting work is served.
-        fn queue(discipline: QueueDiscipline) => Setting::Queue(discipline);
-        /// How much work may wait.
-        fn max_queue_depth(depth: usize) => Setting::MaxQueueDepth(depth);
-        /// What happens to work that finds the queue full.
-        fn when_full(action: WhenFull) => Setting::WhenFull(action);
-        /// How long work may wait for a slot. `None` is for ever.
-        fn max_latency(wait: impl Into<Option<Duration>>) => Setting::MaxLatency(wait.into());
-        /// In a `Fair` queue, the most slots that one tenant holds. `None` is all of them.
-        fn max_per_tenant(limit: impl Into<Option<usize>>) => Setting::MaxPerTenant(limit.into());
-    }
-    mapping_setters! {
-        /// Maps these routes to the pipeline.
-        fn routes => Setting::Route;
-        /// Maps these keys to the pipeline.
-        fn keys => Setting::Key;
-    }
-}
+setter!(WorkloadSettings "The pipeline that the workload runs in."
+    pipeline(name: &str) => [Setting::Pipeline(Reference::Named(name.to_owned()))]);
+setter!(WorkloadSettings "Makes the limit tune itself, up to `max_concurrent`."
+    elastic() => [Setting::Elastic(true)]);
+setter!(WorkloadSettings "Makes the limit `max_concurrent`, also for an `#[elastic_workload]`."
+    fixed() => [Setting::Elastic(false)]);
 
 impl WorkloadSettings {
-    setters! {
-        /// The pipeline that the workload runs in.
-        fn pipeline(name: &str) => Setting::Pipeline(Reference::Named(name.to_owned()));
-        /// The most slots that the workload holds.
-        fn max_concurrent(limit: usize) => Setting::MaxConcurrent(limit);
-        /// Its place in a `Priority` queue: higher goes first.
-        fn priority(priority: i32) => Setting::Priority(priority);
-        /// Its share of slot time in a `Fair` queue.
-        fn weight(weight: u32) => Setting::Weight(weight);
-        /// How strategies treat the jobs that map to it.
-        fn invocation(invocation: InvocationType) => Setting::Invocation(invocation);
-        /// Makes the limit tune itself, up to `max_concurrent`.
-        fn elastic() => Setting::Elastic(true);
-        /// Makes the limit `max_concurrent`, also for an `#[elastic_workload]`.
-        fn fixed() => Setting::Elastic(false);
-        /// The lowest that an elastic limit goes.
-        fn min_concurrent(limit: usize) => Setting::MinConcurrent(limit);
-        /// Where an elastic limit starts.
-        fn initial_concurrent(limit: usize) => Setting::InitialConcurrent(limit);
-        /// The run time that an elastic limit keeps the work under.
-        fn target_latency(latency: impl Into<Option<Duration>>)
-            => Setting::TargetLatency(latency.into());
-    }
-    mapping_setters! {
-        /// Maps these routes to the workload.
-        fn routes => Setting::Route;
-        /// Maps these keys to the workload.
-        fn keys => Setting::Key;
-    }
-
     /// Replaces the algorithm of an elastic limit. Each manager calls `new` once.
     #[track_caller]
     pub fn algorithm<A: LimitAlgorithm>(

@@ -83,14 +83,20 @@ impl Scheduler {
                 guard.into_effects()
             }
             AlarmOwner::Pipeline(id) => {
-                let mut guard = self.lock_pipeline(id);
-                let (admission, section) = guard.pipeline(id.index);
-                // A submission that went to the inbox would not ask for the timer again.
-                admission.close_inbox(section);
-                admission.look_again();
-                guard.settle();
-                guard.pipeline(id.index).0.alarm_failed();
-                guard.into_effects()
+                let (mut effects, mut is_behind) = (Effects::new(), true);
+                // No alarm will go on with what a dispatch leaves.
+                while is_behind {
+                    let mut guard = self.lock_pipeline(id);
+                    let (admission, section) = guard.pipeline(id.index);
+                    // A submission that went to the inbox would not ask for the timer again.
+                    admission.ring(section);
+                    guard.settle();
+                    let (admission, _) = guard.pipeline(id.index);
+                    admission.alarm_failed();
+                    is_behind = admission.is_behind();
+                    effects.extend(guard.into_effects());
+                }
+                effects
             }
         };
         // Asking again now would get the same answer.

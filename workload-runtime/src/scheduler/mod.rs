@@ -1,6 +1,7 @@
 //! The locks, threads and effects around a manager's pipelines and lanes. `README.md` states the
 //! invariants.
 
+mod drain;
 mod effects;
 mod frame;
 mod guard;
@@ -31,6 +32,8 @@ use crate::lane::LaneThreads;
 use crate::os::Spawner;
 use crate::sync::{AtomicU32, YieldableMutex};
 use crate::timer::{AlarmId, Timer};
+use drain::Drain;
+pub use drain::ShutdownReport;
 pub(crate) use frame::{Frame, current_scheduler};
 pub use frame::{Scoped, caller_is_gone, report, report_implied, time_left};
 pub(crate) use guard::Guard;
@@ -38,8 +41,7 @@ pub(crate) use hand_over::{NextProducer, ProducerThread};
 use owner::Owners;
 pub(crate) use owner::{Owner, SchedulerRef};
 use publisher::Publisher;
-use shutdown::Drain;
-pub use shutdown::{Shutdown, ShutdownReport};
+pub use shutdown::Shutdown;
 pub(crate) use slot::Slot;
 
 pub(crate) struct Scheduler {

@@ -2,6 +2,7 @@
 //!
 //! The paths of tiny jobs are inlined into the production loop, and work on the job in place.
 
+use std::any::Any;
 use std::mem;
 use std::sync::Arc;
 
@@ -53,7 +54,9 @@ impl Production {
             }
             Work::Chained(inner) => {
                 self.conclude(on_error, None);
-                self.chain(inner, producer, may_block, thread)
+                let inner: Arc<dyn Any + Send + Sync> = inner.clone();
+                let inner = inner.downcast().expect("only a strategy is chained");
+                self.chain(&inner, producer, may_block, thread)
             }
         }
     }

@@ -4,8 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::books::StrategyBooks;
-use super::job::Producer;
+use super::job::{Chained, Job, Producer, Work};
 use super::production::{Production, Site};
+use crate::error::Label;
 use crate::scheduler::ProducerThread;
 use crate::snapshot::StrategyCounts;
 
@@ -68,6 +69,20 @@ impl AdaptiveExecutionStrategy {
     /// How many jobs it has handled in each mode.
     pub fn counts(&self) -> StrategyCounts {
         self.0.account.counts()
+    }
+}
+
+impl Job {
+    /// An `Either` job that has another strategy produce. Being production, it takes no slot, and
+    /// is never refused.
+    pub fn chain(inner: &AdaptiveExecutionStrategy) -> Self {
+        Self { work: Work::Chained(Arc::<Production>::clone(&inner.0)), on_error: None }
+    }
+}
+
+impl Chained for Production {
+    fn label(&self) -> Arc<Label> {
+        Production::label(self)
     }
 }
 

@@ -1,15 +1,14 @@
 //! What a strategy is given.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use smallbox::{SmallBox, smallbox};
 
-use super::AdaptiveExecutionStrategy;
-use super::production::Production;
 use crate::config::InvocationType;
 use crate::contain::{self, Panic};
-use crate::error::Error;
+use crate::error::{Error, Label};
 use crate::routing::{OwnedRequest, RequestType};
 
 /// A source of jobs, such as an I/O selector or a frame parser. Closures are producers.
@@ -73,7 +72,12 @@ impl<F: FnOnce() + Send> Once for Option<F> {
 pub(super) enum Work {
     Typed(InvocationType, Closure),
     Mapped(Box<OwnedRequest>, Closure),
-    Chained(Arc<Production>),
+    Chained(Arc<dyn Chained>),
+}
+
+/// Another strategy, whose type is made of jobs and so cannot be named here.
+pub(super) trait Chained: Any + Send + Sync {
+    fn label(&self) -> Arc<Label>;
 }
 
 impl Job {
@@ -88,12 +92,6 @@ impl Job {
     pub fn for_request(request: &RequestType<'_>, work: impl FnOnce() + Send + 'static) -> Self {
         let request = Box::new(OwnedRequest::new(request));
         Self { work: Work::Mapped(request, smallbox!(Some(work))), on_error: None }
-    }
-
-    /// An `Either` job that has another strategy produce. Being production, it takes no slot, and
-    /// is never refused.
-    pub fn chain(inner: &AdaptiveExecutionStrategy) -> Self {
-        Self { work: Work::Chained(Arc::clone(&inner.0)), on_error: None }
     }
 
     /// Sets who is told if the job is refused, expires or panics. Without a handler, that is the

@@ -1,41 +1,39 @@
-//! Fills in defaults, and finds the options that contradict each other.
+//! Fills in defaults, and puts each pipeline in its lane and each workload in its pipeline.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
+use workload_options::{Key, Place};
+
+use super::check::{check_order, check_pipeline, check_workload, conflict};
 use super::merge::{Claim, Merged, Owner};
-use crate::config::items::Options;
 use crate::config::{
-    ElasticPlan, Form, InvocationType, Item, Lane, LanePlan, Mapping, Origin, PipelinePlan, Plan,
-    Problem, QueueDiscipline, Reference, Setting, Target, WhenFull, WorkloadPlan,
+    ElasticPlan, Form, Item, Lane, LanePlan, Mapping, Options, PipelinePlan, Plan, Problem,
+    QueueDiscipline, Reference, Setting, Target, WorkloadPlan, option,
 };
 use crate::cpus;
 use crate::index::{PipelineIndex, WorkloadIndex};
 
-pub(super) const ELASTIC_OPTIONS: [&str; 4] =
-    ["min_concurrent", "initial_concurrent", "target_latency", "algorithm"];
-
+/// The value of an option that has a default.
 macro_rules! get {
-    ($options:expr, $variant:ident) => {
-        $options.values().find_map(|(setting, _)| match setting {
-            Setting::$variant(value) => Some(Clone::clone(value)),
-            _ => None,
-        })
+    ($options:expr, $key:ident) => {
+        option!($options, $key).expect("it has a default")
     };
 }
 
 pub(super) fn fill(merged: Merged, running: Option<&Plan>, problems: &mut Vec<Problem>) -> Plan {
-    let Merged { options, lanes, mut pipelines, mut workloads, defaults, mappings, .. } = merged;
-    let default_lane = get!(options, DefaultLane).unwrap_or(Lane::BestEffort);
+    let Merged { options, mut lanes, mut pipelines, mut workloads, defaults, mappings, .. } =
+        merged;
+    let default_lane = get!(options, DefaultLane);
     for item in pipelines.iter_mut() {
-        item.target.pipeline.lane = get!(item.options, Lane).unwrap_or(default_lane);
+        item.options.default_to(Setting::Lane(default_lane));
+        item.target.pipeline.lane = get!(item.options, Lane);
     }
     let labels = labels(&pipelines);
     let mut lane_plans = Lane::ALL.map(|lane| {
         let members = pipelines.iter_mut().zip(&labels);
         let members = members.filter(|(item, _)| item.target.lane() == lane).collect();
         let running = running.map(|plan| &plan.lanes[lane.index()]);
-        lane_plan(lane, &lanes[lane.index()], members, running, problems)
+        lane_plan(lane, &mut lanes[lane.index()], members, running, problems)
     });
     let default_pipeline = default_pipeline(&defaults, &pipelines, problems);
     let is_running = running.is_some();
@@ -92,18 +90,21 @@ fn default_shared_part(lane: Lane) -> usize {
 
 fn lane_plan(
     lane: Lane,
-    options: &Options,
+    options: &mut Options,
     members: Vec<(&mut Item, &String)>,
     running: Option<&LanePlan>,
     problems: &mut Vec<Problem>,
 ) -> LanePlan {
-    let core = |item: &Item| get!(item.options, CoreThreads).unwrap_or(1);
+    let core = |item: &Item| get!(item.options, CoreThreads);
     let reserved = members.iter().map(|(item, _)| core(item)).fold(0, usize::saturating_add);
-    let max_running = get!(options, MaxRunning)
-        .unwrap_or_else(|| reserved.saturating_add(default_shared_part(lane)));
+    options.default_to(Setting::MaxRunning(reserved.saturating_add(default_shared_part(lane))));
+    options.default_to(Setting::Nice(if lane == Lane::CpuIntense { 5 } else { 0 }));
+    let max_running = get!(options, MaxRunning);
     // While running, a low cap is a throttle, and leaves the default limits as they were.
     let shared_part = running.map_or(max_running.saturating_sub(reserved), |it| it.shared_part);
-    if max_running < reserved && running.is_none() {
+    if let Some(origin) =
+        options.origin(Key::MaxRunning).filter(|_| max_running < reserved && running.is_none())
+    {
         let list =
             members.iter().map(|(it, name)| format!("{name:?} {} ({})", core(it), it.origin));
         let message = format!(
@@ -111,19 +112,20 @@ fn lane_plan(
              pipelines: {}; raise it, or lower theirs",
             list.collect::<Vec<_>>().join(", ")
         );
-        problems.push(Problem::new(&options["max_running"].1, message));
+        problems.push(Problem::new(origin, message));
     }
 
     let own_queue = PipelinePlan {
         is_lanes_own: true,
         core_threads: 0,
         max_queue_depth: usize::MAX,
-        ..pipeline_plan(&lane.to_string(), &Options::new(), usize::MAX)
+        ..pipeline_plan(&lane.to_string(), &mut Options::default(), usize::MAX)
     };
     let mut pipelines = vec![own_queue];
     for (item, label) in members {
         item.target.pipeline.index = PipelineIndex::new(pipelines.len());
-        let plan = pipeline_plan(label, &item.options, shared_part);
+        let plan = pipeline_plan(label, &mut item.options, shared_part);
+        check_order(item, Place::Pipeline, running.is_some(), problems);
         check_pipeline(item, &plan, problems);
         pipelines.push(plan);
     }
@@ -131,123 +133,56 @@ fn lane_plan(
         lane,
         max_running,
         shared_part,
-        stack_size: get!(options, StackSize),
-        nice: get!(options, Nice).unwrap_or(if lane == Lane::CpuIntense { 5 } else { 0 }),
-        watchdog: get!(options, Watchdog).flatten(),
-        on_thread_start: get!(options, OnThreadStart),
-        on_thread_stop: get!(options, OnThreadStop),
+        stack_size: option!(options, StackSize),
+        nice: get!(options, Nice),
+        watchdog: get!(options, Watchdog),
+        on_thread_start: option!(options, OnThreadStart),
+        on_thread_stop: option!(options, OnThreadStop),
         pipelines,
     }
 }
 
-fn pipeline_plan(label: &str, options: &Options, shared_part: usize) -> PipelinePlan {
-    let core_threads = get!(options, CoreThreads).unwrap_or(1);
-    let queue = get!(options, Queue).unwrap_or(QueueDiscipline::Fifo);
-    let max_concurrent = get!(options, MaxConcurrent).unwrap_or(shared_part.max(core_threads));
+fn pipeline_plan(label: &str, options: &mut Options, shared_part: usize) -> PipelinePlan {
+    let (core_threads, queue) = (get!(options, CoreThreads), get!(options, Queue));
+    options.default_to(Setting::MaxConcurrent(shared_part.max(core_threads)));
+    if queue == QueueDiscipline::Unqueued {
+        options.default_to(Setting::MaxQueueDepth(0));
+    }
+    let max_concurrent = get!(options, MaxConcurrent);
     PipelinePlan {
         label: label.to_owned(),
         is_lanes_own: false,
-        description: get!(options, Description).unwrap_or_default(),
+        description: option!(options, Description).unwrap_or_default(),
         core_threads,
         max_concurrent,
-        keep_alive: get!(options, KeepAlive).unwrap_or(Duration::from_secs(60)),
+        keep_alive: get!(options, KeepAlive),
         queue,
-        max_queue_depth: get!(options, MaxQueueDepth)
-            .unwrap_or(if queue == QueueDiscipline::Unqueued { 0 } else { 1024 }),
-        when_full: get!(options, WhenFull).unwrap_or(WhenFull::Reject),
-        max_latency: get!(options, MaxLatency).flatten(),
-        max_per_tenant: get!(options, MaxPerTenant).flatten(),
-        workloads: vec![workload_plan(label, Form::Type, &Options::new(), max_concurrent)],
+        max_queue_depth: get!(options, MaxQueueDepth),
+        when_full: get!(options, WhenFull),
+        max_latency: get!(options, MaxLatency),
+        max_per_tenant: get!(options, MaxPerTenant),
+        workloads: vec![workload_plan(label, Form::Type, &Options::default(), max_concurrent)],
     }
 }
 
 fn workload_plan(label: &str, form: Form, options: &Options, slots: usize) -> WorkloadPlan {
-    let max_concurrent = get!(options, MaxConcurrent);
+    let max_concurrent = option!(options, MaxConcurrent);
     let max = max_concurrent.unwrap_or(slots).min(slots);
-    let elastic = get!(options, Elastic).unwrap_or(false).then(|| ElasticPlan {
-        min: get!(options, MinConcurrent).unwrap_or(1).min(max),
+    let elastic = get!(options, Elastic).then(|| ElasticPlan {
+        min: get!(options, MinConcurrent).min(max),
         max,
-        initial: get!(options, InitialConcurrent),
-        target_latency: get!(options, TargetLatency).flatten(),
-        algorithm: get!(options, Algorithm),
+        initial: option!(options, InitialConcurrent),
+        target_latency: get!(options, TargetLatency),
+        algorithm: option!(options, Algorithm),
     });
     WorkloadPlan {
         label: label.to_owned(),
         form,
         max_concurrent,
-        priority: get!(options, Priority).unwrap_or(0),
-        weight: get!(options, Weight).unwrap_or(1),
-        invocation: get!(options, Invocation).unwrap_or(InvocationType::Blocking),
+        priority: get!(options, Priority),
+        weight: get!(options, Weight),
+        invocation: get!(options, Invocation),
         elastic,
-    }
-}
-
-/// A problem at the first of `options` that was set, which mentions where the others were.
-fn conflict(item: &Item, options: &[&str], message: &str) -> Problem {
-    let mut set = options.iter().filter_map(|name| Some((name, &item.options.get(name)?.1)));
-    let origin: &Origin = set.next().map_or(&item.origin, |(_, origin)| origin);
-    let elsewhere = set.filter(|(_, other)| *other != origin);
-    let elsewhere: Vec<_> =
-        elsewhere.map(|(name, at)| format!(" ({name} is set at {at})")).collect();
-    Problem::new(origin, format!("{:?}: {message}{}", item.name, elsewhere.concat()))
-}
-
-fn check_pipeline(item: &Item, plan: &PipelinePlan, problems: &mut Vec<Problem>) {
-    let PipelinePlan { core_threads, max_concurrent, queue, .. } = *plan;
-    if core_threads > max_concurrent {
-        let message = format!(
-            "core_threads = {core_threads} is above max_concurrent = {max_concurrent}; lower the \
-             one or raise the other"
-        );
-        problems.push(conflict(item, &["max_concurrent", "core_threads"], &message));
-    }
-    if queue == QueueDiscipline::Unqueued && plan.max_queue_depth > 0 {
-        let message = "queue = Unqueued keeps no queue; set max_queue_depth = 0 or choose a queue";
-        problems.push(conflict(item, &["max_queue_depth", "queue"], message));
-    }
-    if queue == QueueDiscipline::Unqueued && plan.when_full == WhenFull::DropOldest {
-        let message = "queue = Unqueued has nothing for when_full = DropOldest to drop; use Reject";
-        problems.push(conflict(item, &["when_full", "queue"], message));
-    } else if plan.max_queue_depth == 0 && plan.when_full == WhenFull::DropOldest {
-        let message = "when_full = DropOldest needs a queue to drop from; raise max_queue_depth, \
-                       or use Reject";
-        problems.push(conflict(item, &["max_queue_depth", "when_full"], message));
-    }
-    if queue != QueueDiscipline::Fair && plan.max_per_tenant.is_some() {
-        let message = "max_per_tenant needs queue = Fair";
-        problems.push(conflict(item, &["max_per_tenant", "queue"], message));
-    }
-}
-
-fn check_workload(
-    item: &Item,
-    plan: &WorkloadPlan,
-    lane: Lane,
-    is_running: bool,
-    problems: &mut Vec<Problem>,
-) {
-    if plan.form == Form::Future && lane == Lane::CpuIntense {
-        let message = "an async function cannot run in a CpuIntense pipeline, since it would burn \
-                       its caller's executor; make it a plain fn, or choose another lane";
-        problems.push(conflict(item, &["pipeline"], message));
-    }
-    if plan.elastic.is_none() {
-        for name in ELASTIC_OPTIONS.into_iter().filter(|name| item.options.contains_key(name)) {
-            let message =
-                format!("{name} needs an elastic workload; make it one, or remove {name}");
-            problems.push(conflict(item, &[name], &message));
-        }
-    }
-    // A lowered maximum only caps `initial_concurrent`, which matters for a moment.
-    let min = get!(item.options, MinConcurrent).unwrap_or(1);
-    // Once running, the first limit is past, and cannot be changed to suit a new minimum.
-    let initial = get!(item.options, InitialConcurrent).filter(|_| !is_running);
-    for (name, value) in [("max_concurrent", plan.max_concurrent), ("initial_concurrent", initial)]
-    {
-        if let Some(value) = value.filter(|value| *value < min) {
-            let message = format!("{name} = {value} is below min_concurrent = {min}");
-            problems.push(conflict(item, &[name, "min_concurrent"], &message));
-        }
     }
 }
 
@@ -282,12 +217,15 @@ fn place_workloads(
     problems: &mut Vec<Problem>,
 ) {
     let labels = labels(workloads);
+    let default_place = pipelines.iter().position(|it| Some(it.target) == default_pipeline);
     for (item, label) in workloads.iter_mut().zip(labels) {
-        let home = match (get!(item.options, Pipeline), default_pipeline) {
-            (Some(Reference::Nth(index)), _) => pipelines[index].target,
-            (Some(_), _) => item.target,
-            (None, Some(default)) => default,
-            (None, None) => {
+        if let Some(place) = default_place {
+            item.options.default_to(Setting::Pipeline(Reference::Nth(place)));
+        }
+        let home = match option!(item.options, Pipeline) {
+            Some(Reference::Nth(index)) => pipelines[index].target,
+            Some(_) => item.target,
+            None => {
                 let message = "the workload names no pipeline and there is no default one; give \
                                it `pipeline = ...`, or mark a pipeline `default`";
                 problems.push(conflict(item, &[], message));
@@ -296,7 +234,8 @@ fn place_workloads(
         };
         let pipeline = &mut lanes[home.lane().index()].pipelines[home.pipeline.index];
         let plan = workload_plan(&label, item.form, &item.options, pipeline.max_concurrent);
-        check_workload(item, &plan, home.lane(), is_running, problems);
+        check_workload(item, &plan, home.lane(), problems);
+        check_order(item, Place::Elastic, is_running, problems);
         item.target = Target { workload: WorkloadIndex::new(pipeline.workloads.len()), ..home };
         pipeline.workloads.push(plan);
     }

@@ -1,65 +1,41 @@
 //! What cannot change while a manager runs.
 
-use crate::config::items::Options;
-use crate::config::{Item, Lane, Origin, Plan, Problem, Spelling};
+use workload_options::{Key, Place};
 
-const OF_LANES: [&str; 4] = ["stack_size", "nice", "on_thread_start", "on_thread_stop"];
+use crate::config::{Item, Lane, Options, Origin, Plan, Problem, Spelling};
 
 pub(super) fn check(old: &Plan, new: &Plan, problems: &mut Vec<Problem>) {
     let mut refuse = |origin: &Origin, what: String| {
         let message = format!("{what} while running; undo that, or restart");
         problems.push(Problem::new(origin, message));
     };
-    let mut changed = |subject: &str, name: &str, before: &Options, after: &Options| {
-        if let Some((_, origin)) = after.get(name).or(before.get(name)) {
-            refuse(origin, format!("{name} of {subject} cannot change"));
+    let mut compare = |subject: &str, places: &[Place], before: &Options, after: &Options| {
+        for key in Key::of(places).filter(|key| key.is_fixed()) {
+            let has_changed = before.get(key) != after.get(key);
+            if let Some(origin) = after.origin(key).or(before.origin(key)).filter(|_| has_changed) {
+                refuse(origin, format!("{} of {subject} cannot change", key.name()));
+            }
         }
     };
-    if old.default_lane != new.default_lane {
-        changed("the manager", "default_lane", &old.options, &new.options);
-    }
-    for lane in Lane::ALL {
-        let (was, is) = (&old.lanes[lane.index()], &new.lanes[lane.index()]);
-        let differs = [
-            was.stack_size != is.stack_size,
-            was.nice != is.nice,
-            was.on_thread_start != is.on_thread_start,
-            was.on_thread_stop != is.on_thread_stop,
-        ];
-        let (before, after) = (&old.lane_options[lane.index()], &new.lane_options[lane.index()]);
-        for (name, _) in OF_LANES.into_iter().zip(differs).filter(|(_, differs)| *differs) {
-            changed(&format!("lane {lane}"), name, before, after);
-        }
+    compare("the manager", &[Place::Manager], &old.options, &new.options);
+    for (lane, (before, after)) in
+        Lane::ALL.iter().zip(old.lane_options.iter().zip(&new.lane_options))
+    {
+        compare(&format!("lane {lane}"), &[Place::Lane], before, after);
     }
     for (before, after) in pairs(&old.pipelines, &new.pipelines) {
-        let (was, is) = (old.pipeline(before.target), new.pipeline(after.target));
-        let differs = [
-            ("lane", before.target.lane() != after.target.lane()),
-            ("core_threads", was.core_threads != is.core_threads),
-            ("queue", was.queue != is.queue),
-        ];
-        for (name, _) in differs.into_iter().filter(|(_, differs)| *differs) {
-            changed(&format!("pipeline {:?}", after.name), name, &before.options, &after.options);
-        }
+        let subject = format!("pipeline {:?}", after.name);
+        compare(&subject, &[Place::Pipeline], &before.options, &after.options);
     }
     let mut homeless = Vec::new();
     for (before, after) in pairs(&old.workloads, &new.workloads) {
-        let [was, is] = [old.workload(before.target), new.workload(after.target)]
-            .map(|plan| plan.elastic.as_ref());
-        let moved = old.pipeline(before.target).label != new.pipeline(after.target).label;
-        let differs = [
-            ("pipeline", moved),
-            ("elastic", was.is_some() != is.is_some()),
-            ("initial_concurrent", was.zip(is).is_some_and(|(was, is)| was.initial != is.initial)),
-            ("algorithm", was.zip(is).is_some_and(|(was, is)| was.algorithm != is.algorithm)),
-        ];
-        for (name, _) in differs.into_iter().filter(|(_, differs)| *differs) {
-            changed(&format!("workload {:?}", after.name), name, &before.options, &after.options);
-        }
-        if moved
-            && !before.options.contains_key("pipeline")
-            && !after.options.contains_key("pipeline")
-        {
+        let is_elastic = old.workload(before.target).elastic.is_some()
+            && new.workload(after.target).elastic.is_some();
+        let places = &[Place::Workload, Place::Elastic][..1 + usize::from(is_elastic)];
+        compare(&format!("workload {:?}", after.name), places, &before.options, &after.options);
+        let names_none =
+            [before, after].iter().all(|it| it.options.origin(Key::Pipeline).is_none());
+        if names_none && before.options.get(Key::Pipeline) != after.options.get(Key::Pipeline) {
             homeless.push(after);
         }
     }

@@ -3,11 +3,11 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use super::Layer;
-use crate::config::items::Options;
+use workload_options::{Key, Place};
+
 use crate::config::{
-    Entry, Form, Item, Items, Lane, Origin, Pattern, Plan, Problem, Reference, Setting, Spelling,
-    Subject, Target,
+    Entry, Form, Item, Items, Lane, Options, Origin, Pattern, Plan, Problem, Reference, Setting,
+    Settings, Spelling, Subject, Target,
 };
 
 /// How many wrong names are told the nearest right one.
@@ -39,11 +39,12 @@ pub(super) struct Merged {
 }
 
 pub(super) fn merge<'a>(
-    layers: impl IntoIterator<Item = &'a Layer>,
+    layers: impl IntoIterator<Item = &'a Settings>,
     running: Option<&Plan>,
     problems: &mut Vec<Problem>,
 ) -> Merged {
-    let entries_of = |(layer, it): (usize, &'a Layer)| it.entries.iter().map(move |it| (layer, it));
+    let entries_of =
+        |(layer, it): (usize, &'a Settings)| it.entries.iter().map(move |it| (layer, it));
     let entries: Vec<_> = layers.into_iter().enumerate().flat_map(entries_of).collect();
     let mut merged = Merged::new();
 
@@ -92,7 +93,7 @@ impl Reference {
 impl Merged {
     fn new() -> Self {
         Self {
-            options: Options::new(),
+            options: Options::default(),
             lanes: Default::default(),
             pipelines: Items::new("pipeline"),
             workloads: Items::new("workload"),
@@ -142,7 +143,7 @@ impl Merged {
             id: id.clone(),
             form,
             origin: entry.origin.clone(),
-            options: Options::new(),
+            options: Options::default(),
             target: Target::own_queue(Lane::BestEffort),
         });
         Some(owner(place))
@@ -200,10 +201,10 @@ impl Merged {
                     self.defaults.retain(|earlier| earlier.owner != claim.owner);
                 }
             }
-            Setting::Route(route) | Setting::UnmapRoute(route) => {
+            Setting::Routes(route) | Setting::UnmapRoutes(route) => {
                 self.mappings.push((Pattern::Route(route), claim));
             }
-            Setting::Key(key) | Setting::UnmapKey(key) => {
+            Setting::Keys(key) | Setting::UnmapKeys(key) => {
                 self.mappings.push((Pattern::Key(key), claim));
             }
             Setting::Pipeline(which) => {
@@ -213,11 +214,10 @@ impl Merged {
                 self.set(Setting::Pipeline(which), claim);
                 found?;
             }
-            Setting::Nice(20..) => return Err("nice must be between 0 and 19".to_owned()),
-            zero if zero.is_meaningless_zero() => {
-                return Err(format!("{} must be above zero", zero.name()));
+            setting => {
+                setting.check_range()?;
+                self.set(setting, claim);
             }
-            setting => self.set(setting, claim),
         }
         Ok(())
     }
@@ -231,8 +231,8 @@ impl Merged {
         };
         // Tuning that a lower layer gave an elastic limit goes with that limit.
         if setting == Setting::Elastic(false) {
-            options.retain(|name, _| !super::fill::ELASTIC_OPTIONS.contains(name));
+            Key::of(&[Place::Elastic]).for_each(|key| options.unset(key));
         }
-        options.insert(setting.name(), (setting, claim.origin));
+        options.set(setting, claim.origin);
     }
 }

@@ -1,18 +1,17 @@
 //! From layers of settings to a plan: `merge` lets the higher layer win, `fill` adds the defaults
 //! and checks the result. Both go on after a problem, so that one report has them all.
 
+mod check;
 mod fill;
 mod fixed;
 mod merge;
 
 use super::{Plan, Problem, Settings};
 
-/// Settings of one precedence. Within a layer, two defaults or two targets for a route conflict.
-type Layer = Settings;
-
-/// `running` is the plan in force, if there is one.
+/// A layer is settings of one precedence. Within one, two defaults or two targets for a route
+/// conflict. `running` is the plan in force, if there is one.
 pub(crate) fn resolve<'a>(
-    layers: impl IntoIterator<Item = &'a Layer>,
+    layers: impl IntoIterator<Item = &'a Settings>,
     running: Option<&Plan>,
     problems: &mut Vec<Problem>,
 ) -> Plan {

@@ -5,8 +5,10 @@ use std::ffi::{OsStr, OsString};
 use std::mem::{Discriminant, discriminant};
 use std::path::PathBuf;
 
+use workload_options::{Key, Kind};
+
 use super::node::{Node, Value};
-use super::schema::{self, OF_MANAGER, Reader, SECTIONS, Section, names};
+use super::schema::{self, OF_MANAGER, SECTIONS, Section, keys, names};
 use super::variable::{clean, host_of_named_port, is_service_address, list};
 use crate::config::problem::{fold, suggest};
 use crate::config::{Entry, Origin, Problem, Reference, Settings, Subject};
@@ -48,12 +50,12 @@ impl Environment {
         for (name, value) in &self.0 {
             let origin = origin(name);
             match assignment(name, value, &origin) {
-                Ok(Some(((subject, option, reader), node))) => {
+                Ok(Some(((subject, key), node))) => {
                     let place = *places.entry(subject.clone()).or_insert_with(|| {
                         entries.push(schema::entry(subject, &origin));
                         entries.len() - 1
                     });
-                    reader.read(option, node, &mut entries[place], problems);
+                    schema::read_option(key, node, &mut entries[place], problems);
                 }
                 Ok(None) => {}
                 Err(message) => problems.push(Problem::new(&origin, message)),
@@ -91,7 +93,9 @@ fn is_slip(path: &str, items: &Declared) -> bool {
     let is_near = |a, b| strsim::damerau_levenshtein(a, b) <= 2;
     // The section is left out or misspelt.
     let names_an_item = |section: &Section| {
-        let Some((middle, ..)) = split(section, path) else { return false };
+        // A later option must not turn a variable that was ignored into an error.
+        let keys = keys(section.options).filter(|key| key.is_in_first_format());
+        let Some((middle, _)) = split(keys, path) else { return false };
         let misspelt = middle.split_once('_').filter(|(key, _)| is_near(*key, section.key));
         exists(section, middle, items)
             || misspelt.is_some_and(|(_, name)| exists(section, name, items))
@@ -129,19 +133,19 @@ fn assignment(
     let text = value.to_str().ok_or("the value is not Unicode text")?;
     let node = |value| Node { value, origin: origin.clone() };
     let scalar = |text| node(Value::Scalar(text));
-    let node = match located.2 {
-        Reader::One(_) => scalar(text.to_owned()),
-        Reader::Each(_) => node(Value::List(list(text)?.into_iter().map(scalar).collect())),
+    let node = match located.1.kind() {
+        Kind::Texts => node(Value::List(list(text)?.into_iter().map(scalar).collect())),
+        _ => scalar(text.to_owned()),
     };
     Ok(Some((located, node)))
 }
 
-type Located = (Subject, &'static str, Reader);
+type Located = (Subject, Key);
 
 /// The option that a variable sets. `None` if it is in no section.
 fn locate(path: &str) -> Result<Option<Located>, String> {
-    if let Some(&(option, reader)) = OF_MANAGER.iter().find(|(option, _)| *option == path) {
-        return Ok(Some((Subject::Manager, option, reader)));
+    if let Some(key) = schema::find(OF_MANAGER, path) {
+        return Ok(Some((Subject::Manager, key)));
     }
     for section in &SECTIONS {
         if let Some(rest) = path.strip_prefix(section.key).and_then(|it| it.strip_prefix('_')) {
@@ -152,15 +156,14 @@ fn locate(path: &str) -> Result<Option<Located>, String> {
 }
 
 /// Splits `<name>_<option>`.
-fn split<'a>(section: &Section, path: &'a str) -> Option<(&'a str, &'static str, Reader)> {
-    let splits = section.options.iter().filter_map(|&(option, reader)| {
-        Some((path.strip_suffix(option)?.strip_suffix('_')?, option, reader))
-    });
-    splits.max_by_key(|(_, option, _)| option.len())
+fn split(keys: impl Iterator<Item = Key>, path: &str) -> Option<(&str, Key)> {
+    let splits =
+        keys.filter_map(|key| Some((path.strip_suffix(key.name())?.strip_suffix('_')?, key)));
+    splits.max_by_key(|(_, key)| key.name().len())
 }
 
 fn locate_in(section: &Section, path: &str) -> Result<Located, String> {
-    let Some((name, option, reader)) = split(section, path) else {
+    let Some((name, key)) = split(keys(section.options), path) else {
         let tails = path.match_indices('_').map(|(at, _)| &path[at + 1..]).rev().take(3);
         let distance = |tail: &&str| {
             let each = names(section.options).map(|it| strsim::damerau_levenshtein(it, tail));
@@ -185,5 +188,5 @@ fn locate_in(section: &Section, path: &str) -> Result<Located, String> {
         Subject::Workload(reference) => Subject::Workload(loosen(reference)),
         other => other,
     };
-    Ok((subject, option, reader))
+    Ok((subject, key))
 }

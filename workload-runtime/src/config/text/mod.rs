@@ -3,7 +3,6 @@
 
 mod depth;
 mod deserialize;
-mod duration;
 mod environment;
 mod file;
 mod node;
@@ -13,3 +12,5 @@ mod variable;
 
 pub(crate) use environment::Environment;
 pub(crate) use file::File;
+pub(super) use node::Value;
+pub(super) use value::FromValue;

@@ -2,12 +2,12 @@
 
 use crate::config::Origin;
 
-pub(super) struct Node {
+pub(crate) struct Node {
     pub(super) value: Value,
     pub(super) origin: Origin,
 }
 
-pub(super) enum Value {
+pub(crate) enum Value {
     Null,
     /// Numbers and flags too: in a variable they are text anyway, and the option knows its type.
     Scalar(String),

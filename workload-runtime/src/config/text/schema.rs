@@ -1,63 +1,19 @@
 //! The format: which tables there are, and which options each takes. Only ever add to it.
 
+use workload_options::{Key, Kind, Place};
+
 use super::node::{Node, Value};
-use super::value::{Parsed, choice, duration, flag, number, optional, text};
+use super::value::{FromValue, Parsed};
 use crate::config::problem::suggest;
 use crate::config::{Entry, Lane, Origin, Problem, Reference, Setting, Settings, Subject};
 
-#[derive(Clone, Copy)]
-pub(super) enum Reader {
-    One(fn(&Value) -> Parsed<Setting>),
-    /// A setting for each text of a list.
-    Each(fn(String) -> Setting),
-}
+/// The places whose options a table takes.
+pub(super) type Places = &'static [Place];
 
-use Reader::{Each, One};
-
-pub(super) type Options = &'static [(&'static str, Reader)];
-
-pub(super) const OF_MANAGER: Options = &[
-    ("default_lane", One(|it| choice(it).map(Setting::DefaultLane))),
-    ("unmap_routes", Each(Setting::UnmapRoute)),
-    ("unmap_keys", Each(Setting::UnmapKey)),
-];
-
-const OF_LANES: Options = &[
-    ("max_running", One(|it| number(it).map(Setting::MaxRunning))),
-    ("stack_size", One(|it| number(it).map(Setting::StackSize))),
-    ("nice", One(|it| number(it).map(Setting::Nice))),
-    ("watchdog", One(|it| optional(it, duration).map(Setting::Watchdog))),
-];
-
-const OF_PIPELINES: Options = &[
-    ("description", One(|it| text(it).map(Setting::Description))),
-    ("lane", One(|it| choice(it).map(Setting::Lane))),
-    ("default", One(|it| flag(it).map(Setting::Default))),
-    ("core_threads", One(|it| number(it).map(Setting::CoreThreads))),
-    ("max_concurrent", One(|it| number(it).map(Setting::MaxConcurrent))),
-    ("keep_alive", One(|it| duration(it).map(Setting::KeepAlive))),
-    ("queue", One(|it| choice(it).map(Setting::Queue))),
-    ("max_queue_depth", One(|it| number(it).map(Setting::MaxQueueDepth))),
-    ("when_full", One(|it| choice(it).map(Setting::WhenFull))),
-    ("max_latency", One(|it| optional(it, duration).map(Setting::MaxLatency))),
-    ("max_per_tenant", One(|it| optional(it, number).map(Setting::MaxPerTenant))),
-    ("routes", Each(Setting::Route)),
-    ("keys", Each(Setting::Key)),
-];
-
-const OF_WORKLOADS: Options = &[
-    ("pipeline", One(|it| text(it).map(Reference::Named).map(Setting::Pipeline))),
-    ("max_concurrent", One(|it| number(it).map(Setting::MaxConcurrent))),
-    ("priority", One(|it| number(it).map(Setting::Priority))),
-    ("weight", One(|it| number(it).map(Setting::Weight))),
-    ("invocation", One(|it| choice(it).map(Setting::Invocation))),
-    ("elastic", One(|it| flag(it).map(Setting::Elastic))),
-    ("min_concurrent", One(|it| number(it).map(Setting::MinConcurrent))),
-    ("initial_concurrent", One(|it| number(it).map(Setting::InitialConcurrent))),
-    ("target_latency", One(|it| optional(it, duration).map(Setting::TargetLatency))),
-    ("routes", Each(Setting::Route)),
-    ("keys", Each(Setting::Key)),
-];
+pub(super) const OF_MANAGER: Places = &[Place::Manager];
+const OF_LANES: Places = &[Place::Lane];
+const OF_PIPELINES: Places = &[Place::Pipeline];
+const OF_WORKLOADS: Places = &[Place::Workload, Place::Elastic];
 
 /// What to write instead of a name that people try.
 pub(super) fn advice(tried: &str) -> Option<String> {
@@ -72,7 +28,7 @@ pub(super) fn advice(tried: &str) -> Option<String> {
 /// A table of named tables. It is called as the builder's method is.
 pub(super) struct Section {
     pub(super) key: &'static str,
-    pub(super) options: Options,
+    pub(super) options: Places,
     pub(super) subject: fn(String) -> Parsed<Subject>,
 }
 
@@ -80,7 +36,7 @@ pub(super) const SECTIONS: [Section; 5] = [
     Section {
         key: "lane",
         options: OF_LANES,
-        subject: |name| choice::<Lane>(&Value::Scalar(name)).map(Subject::Lane),
+        subject: |name| Lane::read(&Value::Scalar(name)).map(Subject::Lane),
     },
     Section {
         key: "pipeline",
@@ -104,12 +60,16 @@ pub(super) const SECTIONS: [Section; 5] = [
     },
 ];
 
-pub(super) fn names(options: Options) -> impl Iterator<Item = &'static str> + Clone {
-    options.iter().map(|(name, _)| *name)
+pub(super) fn keys(places: Places) -> impl Iterator<Item = Key> + Clone {
+    Key::of(places).filter(|key| key.is_setting() && key.kind() != Kind::Function)
 }
 
-pub(super) fn find(options: Options, name: &str) -> Option<Reader> {
-    options.iter().find(|(known, _)| *known == name).map(|(_, reader)| *reader)
+pub(super) fn names(places: Places) -> impl Iterator<Item = &'static str> + Clone {
+    keys(places).map(Key::name)
+}
+
+pub(super) fn find(places: Places, name: &str) -> Option<Key> {
+    keys(places).find(|key| key.name() == name)
 }
 
 /// Reads what it can, so that the names in it are checked too.
@@ -119,8 +79,8 @@ pub(super) fn read(document: Node, problems: &mut Vec<Problem>) -> Settings {
     for (key, node) in table(document, "the configuration", problems) {
         if let Some(section) = SECTIONS.iter().find(|section| section.key == key) {
             entries.extend(section.read(node, problems));
-        } else if let Some(reader) = find(OF_MANAGER, &key) {
-            reader.read(&key, node, &mut manager, problems);
+        } else if let Some(key) = find(OF_MANAGER, &key) {
+            read_option(key, node, &mut manager, problems);
         } else {
             let known = names(OF_MANAGER).chain(SECTIONS.iter().map(|section| section.key));
             problems.push(unknown(&key, &node.origin, "at the top level", known));
@@ -188,7 +148,7 @@ impl Section {
             }
             for (option, node) in pairs {
                 match find(options, &option) {
-                    Some(reader) => reader.read(&option, node, &mut entry, problems),
+                    Some(key) => read_option(key, node, &mut entry, problems),
                     None => problems.push(unknown(&option, &node.origin, &place, names(options))),
                 }
             }
@@ -198,22 +158,16 @@ impl Section {
     }
 }
 
-impl Reader {
-    pub(super) fn read(self, name: &str, node: Node, to: &mut Entry, problems: &mut Vec<Problem>) {
-        let nodes = match (self, node.value) {
-            (Each(_), Value::List(nodes)) => nodes,
-            (Each(_), Value::Null) => Vec::new(),
-            (_, value) => vec![Node { value, origin: node.origin }],
-        };
-        for Node { value, origin } in nodes {
-            let parsed = match self {
-                One(parse) => parse(&value),
-                Each(setting) => text(&value).map(setting),
-            };
-            match parsed {
-                Ok(setting) => to.settings.push((setting, origin)),
-                Err(why) => problems.push(Problem::new(&origin, format!("{name} {why}"))),
-            }
+pub(super) fn read_option(key: Key, node: Node, to: &mut Entry, problems: &mut Vec<Problem>) {
+    let nodes = match (key.kind(), node.value) {
+        (Kind::Texts, Value::List(nodes)) => nodes,
+        (Kind::Texts, Value::Null) => Vec::new(),
+        (_, value) => vec![Node { value, origin: node.origin }],
+    };
+    for Node { value, origin } in nodes {
+        match Setting::read(key, &value) {
+            Ok(setting) => to.settings.push((setting, origin)),
+            Err(why) => problems.push(Problem::new(&origin, format!("{} {why}", key.name()))),
         }
     }
 }

@@ -4,12 +4,44 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::duration;
+use workload_options::duration;
+
 use super::node::Value;
 use crate::config::kinds::Choice;
 use crate::config::problem::{fold, suggest};
+use crate::config::setting::Callback;
+use crate::config::{InvocationType, Lane, QueueDiscipline, Reference, WhenFull};
 
 pub(super) type Parsed<T> = Result<T, String>;
+
+pub(crate) trait FromValue: Sized {
+    fn read(value: &Value) -> Parsed<Self>;
+}
+
+macro_rules! readers {
+    ($($($ty:ty),+: $read:expr;)*) => {$($(
+        impl FromValue for $ty {
+            fn read(value: &Value) -> Parsed<Self> {
+                $read(value)
+            }
+        }
+    )+)*};
+}
+
+readers! {
+    u8, u32, u64, usize, i32: number;
+    bool: flag;
+    String: text;
+    Duration: duration;
+    Lane, QueueDiscipline, WhenFull, InvocationType: choice;
+    Reference: |value| text(value).map(Reference::Named);
+}
+
+impl<F: ?Sized> FromValue for Callback<F> {
+    fn read(_: &Value) -> Parsed<Self> {
+        Err("is a function, which only code can give".to_owned())
+    }
+}
 
 fn expected(what: &str, value: &Value) -> String {
     format!("takes {what}, not {}", value.describe())
@@ -22,11 +54,11 @@ fn scalar<'a>(value: &'a Value, what: &str) -> Parsed<&'a str> {
     }
 }
 
-pub(super) fn text(value: &Value) -> Parsed<String> {
+fn text(value: &Value) -> Parsed<String> {
     scalar(value, "text").map(str::to_owned)
 }
 
-pub(super) fn number<T: FromStr<Err: Display>>(value: &Value) -> Parsed<T> {
+fn number<T: FromStr<Err: Display>>(value: &Value) -> Parsed<T> {
     let what = "a whole number";
     let text = scalar(value, what)?.trim();
     let whole = whole_float(text);
@@ -47,7 +79,7 @@ fn whole_float(text: &str) -> Option<String> {
     text.contains(['.', 'e', 'E']).then(|| (number as i128).to_string())
 }
 
-pub(super) fn flag(value: &Value) -> Parsed<bool> {
+fn flag(value: &Value) -> Parsed<bool> {
     let what = "true or false";
     match &*scalar(value, what)?.trim().to_lowercase() {
         "true" | "yes" | "on" | "1" => Ok(true),
@@ -56,12 +88,12 @@ pub(super) fn flag(value: &Value) -> Parsed<bool> {
     }
 }
 
-pub(super) fn duration(value: &Value) -> Parsed<Duration> {
+fn duration(value: &Value) -> Parsed<Duration> {
     let what = duration::EXPECTED;
     duration::parse(scalar(value, what)?).ok_or_else(|| expected(what, value))
 }
 
-pub(super) fn choice<T: Choice>(value: &Value) -> Parsed<T> {
+fn choice<T: Choice>(value: &Value) -> Parsed<T> {
     let names: Vec<_> = T::CHOICES.iter().map(|choice| format!("{choice:?}")).collect();
     let what = format!("one of {}", names.join(", "));
     let text = scalar(value, &what)?;
@@ -74,11 +106,13 @@ pub(super) fn choice<T: Choice>(value: &Value) -> Parsed<T> {
     }
 }
 
-/// For a limit that can be switched off.
-pub(super) fn optional<T>(value: &Value, some: fn(&Value) -> Parsed<T>) -> Parsed<Option<T>> {
-    match value {
-        Value::Null => Ok(None),
-        Value::Scalar(text) if matches!(&*fold(text), "none" | "off" | "false") => Ok(None),
-        _ => some(value).map(Some).map_err(|error| format!("{error}; \"none\" switches it off")),
+/// A limit that can be switched off.
+impl<T: FromValue> FromValue for Option<T> {
+    fn read(value: &Value) -> Parsed<Self> {
+        match value {
+            Value::Null => Ok(None),
+            Value::Scalar(text) if matches!(&*fold(text), "none" | "off" | "false") => Ok(None),
+            _ => T::read(value).map(Some).map_err(|it| format!("{it}; \"none\" switches it off")),
+        }
     }
 }

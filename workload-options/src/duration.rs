@@ -1,13 +1,12 @@
 //! Durations as text.
-//!
-//! `workload-macros` and `workload-runtime` each have this file, so that attributes and
-//! configuration agree without a crate to share it through. A test keeps the two equal.
 
 use std::time::Duration;
 
-pub(super) const EXPECTED: &str = "a duration with a unit, like \"250ms\" or \"1m 30s\"";
+/// For messages.
+pub const EXPECTED: &str = "a duration with a unit, like \"250ms\" or \"1m 30s\"";
 
-pub(super) fn parse(text: &str) -> Option<Duration> {
+/// Reads `"250ms"` or `"1m 30s"`.
+pub fn parse(text: &str) -> Option<Duration> {
     // To humantime, "5M" is five months.
     sum_of_terms(&text.to_lowercase())
 }
