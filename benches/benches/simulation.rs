@@ -13,11 +13,12 @@ const FIRST_SEED: u64 = 1000;
 const QUEUE_RUN: usize = 6000;
 
 fn main() {
-    let sections: [(&str, fn()); 9] = [
+    let sections: [(&str, fn()); 10] = [
         ("alone", alone),
         ("replicas", replicas),
         ("clocks", clocks),
         ("rivals", rivals),
+        ("adaptive", adaptive),
         ("cases", named_cases),
         ("small", small_backends),
         ("fair", fair),
@@ -72,6 +73,17 @@ fn rivals() {
         for limiter in Limiter::ALL {
             row(&format!("{limiter:?}"), &judge(100, limiter, |seed| target.draw(seed, 1)));
         }
+    }
+}
+
+fn adaptive() {
+    heading("A route behind the adaptive layer, with one replica");
+    println!(
+        "It aims at a higher latency than the elastic limit, so only its goodput is comparable."
+    );
+    columns(&["met", "median", "ninth of ten", "worst"]);
+    for target in Target::ALL {
+        row(&format!("{target:?}"), &judge(60, Limiter::Adaptive, |seed| target.draw(seed, 1)));
     }
 }
 

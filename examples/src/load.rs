@@ -4,6 +4,7 @@
 //! independent users. A client that waits for each answer slows down with the server, and so never
 //! overloads it.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -19,7 +20,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use tokio::runtime::Runtime;
 
-/// One kind of request, arriving at random instants at a steady mean rate.
+/// One kind of request, arriving at random instants at a mean rate.
 #[derive(Clone, Debug)]
 pub struct Traffic {
     method: Method,
@@ -27,7 +28,11 @@ pub struct Traffic {
     headers: HeaderMap,
     body: Bytes,
     per_second: f64,
+    /// The rate is multiplied by this, of the seconds since the start. It is at most `MOST_FACTOR`.
+    factor: fn(f64) -> f64,
 }
+
+const MOST_FACTOR: f64 = 4.0;
 
 impl Traffic {
     /// Requests without headers or a body.
@@ -35,7 +40,7 @@ impl Traffic {
         assert!(path.starts_with('/'), "a path starts with a slash, but {path:?} does not");
         assert!(per_second.is_normal() && per_second > 0.0, "the rate must be above zero");
         let (headers, body) = Default::default();
-        Self { method, path: path.to_owned(), headers, body, per_second }
+        Self { method, path: path.to_owned(), headers, body, per_second, factor: |_| 1.0 }
     }
 
     /// Adds a header, whose name is in lower case.
@@ -52,6 +57,12 @@ impl Traffic {
         Self { body: body.into(), ..self }
     }
 
+    /// Multiplies the rate by a function of the seconds since the start, whose values are from 0 to 4.
+    #[must_use]
+    pub fn varying(self, factor: fn(f64) -> f64) -> Self {
+        Self { factor, ..self }
+    }
+
     fn request(&self, port: u16) -> Request<Full<Bytes>> {
         let uri = format!("http://127.0.0.1:{port}{}", self.path);
         let mut request = Request::new(Full::new(self.body.clone()));
@@ -61,9 +72,20 @@ impl Traffic {
         request
     }
 
-    /// The gaps of a Poisson process are exponential.
-    fn gap(&self, random: &mut fastrand::Rng) -> Duration {
-        Duration::from_secs_f64(-(1.0 - random.f64()).ln() / self.per_second)
+    /// The gaps of a Poisson process are exponential. Leaving some arrivals out makes its rate vary.
+    fn next_after(
+        &self,
+        mut at: Duration,
+        until: Duration,
+        random: &mut fastrand::Rng,
+    ) -> Duration {
+        loop {
+            at +=
+                Duration::from_secs_f64(-(1.0 - random.f64()).ln() / self.per_second / MOST_FACTOR);
+            if at >= until || random.f64() * MOST_FACTOR < (self.factor)(at.as_secs_f64()) {
+                return at;
+            }
+        }
     }
 }
 
@@ -81,6 +103,7 @@ pub struct Tally {
     served_micros: Histogram<u64>,
 }
 
+#[derive(Clone, Copy)]
 enum Fate {
     Served(Duration),
     Refused,
@@ -129,11 +152,34 @@ impl Default for Tally {
     }
 }
 
+/// The fate of each request of a run.
+pub struct Log(Vec<(usize, Duration, Fate)>);
+
+impl Log {
+    /// Of one kind of traffic, sent in these seconds since the start.
+    pub fn tally(&self, kind: usize, seconds: Range<f64>) -> Tally {
+        let mut tally = Tally::default();
+        let chosen =
+            self.0.iter().filter(|it| it.0 == kind && seconds.contains(&it.1.as_secs_f64()));
+        chosen.for_each(|(.., fate)| tally.count(*fate));
+        tally
+    }
+}
+
+/// The version of HTTP, without TLS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    /// A connection for each request in flight.
+    Http1,
+    /// A few connections, as from a tier of proxies.
+    Http2,
+}
+
 /// Clients of one server. It has a runtime of its own, so use and drop it outside async code.
 pub struct Generator {
     port: u16,
     timeout: Duration,
-    client: Client<HttpConnector, Full<Bytes>>,
+    clients: Vec<Client<HttpConnector, Full<Bytes>>>,
     runtime: Runtime,
     seed: AtomicU64,
 }
@@ -141,37 +187,56 @@ pub struct Generator {
 impl Generator {
     /// Clients of `127.0.0.1:port`, which hang up when an answer takes longer than `timeout`.
     pub fn new(port: u16, timeout: Duration) -> io::Result<Self> {
+        Self::speaking(Protocol::Http1, port, timeout)
+    }
+
+    /// The same, in either protocol.
+    pub fn speaking(protocol: Protocol, port: u16, timeout: Duration) -> io::Result<Self> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(1).thread_name("load").enable_all().build()?;
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
-        let client = Client::builder(TokioExecutor::new()).build(connector);
-        Ok(Self { port, timeout, client, runtime, seed: AtomicU64::new(1) })
+        let mut builder = Client::builder(TokioExecutor::new());
+        builder.http2_only(protocol == Protocol::Http2);
+        let count = if protocol == Protocol::Http2 { 16 } else { 1 };
+        let clients = (0..count).map(|_| builder.build(connector.clone())).collect();
+        Ok(Self { port, timeout, clients, runtime, seed: AtomicU64::new(1) })
     }
 
     /// Sends all the traffic for this long, and blocks until each request has met its fate.
     /// The schedule is seeded, so equal calls on two generators send at the same instants.
     pub fn offer<const N: usize>(&self, traffic: &[Traffic; N], duration: Duration) -> [Tally; N] {
-        let mut tallies = [(); N].map(|()| Tally::default());
-        let mut random = fastrand::Rng::with_seed(self.seed.fetch_add(1, Ordering::Relaxed));
-        let mut next = traffic.each_ref().map(|kind| kind.gap(&mut random));
-        let (report, fates) = mpsc::channel();
-        let start = Instant::now();
-        while let Some(kind) = (0..N).filter(|&it| next[it] < duration).min_by_key(|&it| next[it]) {
-            // Tokio's timer would round each arrival to a millisecond.
-            thread::sleep(next[kind].saturating_sub(start.elapsed()));
-            next[kind] += traffic[kind].gap(&mut random);
-            let (fate, report) = (self.send(&traffic[kind]), report.clone());
-            self.runtime.spawn(async move { report.send((kind, fate.await)) });
-            fates.try_iter().for_each(|(kind, fate)| tallies[kind].count(fate));
-        }
-        drop(report);
-        fates.iter().for_each(|(kind, fate)| tallies[kind].count(fate));
-        tallies
+        let log = self.record(traffic, duration);
+        std::array::from_fn(|kind| log.tally(kind, 0.0..f64::INFINITY))
     }
 
-    fn send(&self, traffic: &Traffic) -> impl Future<Output = Fate> + use<> {
-        let (client, request) = (self.client.clone(), traffic.request(self.port));
+    /// The same, but it keeps each request's time.
+    pub fn record(&self, traffic: &[Traffic], duration: Duration) -> Log {
+        let mut random = fastrand::Rng::with_seed(self.seed.fetch_add(1, Ordering::Relaxed));
+        let first = |kind: &Traffic| kind.next_after(Duration::ZERO, duration, &mut random);
+        let mut next = Vec::from_iter(traffic.iter().map(first));
+        let (report, fates) = mpsc::channel();
+        let (start, mut clients) = (Instant::now(), self.clients.iter().cycle());
+        while let Some((kind, &at)) =
+            next.iter().enumerate().min_by_key(|it| it.1).filter(|it| *it.1 < duration)
+        {
+            // Tokio's timer would round each arrival to a millisecond.
+            thread::sleep(at.saturating_sub(start.elapsed()));
+            next[kind] = traffic[kind].next_after(at, duration, &mut random);
+            let client = clients.next().expect("there is at least one").clone();
+            let (fate, report) = (self.send(client, &traffic[kind]), report.clone());
+            self.runtime.spawn(async move { report.send((kind, at, fate.await)) });
+        }
+        drop(report);
+        Log(fates.iter().collect())
+    }
+
+    fn send(
+        &self,
+        client: Client<HttpConnector, Full<Bytes>>,
+        traffic: &Traffic,
+    ) -> impl Future<Output = Fate> + use<> {
+        let request = traffic.request(self.port);
         let exchange = async move {
             let response = client.request(request).await.ok()?;
             let status = response.status();

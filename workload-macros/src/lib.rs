@@ -43,6 +43,11 @@ use crate::parse::{Attribute, Item, Options};
 /// | `when_full` | `Reject` | `Reject`, `DropOldest` or `Block`. |
 /// | `max_latency` | none | Bounds the wait for a slot, not the run. |
 /// | `max_per_tenant` | none | The most slots that one tenant holds. Needs `queue = Fair`. |
+/// | `routes`, `keys` | none | The requests that map to it, as in [`macro@workload_mapping`]. |
+/// | `timeout` | none | Bounds the run. |
+/// | `rate`, `burst` | none, 1 | How many calls start in a span of time, as in `"50/s"`, and how many at once. |
+/// | `rate_per_tenant` | none | The same for each tenant. |
+/// | `max_cost`, `cost_rate` | none | The most cost that runs at once, and that starts in a span of time. |
 /// | `crate` | `::workload` | The path of a renamed dependency. |
 #[proc_macro_attribute]
 pub fn pipeline_config(options: TokenStream, item: TokenStream) -> TokenStream {
@@ -70,18 +75,25 @@ pub fn pipeline_config(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | `fn f(a: A) -> T` | `fn f(a: A) -> Task<T>` | On a lane thread, so arguments are `Send + 'static`. |
 /// | `async fn f(a: &A) -> T` | `async fn f(a: &A) -> Result<T, Error>` | Where it is awaited, so not in a `CpuIntense` pipeline. |
 /// | `async fn f() -> Result<T, E>` with `map_err` | unchanged | The same. A refusal becomes an `E`. |
+/// | `fn f() -> Result<T, E>` with `map_err` | `fn f() -> Task<T, E>` | On a lane thread. A refusal becomes an `E`. |
 ///
 /// A function that returns `impl Future` or a boxed future counts as async.
 ///
 /// | Option | Default | Meaning |
 /// |---|---|---|
 /// | `pipeline` | the default pipeline | A type with [`macro@pipeline_config`] on it. |
+/// | `lane` | none | Declares a pipeline for this workload alone. The attribute then takes its options too. |
 /// | `name` | the identifier | What builders and files call it. |
 /// | `max_concurrent` | the pipeline's | The most slots that the workload holds. |
 /// | `priority` | 0 | Higher goes first in a `Priority` queue. |
 /// | `weight` | 1 | Its share of slot time in a `Fair` queue. |
 /// | `invocation` | `Blocking` | `Blocking`, `NonBlocking` or `Either`. Read by strategies. |
 /// | `routes`, `keys` | none | The requests that map to it, as in [`macro@workload_mapping`]. |
+/// | `timeout`, `rate`, `burst`, `max_cost`, `cost_rate` | none | As on a pipeline, for this workload's work. |
+/// | `cost` | 1 | An integer from the arguments, as in `cost = body.len()`. |
+/// | `partition` | none | Text from the arguments. Each value has its own limit, rate and breaker. |
+/// | `breaker`, `breaker_open_for` | off, 5 s | Fails calls at once for a while, when half of the recent ones have failed. |
+/// | `overload_if` | none | The path of a `fn(&T) -> bool`. Only the results that it flags count against the breaker. |
 /// | `map_err`, `map_err = path` | off | Converts a refusal with `From`, or with that function. |
 /// | `clone_self` | off | Runs a plain `&self` method on a clone. |
 /// | `crate` | `::workload` | The path of a renamed dependency. |
@@ -145,7 +157,7 @@ pub fn elastic_workload(options: TokenStream, item: TokenStream) -> TokenStream 
 /// | Option | Meaning |
 /// |---|---|
 /// | `pipeline` or `workload` | The type that declares the target. |
-/// | `routes` | Each is `"/path"` or `"METHOD /path"`, and covers everything below it. `{name}` matches one segment. |
+/// | `routes` | Each is `"/path"` or `"METHOD /path"`, and covers everything below it. `{name}` matches one segment. A path that starts with `=` covers nothing below it. |
 /// | `keys` | Each matches exactly. |
 /// | `crate` | The path of a renamed dependency. |
 #[proc_macro_attribute]

@@ -43,6 +43,9 @@ pub enum Kind {
     /// With the name of its primitive type.
     Number(&'static str),
     Duration,
+    Rate,
+    /// It is evaluated at each call, from the function's arguments.
+    Expression,
     /// The name of one of `workload`'s enums, and its variants.
     Choice(&'static str, &'static [&'static str]),
 }
@@ -58,6 +61,8 @@ macro_rules! kind {
     (String) => { Kind::Text };
     (Texts) => { Kind::Texts };
     (Duration) => { Kind::Duration };
+    (RateText) => { Kind::Rate };
+    (Expression) => { Kind::Expression };
     (Lane) => { Kind::Choice("Lane", &["BestEffort", "WillBlock", "CpuIntense", "WellBehaved"]) };
     (QueueDiscipline) => { Kind::Choice("QueueDiscipline", &["Fifo", "Unqueued", "Priority", "Fair", "AdaptiveLifo"]) };
     (WhenFull) => { Kind::Choice("WhenFull", &["Reject", "DropOldest", "Block"]) };

@@ -4,7 +4,9 @@
 
 pub mod duration;
 mod key;
+mod rate;
 mod table;
 
 pub use key::{Change, Key, Kind, Place, Range};
+pub use rate::Rate;
 pub use table::{ORDERED, Order};

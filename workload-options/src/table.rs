@@ -76,13 +76,32 @@ macro_rules! table {
                 "Maps these routes to it.";
             Keys keys [Texts] [] [Pipeline Workload Mapping] Live Any "[\"nightly\"]"
                 "Maps these keys to it.";
+
+            Timeout timeout [Option<Duration>] [None] [Pipeline Workload] Live AboveZero "\"500ms\""
+                "How long work may run before it fails as `TimedOut`. `None` is for ever.";
+            Rate rate [Option<RateText>] [None] [Pipeline Workload] Live Any "\"50/s\""
+                "How many calls may start in a span of time, as in `\"50/s\"`. `None` is any number.";
+            Burst burst [u32] [1] [Pipeline Workload] Live AboveZero "10"
+                "How many calls may start at once under `rate` or `rate_per_tenant`, after a pause.";
+            RatePerTenant rate_per_tenant [Option<RateText>] [None] [Pipeline] Live Any "\"10/s\""
+                "The same as `rate`, for each tenant.";
+            MaxCost max_cost [Option<u64>] [None] [Pipeline Workload] Live AboveZero "512 << 20"
+                "The most cost that runs at once. `None` is any amount.";
+            CostRate cost_rate [Option<RateText>] [None] [Pipeline Workload] Live Any "\"90000/min\""
+                "How much cost may start in a span of time. `None` is any amount.";
+            Breaker breaker [bool] [false] [Workload] Live Any ""
+                "Whether calls fail at once for a while, when most of the recent ones have failed.";
+            BreakerOpenFor breaker_open_for [Duration] [Duration::from_secs(5)] [Workload] Live AboveZero "\"5s\""
+                "How long an open breaker waits before it tries calls again.";
         }
         attributes_only {
             Name name [String] [Pipeline Workload] "\"reports\"";
             Workload workload [Reference] [Mapping] "Exports";
             MapErr map_err [FlagOrPath] [Workload] "ApiError::busy";
             CloneSelf clone_self [bool] [Workload] "";
-            OverloadIf overload_if [Reference] [Elastic] "is_timeout";
+            OverloadIf overload_if [Reference] [Workload] "is_timeout";
+            Cost cost [Expression] [Workload] "body.len()";
+            Partition partition [Expression] [Workload] "host";
             Crate crate [Reference] [Pipeline Workload Mapping] "::renamed";
         }
     } };

@@ -20,12 +20,19 @@ struct Parts {
     tenant: Option<Arc<str>>,
     priority: Option<i32>,
     deadline: Option<Instant>,
+    is_detached: bool,
 }
 
 impl CallContext {
     /// A context that says nothing.
     pub const fn new() -> Self {
         Self(None)
+    }
+
+    /// A context that inherits no tenant, priority or deadline. Use it for work that must happen
+    /// even though its caller's time is up, such as a rollback or an audit record.
+    pub fn detached() -> Self {
+        Self(Some(Arc::new(Parts { is_detached: true, ..Parts::default() })))
     }
 
     /// Whose work it is. A `Fair` queue shares slot time between tenants.
@@ -76,15 +83,67 @@ impl CallContext {
         match (&self.0, &outer.0) {
             (None, _) => outer.clone(),
             (_, None) => self.clone(),
+            (Some(inner), _) if inner.is_detached => self.clone(),
             (Some(inner), Some(outer)) => Self(Some(Arc::new(Parts {
                 tenant: inner.tenant.clone().or_else(|| outer.tenant.clone()),
                 priority: inner.priority.or(outer.priority),
                 deadline: inner.deadline.into_iter().chain(outer.deadline).min(),
+                is_detached: outer.is_detached,
             }))),
         }
     }
 
+    /// The same, with this deadline unless it has an earlier one.
+    pub(crate) fn ending_by(&self, deadline: Instant) -> Self {
+        self.clone().with_deadline(self.deadline().map_or(deadline, |own| own.min(deadline)))
+    }
+
     fn parts(&mut self) -> &mut Parts {
         Arc::make_mut(self.0.get_or_insert_default())
+    }
+}
+
+/// What one submission says of itself. Unlike a [`CallContext`], nested work does not inherit it.
+#[derive(Clone, Debug, Default)]
+pub struct Terms {
+    cost: Option<u64>,
+    partition: Option<Arc<str>>,
+    /// It serves a request in a server's layer, so its polls are timed.
+    pub(crate) is_request: bool,
+}
+
+impl Terms {
+    /// A cost of 1, and no partition.
+    pub const NONE: Self = Self { cost: None, partition: None, is_request: false };
+
+    /// Sets the cost.
+    #[must_use]
+    pub fn with_cost(self, cost: u64) -> Self {
+        Self { cost: Some(cost), ..self }
+    }
+
+    /// Sets the partition.
+    #[must_use]
+    pub fn with_partition(self, partition: Arc<str>) -> Self {
+        Self { partition: Some(partition), ..self }
+    }
+
+    pub(crate) fn or_partition(self, partition: Arc<str>) -> Self {
+        Self { partition: self.partition.or(Some(partition)), ..self }
+    }
+
+    #[inline]
+    pub(crate) fn cost(&self) -> u64 {
+        self.cost.unwrap_or(1)
+    }
+
+    #[inline]
+    pub(crate) fn partition(&self) -> Option<&Arc<str>> {
+        self.partition.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        self.cost.is_none() && self.partition.is_none()
     }
 }

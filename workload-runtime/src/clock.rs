@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 pub(crate) type Nanos = u64;
 
 /// Spans and readings stop at about 146 years, so adding one to the other cannot overflow.
-const LONGEST: Nanos = 1 << 62;
+pub(crate) const LONGEST: Nanos = 1 << 62;
 
 #[inline]
 pub(crate) fn nanos(duration: Duration) -> Nanos {
@@ -98,7 +98,11 @@ impl Clock {
     }
 
     pub(crate) fn instant(&self) -> Instant {
-        self.origin + Duration::from_nanos(self.now())
+        self.instant_at(self.now())
+    }
+
+    pub(crate) fn instant_at(&self, reading: Nanos) -> Instant {
+        self.origin + Duration::from_nanos(reading)
     }
 
     pub(crate) fn reading_at(&self, instant: Instant) -> Nanos {

@@ -75,7 +75,7 @@ impl Coop {
 
 /// As in `now_or_never`, whose caller would take `Pending` for an answer.
 #[inline]
-fn has_no_task(waker: &Waker) -> bool {
+pub(crate) fn has_no_task(waker: &Waker) -> bool {
     waker.data().is_null()
 }
 

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use workload_options::{Key, Rate};
+
 /// Why a submission produced no result. The message names the pipeline and the limit that was hit.
 #[derive(Clone)]
 pub struct Error {
@@ -30,6 +32,12 @@ pub enum ErrorKind {
     ShutDown,
     /// The OS refused to start a thread for the work.
     NoThread,
+    /// A rate would have kept the work waiting for too long.
+    RateLimited,
+    /// Most recent calls have failed, so the breaker lets none through for now.
+    BreakerOpen,
+    /// The work ran for longer than its `timeout`.
+    TimedOut,
 }
 
 /// What work is called: its pipeline and workload, or a schedulable's consumer and name.
@@ -70,9 +78,16 @@ impl fmt::Display for Label {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Cause {
-    QueueFull { depth: usize, limit: Obstacle },
-    Evicted { depth: usize },
-    HandlersBehind { undelivered: usize },
+    QueueFull {
+        depth: usize,
+        limit: Obstacle,
+    },
+    Evicted {
+        depth: usize,
+    },
+    HandlersBehind {
+        undelivered: usize,
+    },
     MaxLatency(Duration),
     Deadline,
     Stale,
@@ -81,6 +96,23 @@ pub(crate) enum Cause {
     Panicked(Arc<str>),
     ShutDown,
     NoThread(io::ErrorKind),
+    RateLimited(Obstacle),
+    BreakerOpen,
+    TimedOut(Duration),
+    TooCostly {
+        cost: u64,
+        max_cost: u64,
+    },
+    /// It does not fit beside the cost that its waiting ancestor holds.
+    NestedCost {
+        max_cost: u64,
+    },
+    RouteOverloaded {
+        limit: usize,
+    },
+    BodiesWaiting {
+        max_bytes: usize,
+    },
 }
 
 /// What kept work from starting at once.
@@ -92,14 +124,34 @@ pub(crate) enum Obstacle {
     Tenant(usize),
     Lane(usize),
     Qualifier,
+    Rate(Key, Rate),
+    /// The other side has asked for a pause.
+    RetryAfter,
+    Cost(u64),
+    Breaker,
+    Route(usize),
+}
+
+impl Obstacle {
+    /// Whether only time removes it.
+    pub(crate) fn is_rate(self) -> bool {
+        matches!(self, Self::Rate(..) | Self::RetryAfter)
+    }
 }
 
 impl Cause {
     pub(crate) fn kind(&self) -> ErrorKind {
         match self {
-            Self::QueueFull { .. } | Self::Evicted { .. } | Self::HandlersBehind { .. } => {
-                ErrorKind::Rejected
-            }
+            Self::QueueFull { .. }
+            | Self::Evicted { .. }
+            | Self::HandlersBehind { .. }
+            | Self::TooCostly { .. }
+            | Self::NestedCost { .. }
+            | Self::BodiesWaiting { .. }
+            | Self::RouteOverloaded { .. } => ErrorKind::Rejected,
+            Self::RateLimited(_) => ErrorKind::RateLimited,
+            Self::BreakerOpen => ErrorKind::BreakerOpen,
+            Self::TimedOut(_) => ErrorKind::TimedOut,
             Self::MaxLatency(_) | Self::Deadline | Self::Stale => ErrorKind::Expired,
             Self::NoPipeline => ErrorKind::NoPipeline,
             Self::Cancelled => ErrorKind::Cancelled,
@@ -132,6 +184,18 @@ impl Error {
     /// For a refusal under load: about how long the work ahead of this one needs to clear.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
+    }
+
+    /// Whether the same submission could succeed later.
+    pub(crate) fn is_passing(&self) -> bool {
+        matches!(
+            self.cause,
+            Cause::Evicted { .. }
+                | Cause::MaxLatency(_)
+                | Cause::Stale
+                | Cause::BreakerOpen
+                | Cause::RouteOverloaded { .. }
+        )
     }
 
     pub(crate) fn is_past_deadline(&self) -> bool {
@@ -169,6 +233,24 @@ impl fmt::Display for Error {
             Cause::Panicked(message) => write!(f, "panicked: {message:?}"),
             Cause::ShutDown => f.write_str("was refused: the manager is shut down"),
             Cause::NoThread(error) => write!(f, "got no thread from the OS: {error}"),
+            Cause::RateLimited(limit) => write!(f, "would wait too long: {limit}"),
+            Cause::BreakerOpen => f.write_str("was refused: its breaker is open"),
+            Cause::TimedOut(limit) => write!(f, "ran too long (timeout = {limit:?})"),
+            Cause::TooCostly { cost, max_cost } => {
+                write!(f, "was rejected: its cost of {cost} can never fit (max_cost = {max_cost})")
+            }
+            Cause::NestedCost { max_cost } => write!(
+                f,
+                "was rejected: its cost does not fit, and the work that waits for it holds some \
+                 (max_cost = {max_cost})"
+            ),
+            Cause::BodiesWaiting { max_bytes } => write!(
+                f,
+                "was rejected: there is no room for its body while it waits (max_waiting_bytes = {max_bytes})"
+            ),
+            Cause::RouteOverloaded { limit } => {
+                write!(f, "was rejected: its route is overloaded (a limit of {limit} for now)")
+            }
         }
     }
 }
@@ -182,6 +264,11 @@ impl fmt::Display for Obstacle {
             Self::Tenant(n) => write!(f, "the tenant is at its limit (max_per_tenant = {n})"),
             Self::Lane(n) => write!(f, "the lane has no thread to spare (max_running = {n})"),
             Self::Qualifier => f.write_str("a qualifier holds it back"),
+            Self::Rate(key, rate) => write!(f, "the rate is used up ({} = \"{rate}\")", key.name()),
+            Self::RetryAfter => f.write_str("the other side has asked for a pause (Retry-After)"),
+            Self::Cost(n) => write!(f, "its cost does not fit yet (max_cost = {n})"),
+            Self::Breaker => f.write_str("its breaker is open"),
+            Self::Route(n) => write!(f, "its route is at its limit ({n} for now)"),
         }
     }
 }
@@ -194,12 +281,15 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
-/// `TimedOut` for `Expired`, `ResourceBusy` for `Rejected` and else `Other`, with the error inside.
+/// `TimedOut` for `Expired` and `TimedOut`, `ResourceBusy` for `Rejected`, `RateLimited` and
+/// `BreakerOpen`, and else `Other`, with the error inside.
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         let kind = match error.kind() {
-            ErrorKind::Expired => io::ErrorKind::TimedOut,
-            ErrorKind::Rejected => io::ErrorKind::ResourceBusy,
+            ErrorKind::Expired | ErrorKind::TimedOut => io::ErrorKind::TimedOut,
+            ErrorKind::Rejected | ErrorKind::RateLimited | ErrorKind::BreakerOpen => {
+                io::ErrorKind::ResourceBusy
+            }
             _ => io::ErrorKind::Other,
         };
         Self::new(kind, error)

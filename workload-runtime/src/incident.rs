@@ -31,6 +31,8 @@ pub enum IncidentKind {
     NoTimer,
     /// A route or a layer is valid, but will protect nothing.
     Misconfigured,
+    /// A handler behind the adaptive layer kept its executor's thread for a long time in one poll.
+    BlockedExecutor,
 }
 
 impl Incident {

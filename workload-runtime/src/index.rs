@@ -47,6 +47,11 @@ index! {
 }
 
 index! {
+    /// The place of a copy of a workload's limits, in its pipeline. A later one may get the same.
+    PartitionKey
+}
+
+index! {
     /// A submission's place in its pipeline. A later one may get the same.
     EntryKey
 }
@@ -64,4 +69,12 @@ impl PipelineIndex {
 impl WorkloadIndex {
     /// Work that is submitted to the pipeline itself.
     pub(crate) const DIRECT: Self = Self(0);
+}
+
+impl PartitionKey {
+    /// The copy for a workload's work that names no partition.
+    #[inline]
+    pub(crate) const fn unnamed(workload: WorkloadIndex) -> Self {
+        Self(workload.0)
+    }
 }

@@ -46,7 +46,8 @@ pub use config::{
 };
 pub use error::{Error, ErrorKind};
 pub use handle::{
-    LaneHandle, Pipeline, QualifierInUse, Run, Schedulable, SchedulableState, Workload,
+    Acquire, LaneHandle, Permit, Pipeline, Process, QualifierInUse, Run, Schedulable,
+    SchedulableState, Workload,
 };
 pub use incident::{Incident, IncidentKind};
 pub use limit::{Bounds, LimitAlgorithm, Outcome, Sample};

@@ -8,13 +8,15 @@ pub use inventory;
 use pin_project_lite::pin_project;
 
 use crate::call::CallContext;
-pub use crate::config::Form;
+pub use crate::call::Terms;
+pub use crate::config::{Form, Purpose, Quotas};
 pub use crate::coop::Refusal;
-pub use crate::handle::Permit;
+use crate::error::Error;
+pub use crate::handle::KeptSlot;
 use crate::handle::Run;
 pub use crate::hooks::{Attachments, Notice};
 pub use crate::incident::RateLimit;
-use crate::limit::Outcome;
+pub use crate::limit::Judgement;
 pub use crate::manager::Integration;
 use crate::manager::{Builder, WorkloadManager, with_current};
 pub use crate::os::ThreadGate;
@@ -23,7 +25,7 @@ pub use crate::registry::{
     WorkloadType,
 };
 pub use crate::routing::{RouteSet, route_problem};
-pub use crate::scheduler::{Testing, report_implied};
+pub use crate::scheduler::{Testing, report_implied, report_pause};
 pub use crate::server::*;
 pub use crate::snapshot::*;
 use crate::task::Task;
@@ -33,29 +35,88 @@ pub use crate::task::{Ambient, Carried};
 #[inline]
 pub fn spawn<T: Send + 'static>(
     def: &'static WorkloadDef,
+    terms: Terms,
     body: impl FnOnce() -> T + Send + 'static,
-    judge: impl Fn(&T) -> Option<Outcome> + Send + 'static,
+    judge: impl Fn(&T) -> Option<Judgement> + Send + 'static,
 ) -> Task<T> {
     with_current(|scheduler| {
-        let submission = scheduler.submission(def.target_in(scheduler), &CallContext::new());
+        let mut submission = scheduler.submission(def.target_in(scheduler), &CallContext::new());
+        submission.terms = terms;
         scheduler.spawn(&submission, move || judged(body(), &judge))
     })
 }
 
+/// The task of a plain function with `map_err`.
+#[inline]
+pub fn map_err<T, E>(task: Task<Result<T, E>>, convert: fn(Error) -> E) -> Task<T, E> {
+    task.flatten(convert)
+}
+
+/// The parts of a `Result` that is written as an alias.
+#[diagnostic::on_unimplemented(
+    message = "`map_err` needs a function that returns a `Result`, not `{Self}`"
+)]
+pub trait Fallible {
+    /// `T`.
+    type Ok;
+    /// `E`.
+    type Err;
+}
+
+impl<T, E> Fallible for Result<T, E> {
+    type Ok = T;
+    type Err = E;
+}
+
+/// The value of `cost = ...`.
+#[diagnostic::on_unimplemented(
+    message = "`cost` must be an integer, not `{Self}`",
+    note = "write something like `cost = body.len()`, or convert it with `as u64`"
+)]
+pub trait Cost {
+    /// A negative one is 0.
+    fn into_cost(self) -> u64;
+}
+
+macro_rules! costs {
+    ($($integer:ty)*) => {$(
+        impl Cost for $integer {
+            #[inline]
+            fn into_cost(self) -> u64 {
+                self.max(0).try_into().unwrap_or(u64::MAX)
+            }
+        }
+    )*};
+}
+
+costs!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
+
+impl<T: Cost + Copy> Cost for &T {
+    fn into_cost(self) -> u64 {
+        (*self).into_cost()
+    }
+}
+
+/// The value of `partition = ...`.
+pub fn partition(value: &(impl std::fmt::Display + ?Sized)) -> std::sync::Arc<str> {
+    value.to_string().into()
+}
+
 /// Runs the body of an annotated async function.
 #[inline]
-pub fn run<F: Future, J: Fn(&F::Output) -> Option<Outcome>>(
+pub fn run<F: Future, J: Fn(&F::Output) -> Option<Judgement>>(
     def: &'static WorkloadDef,
+    terms: Terms,
     body: F,
     judge: J,
 ) -> Run<Judged<F, J>> {
-    Run::in_current_manager(def, Judged { body, judge })
+    Run::in_current_manager(def, terms, Judged { body, judge })
 }
 
 #[inline]
-fn judged<T>(result: T, judge: &impl Fn(&T) -> Option<Outcome>) -> T {
-    if let Some(outcome) = judge(&result) {
-        report_implied(outcome);
+fn judged<T>(result: T, judge: &impl Fn(&T) -> Option<Judgement>) -> T {
+    if let Some(judgement) = judge(&result) {
+        report_implied(judgement);
     }
     result
 }
@@ -69,7 +130,7 @@ pin_project! {
     }
 }
 
-impl<F: Future, J: Fn(&F::Output) -> Option<Outcome>> Future for Judged<F, J> {
+impl<F: Future, J: Fn(&F::Output) -> Option<Judgement>> Future for Judged<F, J> {
     type Output = F::Output;
 
     #[inline]
@@ -104,6 +165,13 @@ impl<T, E> IsResult for Verdict<'_, Result<T, E>> {
 }
 
 impl<T> IsOther for &Verdict<'_, T> {}
+
+/// Runs a call to another service, in its host's partition unless the handle names one.
+pub fn run_for_host<F>(workload: &crate::Workload, host: &str, call: F) -> Run<F> {
+    let mut address = workload.0.clone();
+    address.terms = address.terms.or_partition(host.into());
+    Run::in_slot(address.slot(), call)
+}
 
 /// Everything about a manager at this moment.
 pub fn snapshot(manager: &WorkloadManager) -> Snapshot {

@@ -4,7 +4,7 @@
 use std::sync::OnceLock;
 
 use crate::config::{
-    Entry, Form, Lane, Origin, PipelineSettings, Reference, Setting, Settings, Subject,
+    Entry, Form, Lane, Origin, PipelineSettings, Purpose, Reference, Setting, Settings, Subject,
     WorkloadSettings,
 };
 
@@ -22,6 +22,7 @@ pub struct PipelineDef {
     pub id: fn() -> &'static str,
     pub site: Site,
     pub default: bool,
+    pub purpose: Purpose,
     pub settings: fn(PipelineSettings) -> PipelineSettings,
     pub index: Index,
 }
@@ -105,10 +106,11 @@ impl Site {
 }
 
 /// An item's path, without the scaffolding that its expansion adds.
-fn declared(name: &str, id: fn() -> &'static str, form: Form) -> Reference {
+fn declared(name: &str, id: fn() -> &'static str, form: Form, purpose: Purpose) -> Reference {
     let scaffolding = ["__workload_id", "{{closure}}", "_"];
     let id = id().split("::").filter(|segment| !scaffolding.contains(segment));
-    Reference::Declared { name: name.to_owned(), id: id.collect::<Vec<_>>().join("::"), form }
+    let id = id.collect::<Vec<_>>().join("::");
+    Reference::Declared { name: name.to_owned(), id, form, purpose }
 }
 
 pub(crate) fn attributes() -> &'static Settings {
@@ -134,7 +136,7 @@ pub(crate) fn attributes() -> &'static Settings {
 fn pipeline(def: &PipelineDef, index: usize) -> Entry {
     def.index.0.get_or_init(|| index);
     let options = (def.settings)(PipelineSettings(Vec::new())).0.into_iter().map(|(it, _)| it);
-    let subject = Subject::Pipeline(declared(def.name, def.id, Form::Type));
+    let subject = Subject::Pipeline(declared(def.name, def.id, Form::Type, def.purpose));
     def.site.entry(subject, options.chain(def.default.then_some(Setting::Default(true))))
 }
 
@@ -142,7 +144,8 @@ fn workload(def: &WorkloadDef, index: usize) -> Entry {
     def.index.0.get_or_init(|| index);
     let options = (def.settings)(WorkloadSettings(Vec::new())).0.into_iter().map(|(it, _)| it);
     let home = def.pipeline.map(|def| Setting::Pipeline(Reference::Nth(def().index.get())));
-    def.site.entry(Subject::Workload(declared(def.name, def.id, def.form)), options.chain(home))
+    let subject = Subject::Workload(declared(def.name, def.id, def.form, Purpose::Shared));
+    def.site.entry(subject, options.chain(home))
 }
 
 fn mapping(def: &MappingDef) -> Entry {

@@ -4,7 +4,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::config::{Lane, QueueDiscipline};
+use workload_options::Rate;
+
+use crate::config::{Lane, QueueDiscipline, Quotas};
 use crate::error::Label;
 use crate::stats::Stats;
 
@@ -38,6 +40,10 @@ pub struct PipelineSnapshot {
     pub core_threads: usize,
     pub max_queue_depth: usize,
     pub max_latency: Option<Duration>,
+    pub rate_per_tenant: Option<Rate>,
+    pub quotas: Quotas,
+    /// The first few of the adaptive layer's routes that have a limit and are in use.
+    pub limited_routes: Vec<PartitionSnapshot>,
     /// A closure submitted now would find no room.
     pub overloaded: bool,
     pub stats: Stats,
@@ -59,6 +65,20 @@ pub struct WorkloadSnapshot {
     /// Since start-up: each distinct time, ascending, and how often it was seen.
     pub wait_times: Vec<(Duration, u64)>,
     pub run_times: Vec<(Duration, u64)>,
+    pub executor_delays: Vec<(Duration, u64)>,
+    pub quotas: Quotas,
+    pub has_breaker: bool,
+    /// Its own, or those of its partitions.
+    pub open_breakers: usize,
+    /// The named ones that it remembers.
+    pub partitions: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct PartitionSnapshot {
+    pub name: String,
+    pub running: usize,
+    pub limit: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -125,6 +145,31 @@ impl LaneSnapshot {
     /// With their places. The lane's own queue is left out until it has had work.
     pub fn pipelines_in_use(&self) -> impl Iterator<Item = (usize, &PipelineSnapshot)> {
         self.pipelines.iter().enumerate().filter(|(place, it)| *place > 0 || it.stats.submitted > 0)
+    }
+}
+
+impl Quotas {
+    /// Those that are set, as in `rate = 50/s`.
+    pub fn described(&self) -> Vec<String> {
+        let burst = self.rate.filter(|_| self.burst > 1).map(|_| format!("burst = {}", self.burst));
+        [
+            self.timeout.map(|it| format!("timeout = {it:?}")),
+            self.rate.map(|it| format!("rate = {it}")),
+            burst,
+            self.max_cost.map(|it| format!("max_cost = {it}")),
+            self.cost_rate.map(|it| format!("cost_rate = {it}")),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}
+
+impl PipelineSnapshot {
+    /// Its time-out, rates and cost, where it has them.
+    pub fn described(&self) -> Vec<String> {
+        let per_tenant = self.rate_per_tenant.map(|it| format!("rate_per_tenant = {it}"));
+        self.quotas.described().into_iter().chain(per_tenant).collect()
     }
 }
 

@@ -1,6 +1,10 @@
 #![doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 #![warn(missing_docs)]
 
+#[cfg(feature = "actix-web")]
+pub mod actix;
+#[cfg(feature = "tower")]
+pub mod client;
 #[cfg(feature = "dashboard")]
 pub mod dashboard;
 #[cfg(feature = "tower")]
@@ -18,14 +22,14 @@ pub use workload_macros::{elastic_workload, pipeline_config, static_workload, wo
 #[doc(hidden)]
 pub use workload_runtime::private as __private;
 pub use workload_runtime::{
-    AdaptiveExecutionStrategy, Job, Producer, StrategyCounts, invoke_non_blocking, is_non_blocking,
+    Acquire, Bounds, Builder, CallContext, ConfigError, Contender, Error, ErrorKind, Event,
+    EventKind, Incident, IncidentKind, InvocationType, Lane, LaneHandle, LaneSettings,
+    LimitAlgorithm, ListenerId, ManualClock, Outcome, Percentiles, Permit, Pipeline,
+    PipelineSettings, PipelineType, Process, QualifierInUse, QueueDiscipline, RequestType,
+    RightsSelector, Run, Sample, Schedulable, SchedulableState, Scoped, Settings, Shutdown,
+    ShutdownReport, Stats, TargetShares, Task, WhenFull, Work, Workload, WorkloadManager,
+    WorkloadSettings, WorkloadType, caller_is_gone, init, manager, report, time_left,
 };
 pub use workload_runtime::{
-    Bounds, Builder, CallContext, ConfigError, Contender, Error, ErrorKind, Event, EventKind,
-    Incident, IncidentKind, InvocationType, Lane, LaneHandle, LaneSettings, LimitAlgorithm,
-    ListenerId, ManualClock, Outcome, Percentiles, Pipeline, PipelineSettings, PipelineType,
-    QualifierInUse, QueueDiscipline, RequestType, RightsSelector, Run, Sample, Schedulable,
-    SchedulableState, Scoped, Settings, Shutdown, ShutdownReport, Stats, TargetShares, Task,
-    WhenFull, Work, Workload, WorkloadManager, WorkloadSettings, WorkloadType, caller_is_gone,
-    init, manager, report, time_left,
+    AdaptiveExecutionStrategy, Job, Producer, StrategyCounts, invoke_non_blocking, is_non_blocking,
 };

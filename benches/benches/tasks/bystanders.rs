@@ -147,7 +147,7 @@ fn dropping(unrelated: usize) -> f64 {
 fn expiry(count: usize) -> (f64, f64) {
     let builder = builder().add_pipeline("far", |p| p.lane(Lane::WillBlock).max_concurrent(1));
     let (_, [full, other, far]) = pipelines(builder, ["full", "other", "far"]);
-    let due = Instant::now() + Duration::from_millis(150);
+    let due = Instant::now() + Duration::from_millis(600);
     let until =
         |pipeline: &Pipeline, at| pipeline.with_context(CallContext::new().with_deadline(at));
     let _waiters = (waiters(&full, 1), waiters(&far, 1), waiters(&until(&full, due), count));

@@ -9,7 +9,9 @@ use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use workload::{CallContext, Error, Lane, ManualClock, Outcome, Workload, WorkloadManager};
+use workload::{
+    CallContext, Error, Lane, ManualClock, Outcome, Pipeline, Workload, WorkloadManager,
+};
 
 use super::{Limiter, Scenario};
 
@@ -46,8 +48,8 @@ impl Wake for Wakeup {
 
 pub(super) struct Replica {
     calls: HashMap<usize, Call>,
-    /// A handle for each source.
-    handles: Vec<Workload>,
+    /// A handle for each source, and one on the adaptive pipeline if that takes its place.
+    handles: Vec<(Workload, Option<Pipeline>)>,
     clock: ManualClock,
     elapsed: Duration,
     woken: (mpsc::Sender<usize>, mpsc::Receiver<usize>),
@@ -77,9 +79,13 @@ impl Replica {
             .build()
             .expect("the scenario's options are valid");
         let workload = manager.workload_named("call").expect("it has just been added");
+        let route =
+            manager.pipeline_named("Adaptive").expect("it is built in").with_partition("route");
+        let route = (scenario.limiter == Limiter::Adaptive).then_some(route);
         let handles = scenario.sources.iter().enumerate().map(|(index, source)| {
             let call = CallContext::new().with_tenant(index.to_string());
-            workload.with_context(call.with_priority(source.priority))
+            let call = call.with_priority(source.priority);
+            (workload.with_context(call.clone()), route.as_ref().map(|it| it.with_context(call)))
         });
         Self {
             calls: HashMap::new(),
@@ -101,13 +107,14 @@ impl Replica {
     pub fn submit(&mut self, request: usize, source: usize) {
         let stage = Rc::new(Cell::new(Stage::Waiting));
         let inside = Rc::clone(&stage);
-        let future =
-            Box::pin(self.handles[source].run(poll_fn(
-                move |_| match inside.replace(Stage::Running) {
-                    Stage::Answered(outcome) => Poll::Ready(()).map(|()| workload::report(outcome)),
-                    _ => Poll::Pending,
-                },
-            )));
+        let work = poll_fn(move |_| match inside.replace(Stage::Running) {
+            Stage::Answered(outcome) => Poll::Ready(()).map(|()| workload::report(outcome)),
+            _ => Poll::Pending,
+        });
+        let future = Box::pin(match &self.handles[source] {
+            (_, Some(route)) => route.run(work),
+            (workload, None) => workload.run(work),
+        });
         let waker = Waker::from(Arc::new(Wakeup { request, woken: self.woken.0.clone() }));
         waker.wake_by_ref();
         self.calls.insert(request, Call { future, stage, waker });

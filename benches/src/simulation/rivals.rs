@@ -13,6 +13,8 @@ const INITIAL: usize = 20;
 pub enum Limiter {
     /// The library's default algorithm.
     Elastic,
+    /// The limit of a route behind the adaptive layer, with that pipeline's own options.
+    Adaptive,
     /// A limit that never moves.
     Fixed(usize),
     /// Adds one, or takes off a tenth when latency passes a time-out. The time-out is tuned for it,
@@ -32,7 +34,7 @@ impl Limiter {
     /// The rival's algorithm, if it has one, for calls of `service_time` seconds.
     pub(super) fn rival(self, service_time: f64) -> Option<Rival> {
         let formula = match self {
-            Self::Elastic | Self::Fixed(_) => return None,
+            Self::Elastic | Self::Adaptive | Self::Fixed(_) => return None,
             Self::Aimd => Formula::Aimd { timeout: 2.0 * service_time },
             Self::Vegas => Formula::Vegas { least: f64::INFINITY, windows: 0.0 },
             Self::Gradient2 => Formula::Gradient2 { long: 0.0, windows: 0.0 },

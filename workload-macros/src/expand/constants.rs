@@ -21,8 +21,10 @@ pub(super) fn declarations(cx: &Context) -> TokenStream {
 fn declaration(cx: &Context, Entry { key, value, .. }: &Entry) -> Option<TokenStream> {
     let root = &cx.root;
     let ty = match key.kind() {
-        Kind::Flag | Kind::FlagOrPath | Kind::Path | Kind::Function => return None,
-        Kind::Text => quote!(&::core::primitive::str),
+        Kind::Flag | Kind::FlagOrPath | Kind::Path | Kind::Function | Kind::Expression => {
+            return None;
+        }
+        Kind::Text | Kind::Rate => quote!(&::core::primitive::str),
         Kind::Texts => quote!(&[&::core::primitive::str]),
         Kind::Duration => quote!(::core::time::Duration),
         Kind::Number(ty) => {
@@ -47,20 +49,35 @@ fn declaration(cx: &Context, Entry { key, value, .. }: &Entry) -> Option<TokenSt
     Some(quote!(const #name: #ty = #value;))
 }
 
+/// Which of an attribute's options are meant.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Part {
+    Item,
+    OwnPipeline,
+}
+
 /// A closure that applies the options to a settings builder, whose methods have their names.
-pub(super) fn settings(cx: &Context) -> TokenStream {
-    let elastic = (cx.options.attribute == Attribute::ElasticWorkload).then(|| quote!(.elastic()));
-    let calls = cx.options.entries.iter().filter_map(|Entry { key, value, .. }| {
-        let method = format_ident!("{}", key.name(), span = generated_at(value));
-        let argument = match key.kind() {
-            // These are fields of the definition, or shape the function.
-            _ if !key.is_setting() || matches!(key, Key::Default | Key::Pipeline) => return None,
-            Kind::Function => value.to_token_stream(),
-            Kind::Flag => quote!(true),
-            _ => name(*key).into_token_stream(),
-        };
-        Some(quote_spanned!(method.span()=> .#method(#argument)))
-    });
+pub(super) fn settings(cx: &Context, part: Part) -> TokenStream {
+    let attribute = cx.options.attribute;
+    let elastic =
+        (attribute == Attribute::ElasticWorkload && part == Part::Item).then(|| quote!(.elastic()));
+    let is_wanted = |entry: &&Entry| {
+        attribute.keys_of_own_pipeline().any(|key| key == entry.key) == (part == Part::OwnPipeline)
+    };
+    let calls =
+        cx.options.entries.iter().filter(is_wanted).filter_map(|Entry { key, value, .. }| {
+            let method = format_ident!("{}", key.name(), span = generated_at(value));
+            let argument = match key.kind() {
+                // These are fields of the definition, or shape the function.
+                _ if !key.is_setting() || matches!(key, Key::Default | Key::Pipeline) => {
+                    return None;
+                }
+                Kind::Function => value.to_token_stream(),
+                Kind::Flag => quote!(true),
+                _ => name(*key).into_token_stream(),
+            };
+            Some(quote_spanned!(method.span()=> .#method(#argument)))
+        });
     let settings = super::hidden("settings");
     quote!(|#settings| #settings #elastic #(#calls)*)
 }

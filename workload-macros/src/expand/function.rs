@@ -2,10 +2,11 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
+use syn::Ident;
 
 use super::rename_self::rename_self;
 use super::signature::{self, Written};
-use super::{Context, arguments, generated_at, hidden, registration};
+use super::{Context, arguments, generated_at, hidden, registration, terms};
 use crate::parse::{Form, Function, Key, is_workload_attribute};
 
 pub(super) fn expand(cx: &Context, mut function: Function) -> TokenStream {
@@ -17,14 +18,17 @@ pub(super) fn expand(cx: &Context, mut function: Function) -> TokenStream {
     let form = function.form();
     let written = signature::wrap_output(cx, &mut function);
     let definition = registration::workload_function(cx, &function.sig.ident, form);
+    let as_written = function.sig.clone();
     let submit = match form {
         Form::Plain => plain(cx, &mut function, &written),
         Form::Async => asynchronous(cx, &mut function, &written),
         Form::ImplFuture | Form::BoxedFuture => returning_future(cx, &function, &written, form),
     };
-    let def = hidden("def");
+    let ([def, terms], of_call) =
+        (["def", "terms"].map(hidden), terms::of_call(cx, &as_written, &function.sig));
     function.body = quote! {
         let #def = #definition;
+        let #terms = #of_call;
         #submit
     };
     function.into_token_stream()
@@ -47,16 +51,37 @@ fn plain(cx: &Context, function: &mut Function, Written { output, .. }: &Written
     };
     let work = quote!(move || -> #output { #body });
     if cx.is_valid {
-        let (def, judge) = (hidden("def"), judge(cx));
-        return quote!(#clone #private::spawn(#def, #work, #judge));
+        let ([def, terms], judge) = (["def", "terms"].map(hidden), judge(cx));
+        let task = quote!(#private::spawn(#def, #terms, #work, #judge));
+        return match convert_error(cx) {
+            Some((error, converted)) => {
+                quote!(#clone #private::map_err(#task, |#error| #converted))
+            }
+            None => quote!(#clone #task),
+        };
     }
     // Without `spawn`'s bounds, the compiler does not repeat what was said about a borrow.
+    let task = match cx.options.has(Key::MapErr) {
+        true => quote!({ let _ = __workload_stub(#work); ::core::unreachable!() }),
+        false => quote!(__workload_stub(#work)),
+    };
     quote! {
         fn __workload_stub<T>(_: impl ::core::ops::FnOnce() -> T) -> #root::Task<T> {
             ::core::unreachable!()
         }
-        __workload_stub(#work)
+        #task
     }
+}
+
+/// For `map_err`: a variable, and an expression that converts the error in it.
+fn convert_error(cx: &Context) -> Option<(Ident, TokenStream)> {
+    let span = generated_at(&cx.options.get(Key::MapErr)?.name);
+    let from = || quote_spanned!(span=> ::core::convert::From::from);
+    let convert = cx.options.path(Key::MapErr).map_or_else(from, ToTokens::to_token_stream);
+    let mut error = hidden("error");
+    error.set_span(error.span().located_at(span));
+    let converted = quote_spanned!(span=> #convert(#error));
+    Some((error, converted))
 }
 
 fn asynchronous(cx: &Context, function: &mut Function, written: &Written) -> TokenStream {
@@ -127,16 +152,12 @@ fn call_once(closure: &TokenStream) -> TokenStream {
 /// Awaits `work` in a slot, and gives what the new signature promises.
 fn awaiting_slot(cx: &Context, work: TokenStream) -> TokenStream {
     let private = &cx.private;
-    let [def, result, mut error] = ["def", "result", "error"].map(hidden);
+    let [def, terms, result] = ["def", "terms", "result"].map(hidden);
     let judge = judge(cx);
-    let outcome = quote!(#private::run(#def, #work, #judge).await);
-    let Some(option) = cx.options.get(Key::MapErr) else { return outcome };
-    let span = generated_at(&option.name);
-    let from = || quote_spanned!(span=> ::core::convert::From::from);
-    let convert = cx.options.path(Key::MapErr).map_or_else(from, ToTokens::to_token_stream);
-    error.set_span(error.span().located_at(span));
+    let outcome = quote!(#private::run(#def, #terms, #work, #judge).await);
+    let Some((error, converted)) = convert_error(cx) else { return outcome };
     let refusal = if cx.is_valid {
-        quote_spanned!(span=> ::core::result::Result::Err(#convert(#error)))
+        quote_spanned!(generated_at(&converted)=> ::core::result::Result::Err(#converted))
     } else {
         quote!(::core::unreachable!())
     };
@@ -155,11 +176,15 @@ fn judge(cx: &Context) -> TokenStream {
     let result = hidden("result");
     let overload = cx.options.path(Key::OverloadIf).map(|path| {
         let is_overload = quote_spanned!(generated_at(path)=> #path(#result));
-        quote!(if #is_overload { return ::core::option::Option::Some(#root::Outcome::Overload); })
+        let overload = quote!(#private::Judgement::Is(#root::Outcome::Overload));
+        quote!(if #is_overload { return ::core::option::Option::Some(#overload); })
     });
+    // With `overload_if`, only what that flags counts against a breaker.
+    let failure =
+        if overload.is_some() { quote!(Excused) } else { quote!(Is(#root::Outcome::Failure)) };
     quote!(|#result| {
         use #private::{IsOther as _, IsResult as _};
         #overload
-        (&#private::Verdict(#result)).failed().then_some(#root::Outcome::Failure)
+        (&#private::Verdict(#result)).failed().then_some(#private::Judgement::#failure)
     })
 }

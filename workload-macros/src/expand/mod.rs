@@ -7,6 +7,7 @@ mod function;
 mod registration;
 mod rename_self;
 mod signature;
+mod terms;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};

@@ -5,30 +5,35 @@ use quote::{ToTokens, quote};
 use syn::Ident;
 use syn::ext::IdentExt;
 
+use super::constants::Part;
 use super::{Context, assertions, constants};
 use crate::parse::{Form, Key, TypeItem};
 
 pub(super) fn pipeline(cx: &Context, item: &TypeItem) -> TokenStream {
+    let private = &cx.private;
+    let fields = pipeline_fields(cx, &item.ident, Part::Item, &quote!(Shared));
+    let registered = register(cx, quote!(Pipeline), quote!(#private::PipelineDef), fields);
+    let (id, implemented) =
+        (type_id(&item.ident), pipeline_type(cx, item, &quote!(__WORKLOAD_DEF)));
+    quote!(#id #registered #implemented)
+}
+
+fn pipeline_fields(cx: &Context, ident: &Ident, part: Part, purpose: &TokenStream) -> TokenStream {
+    let (private, default) = (&cx.private, cx.options.has(Key::Default));
+    let shared = shared_fields(cx, ident, part);
+    quote!(default: #default, purpose: #private::Purpose::#purpose, #shared)
+}
+
+fn pipeline_type(cx: &Context, item: &TypeItem, def: &TokenStream) -> TokenStream {
     let Context { root, private, options, .. } = cx;
-    let default = options.has(Key::Default);
     let lane = optional(options.has(Key::Lane).then(|| constants::name(Key::Lane)));
-    let shared = shared_fields(cx, &item.ident);
-    let registered = register(
-        cx,
-        quote!(Pipeline),
-        quote!(#private::PipelineDef),
-        quote!(default: #default, #shared),
-    );
-    let (id, ident) = (type_id(&item.ident), &item.ident);
-    let (parameters, arguments, bounds) = item.generics.split_for_impl();
+    let (ident, (parameters, arguments, bounds)) = (&item.ident, item.generics.split_for_impl());
     quote! {
-        #id
-        #registered
         #[automatically_derived]
         impl #parameters #private::PipelineType for #ident #arguments #bounds {
             const LANE: ::core::option::Option<#root::Lane> = #lane;
             fn def() -> &'static #private::PipelineDef {
-                &__WORKLOAD_DEF
+                &#def
             }
         }
     }
@@ -38,10 +43,13 @@ pub(super) fn workload_type(cx: &Context, item: &TypeItem) -> TokenStream {
     let private = &cx.private;
     let (id, ident) = (type_id(&item.ident), &item.ident);
     let registered = workload(cx, ident, quote!(Type));
+    let own =
+        cx.options.has_own_pipeline().then(|| pipeline_type(cx, item, &quote!(__WORKLOAD_OWN)));
     let (parameters, arguments, bounds) = item.generics.split_for_impl();
     quote! {
         #id
         #registered
+        #own
         #[automatically_derived]
         impl #parameters #private::WorkloadType for #ident #arguments #bounds {
             fn def() -> &'static #private::WorkloadDef {
@@ -84,10 +92,18 @@ pub(super) fn mapping(cx: &Context) -> TokenStream {
 
 fn workload(cx: &Context, ident: &Ident, form: TokenStream) -> TokenStream {
     let private = &cx.private;
-    let pipeline = optional(pipeline_def(cx));
-    let shared = shared_fields(cx, ident);
+    let own = cx.options.has_own_pipeline().then(|| {
+        let is_partitioned = cx.options.has(Key::Partition);
+        let purpose =
+            quote!(ForWorkload { form: #private::Form::#form, is_partitioned: #is_partitioned });
+        let fields = pipeline_fields(cx, ident, Part::OwnPipeline, &purpose);
+        define(cx, quote!(__WORKLOAD_OWN), quote!(Pipeline), quote!(#private::PipelineDef), fields)
+    });
+    let pipeline = optional(own.as_ref().map(|_| quote!(|| &__WORKLOAD_OWN)).or(pipeline_def(cx)));
+    let shared = shared_fields(cx, ident, Part::Item);
     let fields = quote!(pipeline: #pipeline, form: #private::Form::#form, #shared);
-    register(cx, quote!(Workload), quote!(#private::WorkloadDef), fields)
+    let registered = register(cx, quote!(Workload), quote!(#private::WorkloadDef), fields);
+    quote!(#own #registered)
 }
 
 /// Declares `__WORKLOAD_DEF`, with the constants that it reads and the checks on them.
@@ -97,29 +113,38 @@ fn register(
     ty: TokenStream,
     fields: TokenStream,
 ) -> TokenStream {
-    let private = &cx.private;
     let constants = constants::declarations(cx);
     let assertions = cx.is_valid.then(|| assertions::on_options(cx));
+    let defined = define(cx, quote!(__WORKLOAD_DEF), variant, ty, fields);
+    quote!(#constants #assertions #defined)
+}
+
+fn define(
+    cx: &Context,
+    name: TokenStream,
+    variant: TokenStream,
+    ty: TokenStream,
+    fields: TokenStream,
+) -> TokenStream {
+    let private = &cx.private;
     quote! {
-        #constants
-        #assertions
-        static __WORKLOAD_DEF: #ty = #ty {
+        static #name: #ty = #ty {
             site: #private::Site { file: ::core::file!(), line: ::core::line!() },
             #fields
         };
-        #private::inventory::submit! { #private::Registration::#variant(&__WORKLOAD_DEF) }
+        #private::inventory::submit! { #private::Registration::#variant(&#name) }
     }
 }
 
 /// The fields that pipelines and workloads both have.
-fn shared_fields(cx: &Context, ident: &Ident) -> TokenStream {
+fn shared_fields(cx: &Context, ident: &Ident, part: Part) -> TokenStream {
     let private = &cx.private;
     let name = if cx.options.has(Key::Name) {
         constants::name(Key::Name).into_token_stream()
     } else {
         ident.unraw().to_string().into_token_stream()
     };
-    let settings = constants::settings(cx);
+    let settings = constants::settings(cx, part);
     quote!(name: #name, id: __workload_id, settings: #settings, index: #private::Index::new())
 }
 

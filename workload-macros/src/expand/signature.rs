@@ -32,7 +32,10 @@ pub(super) fn wrap_output(cx: &Context, function: &mut Function) -> Written {
     let written = Written { returned: whole, output: inferring_impl_trait(output.clone()) };
 
     let span = generated_at(output);
-    if form == Form::Plain {
+    if form == Form::Plain && cx.options.has(Key::MapErr) {
+        let [ok, err] = result_parts(cx, output);
+        *output = parse_quote_spanned!(span=> #root::Task<#ok, #err>);
+    } else if form == Form::Plain {
         *output = parse_quote_spanned!(span=> #root::Task<#output>);
     } else if !cx.options.has(Key::MapErr) {
         *output = parse_quote_spanned!(span=> ::core::result::Result<#output, #root::Error>);
@@ -41,6 +44,29 @@ pub(super) fn wrap_output(cx: &Context, function: &mut Function) -> Written {
     }
     function.sig.output = ReturnType::Type(arrow, Box::new(returned));
     written
+}
+
+/// `T` and `E`: as they are written if they are, since docs show them and `impl Trait` needs that.
+fn result_parts(cx: &Context, result: &mut Type) -> [Type; 2] {
+    let whole = result.clone();
+    match ungrouped(result) {
+        Type::Path(path) => {
+            let last = path.path.segments.last_mut().filter(|last| last.ident == "Result");
+            let written =
+                Vec::from_iter(last.into_iter().flat_map(type_arguments).map(|it| it.clone()));
+            if let Ok(both) = written.try_into() {
+                return both;
+            }
+        }
+        Type::Macro(_) => {}
+        // That mistake has been reported.
+        _ => return [whole, parse_quote!(::core::convert::Infallible)],
+    }
+    let private = &cx.private;
+    [
+        parse_quote!(<#whole as #private::Fallible>::Ok),
+        parse_quote!(<#whole as #private::Fallible>::Err),
+    ]
 }
 
 /// Replaces each `impl Trait`, which is not allowed inside a body, with `_`.

@@ -39,6 +39,12 @@ impl Attribute {
         // The attribute's name says that.
         Key::of(places).filter(|key| *key != Key::Elastic)
     }
+
+    /// What it takes besides, for the pipeline that `lane` declares.
+    pub(crate) fn keys_of_own_pipeline(self) -> impl Iterator<Item = Key> {
+        Key::of(&[Place::Pipeline])
+            .filter(move |key| self.is_workload() && !key.is_of(Place::Workload))
+    }
 }
 
 impl fmt::Display for Attribute {
@@ -49,5 +55,5 @@ impl fmt::Display for Attribute {
 
 /// Whether the value is evaluated where the function's body is, with `Self` in scope.
 pub(crate) fn is_used_in_body(key: Key) -> bool {
-    matches!(key, Key::MapErr | Key::OverloadIf)
+    matches!(key, Key::MapErr | Key::OverloadIf | Key::Cost | Key::Partition)
 }

@@ -54,7 +54,8 @@ impl Options {
             let example = self.attribute.keys().next().map(Key::example).unwrap_or_default();
             Error::new(error.span(), format!("expected an option, such as `{example}`"))
         })?;
-        let Some(key) = self.attribute.keys().find(|key| name == key.name()) else {
+        let mut keys = self.attribute.keys().chain(self.attribute.keys_of_own_pipeline());
+        let Some(key) = keys.find(|key| name == key.name()) else {
             let (message, meant) = suggest::unknown_option(self.attribute, &name.to_string());
             // A mistyped `map_err` or `crate` must still shape the item, or more errors follow.
             if let Some(key @ (Key::MapErr | Key::Crate)) = meant
@@ -92,6 +93,11 @@ impl Options {
             Value::Path(path) => Some(path),
             _ => None,
         }
+    }
+
+    /// Whether it is a workload's attribute that declares a pipeline too.
+    pub(crate) fn has_own_pipeline(&self) -> bool {
+        self.attribute.is_workload() && self.has(Key::Lane) && !self.has(Key::Pipeline)
     }
 
     /// Whether the option is set to this variant.

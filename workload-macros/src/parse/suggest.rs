@@ -14,6 +14,10 @@ const SYNONYMS: &[(&str, Key)] = &[
     ("capacity", Key::MaxQueueDepth),
     ("max_wait", Key::MaxLatency),
     ("idle_timeout", Key::KeepAlive),
+    ("rate_limit", Key::Rate),
+    ("rps", Key::Rate),
+    ("circuit_breaker", Key::Breaker),
+    ("time_limit", Key::Timeout),
 ];
 
 /// The message for an unknown option, and the option that was probably meant.
@@ -26,13 +30,16 @@ pub(super) fn unknown_option(attribute: Attribute, written: &str) -> (String, Op
         return (format!("`{written}` is an option of {owners}, not of {attribute}"), None);
     }
 
+    let keys = || attribute.keys_of_own_pipeline().chain(attribute.keys());
     let synonyms =
         SYNONYMS.iter().copied().filter(|(_, key)| attribute.keys().any(|it| it == *key));
-    match nearest(written, attribute.keys().map(|key| (key.name(), key)).chain(synonyms)) {
+    match nearest(written, keys().map(|key| (key.name(), key)).chain(synonyms)) {
         Some(key) => (format!("unknown option `{written}`; did you mean {key}?"), Some(key)),
         None => {
             let valid = join(attribute.keys().map(|key| key.to_string()).collect(), "and");
-            (format!("unknown option `{written}`; {attribute} takes {valid}"), None)
+            let more =
+                if attribute.is_workload() { ", or `lane` and a pipeline's options" } else { "" };
+            (format!("unknown option `{written}`; {attribute} takes {valid}{more}"), None)
         }
     }
 }

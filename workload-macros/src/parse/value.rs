@@ -4,7 +4,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::ParseStream;
 use syn::{Error, Expr, ExprLit, Ident, Lit, LitStr, Path, Token};
-use workload_options::duration;
+use workload_options::{Rate, duration};
 
 use super::keys::is_used_in_body;
 use super::{Key, Kind, suggest};
@@ -19,6 +19,8 @@ pub(crate) enum Value {
     /// A duration that was written as text.
     Duration(std::time::Duration, LitStr),
     List(Vec<Expr>),
+    /// It is evaluated at each call.
+    Expression(Box<Expr>),
 }
 
 impl Value {
@@ -43,6 +45,8 @@ impl Value {
             (Kind::Texts, _) => texts(key, expression(input)?)?,
             (Kind::Number(ty), _) => number(key, ty, expression(input)?)?,
             (Kind::Duration, _) => duration(key, expression(input)?)?,
+            (Kind::Rate, _) => rate(key, expression(input)?)?,
+            (Kind::Expression, _) => Self::Expression(Box::new(input.parse()?)),
             (Kind::Choice(_, choices), _) => choice(key, choices, &expression(input)?)?,
         };
         match find_self_type(value.to_token_stream()) {
@@ -65,7 +69,7 @@ impl ToTokens for Value {
             Self::Flag => {}
             Self::Path(path) => path.to_tokens(tokens),
             Self::Choice(variant) => variant.to_tokens(tokens),
-            Self::Constant(expr) => expr.to_tokens(tokens),
+            Self::Constant(expr) | Self::Expression(expr) => expr.to_tokens(tokens),
             Self::Duration(_, text) => text.to_tokens(tokens),
             Self::List(items) => tokens.extend(quote!(#(#items),*)),
         }
@@ -132,6 +136,19 @@ fn duration(key: Key, expr: Expr) -> syn::Result<Value> {
             None => Err(Error::new_spanned(text, format!("{key} takes {}", duration::EXPECTED))),
         },
         Some(_) => Err(Error::new_spanned(expr, expected())),
+        None => Ok(Value::Constant(Box::new(expr))),
+    }
+}
+
+fn rate(key: Key, expr: Expr) -> syn::Result<Value> {
+    match literal(&expr) {
+        Some(Lit::Str(text)) if Rate::parse(&text.value()).is_some() => {
+            Ok(Value::Constant(Box::new(expr)))
+        }
+        Some(_) => Err(Error::new_spanned(expr, format!("{key} takes {}", Rate::EXPECTED))),
+        None if matches!(expr, Expr::Binary(_)) => {
+            Err(Error::new_spanned(expr, takes(key, "quoted text")))
+        }
         None => Ok(Value::Constant(Box::new(expr))),
     }
 }

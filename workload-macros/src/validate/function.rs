@@ -41,9 +41,17 @@ pub(super) fn validate(options: &Options, function: &Function, mistakes: &mut Mi
             "the attribute wraps a future's output, so it must be written: `Future<Output = T>`";
         return mistakes.at(bound, message);
     }
+    // Any path may be an alias of `Result`.
+    if let Some(entry) = options.get(Key::MapErr)
+        && !matches!(output, Some(Type::Path(_) | Type::Macro(_) | Type::Never(_)))
+    {
+        let message = "`map_err` needs a function that returns a `Result`; without the option, the \
+                       result is wrapped in `Result<_, workload::Error>`";
+        mistakes.at(&entry.name, message);
+    }
     match function.form() {
         Form::Plain => plain(options, sig, mistakes),
-        _ => future(options, output.as_ref(), mistakes),
+        _ => future(options, mistakes),
     }
 }
 
@@ -61,28 +69,20 @@ fn output(sig: &Signature) -> Option<Type> {
     })
 }
 
-fn future(options: &Options, output: Option<&Type>, mistakes: &mut Mistakes) {
+fn future(options: &Options, mistakes: &mut Mistakes) {
     if let Some(entry) = options.get(Key::CloneSelf) {
         let message =
             "`clone_self` has no effect on an async function, which may borrow `self`; remove it";
         mistakes.at(&entry.name, message);
     }
-    // Any path may be an alias of `Result`.
-    if let Some(entry) = options.get(Key::MapErr)
-        && !matches!(output, Some(Type::Path(_) | Type::Macro(_) | Type::Never(_)))
-    {
-        let message = "`map_err` needs a function that returns a `Result`; without the option, the \
-                       result is wrapped in `Result<_, workload::Error>`";
-        mistakes.at(&entry.name, message);
+    if let Some(entry) = options.get(Key::Lane).filter(|_| options.is(Key::Lane, "CpuIntense")) {
+        let message = "an async function cannot run in the `CpuIntense` lane, since it would burn its \
+                       caller's executor; make it a plain `fn`, which callers can still await";
+        mistakes.at(&entry.value, message);
     }
 }
 
 fn plain(options: &Options, sig: &Signature, mistakes: &mut Mistakes) {
-    if let Some(entry) = options.get(Key::MapErr) {
-        let message = "`map_err` is for async functions; this one returns a `Task`, so map the \
-                       error where the task is awaited or waited for";
-        mistakes.at(&entry.name, message);
-    }
     receiver(options, sig.receiver(), mistakes);
     for argument in &sig.inputs {
         if let FnArg::Typed(argument) = argument

@@ -10,11 +10,63 @@ use crate::mistakes::Mistakes;
 use crate::parse::{Attribute, Item, Key, Options};
 
 pub(crate) fn validate(options: &Options, item: &Item, mistakes: &mut Mistakes) {
+    needs(options, mistakes);
+    if options.attribute.is_workload() {
+        own_pipeline(options, mistakes);
+    }
     match (options.attribute, item) {
         (Attribute::PipelineConfig, _) => pipeline(options, mistakes),
         (Attribute::WorkloadMapping, _) => mapping(options, mistakes),
         (_, Item::Type(_)) => workload_type(options, mistakes),
         (_, Item::Function(item)) => function::validate(options, item, mistakes),
+    }
+}
+
+/// Options that mean nothing without another.
+fn needs(options: &Options, mistakes: &mut Mistakes) {
+    let is_elastic = options.attribute == Attribute::ElasticWorkload;
+    let has_rate = options.has(Key::Rate) || options.has(Key::RatePerTenant);
+    let rules = [
+        (
+            Key::Burst,
+            has_rate,
+            "`burst` needs a `rate` to run ahead of; add one, such as `rate = \"50/s\"`",
+        ),
+        (
+            Key::BreakerOpenFor,
+            options.has(Key::Breaker),
+            "`breaker_open_for` needs `breaker`; add it",
+        ),
+        (
+            Key::OverloadIf,
+            is_elastic || options.has(Key::Breaker),
+            "nothing learns from `overload_if` here; add `breaker`, or use `#[elastic_workload]`",
+        ),
+    ];
+    for (key, _, message) in rules.into_iter().filter(|(_, is_met, _)| !is_met) {
+        options.get(key).inspect(|entry| mistakes.at(&entry.name, message));
+    }
+}
+
+fn own_pipeline(options: &Options, mistakes: &mut Mistakes) {
+    match (options.get(Key::Lane), options.has(Key::Pipeline)) {
+        (Some(_), false) => pipeline(options, mistakes),
+        (Some(lane), true) => {
+            let message = "`lane` declares a pipeline for this workload alone, but `pipeline` names \
+                           another; keep one";
+            mistakes.at(&lane.name, message);
+        }
+        (None, _) => {
+            for entry in options.attribute.keys_of_own_pipeline().filter_map(|key| options.get(key))
+            {
+                let message = format!(
+                    "{} is an option of a pipeline; put it on `#[pipeline_config]`, or give this \
+                     workload a pipeline of its own with `lane = ...`",
+                    entry.key
+                );
+                mistakes.at(&entry.name, message);
+            }
+        }
     }
 }
 
@@ -55,7 +107,7 @@ fn mapping(options: &Options, mistakes: &mut Mistakes) {
 }
 
 fn workload_type(options: &Options, mistakes: &mut Mistakes) {
-    for key in [Key::MapErr, Key::CloneSelf, Key::OverloadIf] {
+    for key in [Key::MapErr, Key::CloneSelf, Key::OverloadIf, Key::Cost, Key::Partition] {
         if let Some(entry) = options.get(key) {
             let message =
                 format!("{key} has no effect on a type; it is for a function's attribute");

@@ -7,11 +7,12 @@ use std::time::Duration;
 use super::backlog::Room;
 use super::dispatch::Permission;
 use super::entry::{Payload, Stage};
-use super::limits::{Claim, Grant};
-use super::loans::Lenders;
-use super::request::{Kind, Patience, Request, Submission};
+use super::limits::Grant;
+use super::loans::{Lenders, Need};
+use super::request::{Kind, Patience, Request, Start, Submission};
 use super::{Admission, BATCH, Duty, Phase, Section};
-use crate::call::CallContext;
+use crate::call::{CallContext, Terms};
+use crate::clock::Nanos;
 use crate::error::{Cause, Error, ErrorKind, Obstacle};
 use crate::index::{EntryKey, WorkloadIndex};
 use crate::lane::ThreadSource;
@@ -34,6 +35,14 @@ impl Admitted {
     }
 }
 
+/// A future that has got its slot without meeting the queue.
+pub(crate) enum AtOnce {
+    /// With the time at which it times out.
+    Running(WorkId, Option<Nanos>),
+    /// It must be polled again to start.
+    AfterTurn(WorkId),
+}
+
 /// A closure that can start if it gets a thread. It is good until its pipeline next changes.
 pub(crate) struct Approval(Request, Grant);
 
@@ -49,9 +58,7 @@ impl Admission {
     #[inline]
     pub(crate) fn is_caught_up(&self, s: &Section) -> bool {
         self.is_quiet()
-            || (self.duty == Duty::None
-                && !self.intake.is_active()
-                && self.backlog.next_due(&self.entries) > s.now)
+            || (self.duty == Duty::None && !self.intake.is_active() && self.next_due() > s.now)
     }
 
     /// Takes a batch of arrivals in, and asks for a dispatch. Says whether that was all of them.
@@ -72,28 +79,57 @@ impl Admission {
         &mut self,
         s: &mut Section,
         workload: WorkloadIndex,
-        call: &CallContext,
-    ) -> Option<WorkId> {
+        (call, terms): (&CallContext, &Terms),
+    ) -> Option<AtOnce> {
         if !(self.has_short_cuts && self.phase == Phase::Open && self.is_quiet()) {
             return None;
         }
-        let claim = Claim { workload, tenant: call.tenant_key() };
-        let grant = self.limits.check(claim, |_| false).ok()?;
-        let is_timed = self.limits.learns_from(workload)
+        let is_timed = !(self.limits.is_plain() && terms.is_plain())
+            || terms.is_request
+            || self.limits.learns_from(workload)
+            || self.timeouts.due(workload, 0).is_some()
             || self.backlog.goes_by_run_times()
             || self.books.wants_time(workload, &self.clock);
         if is_timed || call.deadline().is_some() {
             s.read_clock(&self.clock);
         }
-        let request = self.request(workload, Kind::Future, call.clone(), s.now);
+        let mut request = self.request(workload, Kind::Future, call.clone(), s.now);
+        self.complete(s, &mut request, terms);
+        let grant = self.limits.check(request.claim(), s.now, |_| false).ok()?;
         if request.deadline <= s.now {
             return None;
         }
-        let key = self.accept(request, Payload::None);
+        self.note_arrival(s, &request);
+        let (start, key) = (request.start, self.accept(request, Payload::None));
         self.entries[key].is_timed = is_timed;
         self.acquire(s, key, grant);
+        if start == Start::AfterTurn {
+            return Some(AtOnce::AfterTurn(self.work_id(key)));
+        }
         self.mark_running(s, key);
-        Some(self.work_id(key))
+        Some(AtOnce::Running(self.work_id(key), self.timeouts.due(workload, s.now)))
+    }
+
+    #[inline(always)]
+    fn complete(&mut self, s: &mut Section, request: &mut Request, terms: &Terms) {
+        if !terms.is_plain() {
+            self.apply_terms(s, request, terms);
+        }
+        if terms.is_request && self.turns.is_due(request.partition) {
+            request.start = Start::AfterTurn;
+        }
+    }
+
+    #[inline]
+    fn note_arrival(&mut self, s: &Section, request: &Request) {
+        if let Some(routes) = self.limits.routes() {
+            routes.arrived(request.partition, s.now);
+        }
+    }
+
+    /// Whether a future that has just got its slot must give its executor a turn.
+    pub(crate) fn starts_after_turn(&self, id: WorkId) -> bool {
+        self.entries[id.key].request.start == Start::AfterTurn
     }
 
     /// `payload` is called only if the submission is accepted, and for a future only if it waits.
@@ -101,10 +137,14 @@ impl Admission {
         &mut self,
         s: &mut Section,
         submission: &Submission,
-        kind: Kind,
+        (kind, start): (Kind, Start),
         payload: &mut dyn FnMut() -> Payload,
     ) -> Result<Admitted, Error> {
-        let request = self.request_of(s, submission, kind);
+        let mut request = self.request_of(s, submission, kind);
+        if start != Start::Promptly {
+            request.start = start;
+        }
+        self.note_arrival(s, &request);
         Ok(match self.judge(s, &request, submission) {
             Verdict::Refuse(cause) => return Err(self.turn_away(s, &request, cause, submission)),
             Verdict::Start(permission) => {
@@ -142,8 +182,12 @@ impl Admission {
     /// For a closure whose thread its submitter sees to.
     pub(crate) fn approve(&mut self, s: &mut Section, submission: &Submission) -> Option<Approval> {
         let request = self.request_of(s, submission, Kind::Closure);
-        let grant = self.limits.check(request.claim(), |_| false).ok()?;
-        let may_start = self.phase == Phase::Open && request.deadline > s.now;
+        let grant = self.limits.check(request.claim(), s.now, |_| false).ok()?;
+        // Only a job that the pipeline holds can be failed while it runs.
+        let may_start = self.phase == Phase::Open
+            && request.deadline > s.now
+            && self.block_of(&request).is_none()
+            && self.timeouts.due(request.workload, 0).is_none();
         (may_start && self.veto(s, &request).is_none()).then_some(Approval(request, grant))
     }
 
@@ -171,8 +215,9 @@ impl Admission {
         if kind == Kind::Closure {
             self.last_seq = s.lane().order_after(self.last_seq);
         }
-        let request =
+        let mut request =
             self.request(submission.target.workload, kind, submission.call.clone(), s.now);
+        self.complete(s, &mut request, &submission.terms);
         Request { label: submission.label.clone(), ..request }
     }
 
@@ -208,15 +253,26 @@ impl Admission {
             return Verdict::Wait(Room::Free);
         }
         // A future is submitted by being awaited. A closure's submitter does not wait yet.
-        let may_borrow = request.kind == Kind::Future && *patience != Patience::NowOrNever;
+        let may_borrow = request.kind == Kind::Future
+            && !matches!(patience, Patience::NowOrNever | Patience::TryOnce);
         let lenders: Option<Lenders> =
             (may_borrow && is_nested).then(|| self.find_lenders(s, request, lineage).0);
         let limit = match self.may_start(s, request, lenders) {
             Ok(permission) if self.veto(s, request).is_none() => return Verdict::Start(permission),
             Ok(_) => Obstacle::Qualifier,
+            Err((need, obstacle)) if !self.limits.is_plain() => {
+                let nested = || nested_refusal(need, obstacle, lenders.as_ref());
+                match self.reason_not_to_wait(s, request).or_else(nested) {
+                    Some(cause) => return Verdict::Refuse(cause),
+                    None => obstacle,
+                }
+            }
             Err((_, obstacle)) => obstacle,
         };
-        let full = Cause::QueueFull { depth: self.backlog.depth(), limit };
+        let full = match limit.is_rate() {
+            true => Cause::RateLimited(limit),
+            false => Cause::QueueFull { depth: self.backlog.depth(), limit },
+        };
         self.find_room(request, submission).map_or(Verdict::Refuse(full), Verdict::Wait)
     }
 
@@ -226,11 +282,14 @@ impl Admission {
 
     #[inline]
     fn find_room(&self, request: &Request, submission: &Submission) -> Option<Room> {
-        if submission.patience == Patience::NowOrNever {
+        if matches!(submission.patience, Patience::NowOrNever | Patience::TryOnce) {
             return None;
         }
         if self.backlog.room() > 0 {
             return Some(Room::Free);
+        }
+        if submission.patience == Patience::Persistent {
+            return Some(Room::Block);
         }
         let mut host = None;
         submission.lineage.visit_all(|Holder { id, .. }| {
@@ -244,7 +303,11 @@ impl Admission {
 
     #[inline(always)]
     pub(super) fn accept(&mut self, request: Request, payload: Payload) -> EntryKey {
-        self.books.accepted(request.workload);
+        self.books.entered();
+        if !request.is_persistent() {
+            self.books.submitted(request.workload);
+        }
+        self.limits.count_use(request.partition, 1);
         let key = self.entries.insert(request, payload);
         if let Payload::Job(Job::Joined(task)) = &self.entries[key].payload {
             task.set_key(key);
@@ -270,6 +333,7 @@ impl Admission {
             Room::Free | Room::Block => {}
         }
         self.backlog.push(&mut self.entries, key, room, s);
+        self.backlog.review_lines_of(&self.entries[key].request);
         if let Some(earlier) = of.follows.filter(|it| self.entries.find(*it).is_some()) {
             // That closure submits this one while it still has its thread. Holding this one back
             // lets the same thread take it, and keeps one job from counting twice.
@@ -294,16 +358,25 @@ impl Admission {
         cause: Cause,
         of: &Submission,
     ) -> Error {
-        if of.patience != Patience::NowOrNever {
-            self.books.accepted(request.workload);
+        if !matches!(of.patience, Patience::NowOrNever | Patience::Persistent) {
+            self.books.submitted(request.workload);
             self.books.ended(request.workload, Reason::of(&cause));
         }
         self.error(s, request, cause)
     }
 
     pub(super) fn error(&self, s: &Section, request: &Request, cause: Cause) -> Error {
-        let is_under_load = matches!(cause.kind(), ErrorKind::Rejected | ErrorKind::Expired);
-        let retry_after = is_under_load.then(|| self.time_to_clear(s, request));
+        let retry_after = match cause.kind() {
+            _ if matches!(cause, Cause::TooCostly { .. }) => None,
+            ErrorKind::Rejected | ErrorKind::Expired => Some(self.time_to_clear(s, request)),
+            ErrorKind::RateLimited | ErrorKind::BreakerOpen => {
+                let ahead = self.backlog.ahead_by_scope(request);
+                let room =
+                    self.limits.room_at(request.claim(), s.now, |it| Some(ahead[it as usize]));
+                Some(Duration::from_nanos(room.map_or(0, |(at, _)| at - s.now)))
+            }
+            _ => None,
+        };
         Error::new(cause, Arc::clone(request.label(&self.labels)), retry_after)
     }
 
@@ -314,7 +387,7 @@ impl Admission {
         let by_pipeline = time_for(None, ahead, self.limits.slots(None).0);
         let of_workload = ahead.min(self.backlog.len(Some(workload)).0);
         let by_workload =
-            time_for(Some(workload), of_workload, self.limits.workload_limit(workload));
+            time_for(Some(workload), of_workload, self.limits.partition_limit(request.partition));
         let cap = self.limits.max_per_tenant().filter(|_| request.call.tenant().is_some());
         let by_tenant = cap.map_or(0, |cap| time_for(Some(workload), of_tenant, cap));
         // While nothing ends, the pace is out of date, and the stall is all there is to go by.
@@ -323,4 +396,10 @@ impl Admission {
         });
         Duration::from_nanos(by_pipeline.max(by_workload).max(by_tenant).max(stall))
     }
+}
+
+/// Work must not wait for cost that its waiting ancestor holds, since that is never lent.
+pub(super) fn nested_refusal(need: Need, by: Obstacle, lenders: Option<&Lenders>) -> Option<Cause> {
+    let (Need::Limit(kind), Obstacle::Cost(max_cost)) = (need, by) else { return None };
+    lenders?.of(kind).filter(|_| kind.refuses_nested()).map(|_| Cause::NestedCost { max_cost })
 }

@@ -35,13 +35,14 @@ impl Admission {
         ending: Ending,
         job: Job,
     ) -> Option<Assignment> {
-        let is_unrivalled = self.intake.is_open() && self.backlog.is_empty();
+        let is_unrivalled =
+            self.intake.is_open() && self.backlog.is_empty() && self.threadless.is_empty();
         let thread = closure.filter(|it| is_unrivalled && s.lane().may_pass_on_thread(*it));
         self.entries[id.key].closure.take_if(|_| thread.is_some());
         self.finish_closure(s, id, ending, job);
         let thread = thread?;
-        let Some((key, grant)) = self.accept_arrival(s, |this, _, request| {
-            this.limits.check(request.claim(), |_| false).ok()
+        let Some((key, grant)) = self.accept_arrival(s, |this, s, request| {
+            this.limits.check(request.claim(), s.now, |_| false).ok()
         }) else {
             s.lane().end(thread);
             return None;

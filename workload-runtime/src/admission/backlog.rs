@@ -1,11 +1,14 @@
 //! A pipeline's waiting work: its room, its order and its deadlines.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Section;
 use super::entry::{Entries, List, Stage};
+use super::limits::{Ahead, Scope};
+use super::lines::{Line, Lines, Place};
 use super::ranking::Ranking;
 use super::request::{Kind, Request};
 use crate::clock::{Nanos, nanos};
@@ -43,6 +46,8 @@ pub(super) struct Backlog {
     workloads: Vec<WorkloadBacklog>,
     blocked: BTreeMap<u64, EntryKey>,
     deadlines: BTreeSet<(Nanos, EntryKey)>,
+    lines: Lines,
+    cost: u128,
     labels: Vec<Arc<Label>>,
 }
 
@@ -51,6 +56,7 @@ struct WorkloadBacklog {
     weight: u32,
     queued: usize,
     blocked: usize,
+    cost: u128,
     ranking: Ranking,
 }
 
@@ -70,6 +76,8 @@ impl Backlog {
             workloads: plan.workloads.iter().map(|_| WorkloadBacklog::default()).collect(),
             blocked: BTreeMap::new(),
             deadlines: BTreeSet::new(),
+            lines: Lines::default(),
+            cost: 0,
             labels: plan.labels(),
         };
         backlog.tune(plan);
@@ -81,6 +89,7 @@ impl Backlog {
         self.max_latency = plan.max_latency.map(nanos);
         self.queue.set_max_latency(self.max_latency);
         self.queue.resume_all_tenants();
+        self.lines.note_all_changed();
         for (workload, plan) in self.workloads.iter_mut().zip(&plan.workloads) {
             workload.weight = plan.weight;
         }
@@ -136,7 +145,8 @@ impl Backlog {
         let item = item(&self.workloads, None, new);
         // An entry from when the pipeline was set to `Block` may have no room to give.
         let has_room = |key: &EntryKey| !self.blocked.contains_key(&entries[*key].request.seq);
-        let displace = || self.queue.victim(&item, new.since).map(key).filter(has_room);
+        let of_queue = || self.queue.victim(&item, new.since).map(key);
+        let displace = || self.victim_in_lines(new).or_else(of_queue).filter(has_room);
         match self.when_full {
             WhenFull::Block => may_block.then_some(Room::Block),
             _ if self.depth == 0 => None,
@@ -146,6 +156,14 @@ impl Backlog {
                 oldest.map(key).filter(has_room).map(Room::DropOldest)
             }),
         }
+    }
+
+    /// The newest of the longest partition, for a shorter one, or else one that the newcomer outranks.
+    fn victim_in_lines(&self, new: &Request) -> Option<EntryKey> {
+        let (longest, (rank, ..)) = (self.lines.longest()?, self.place(EntryKey::new(0), new));
+        let own = self.lines.waiting(new.partition).map_or(0, |line| line.len());
+        let (its_rank, _, key) = longest.last()?;
+        (its_rank > rank || (its_rank == rank && longest.len() > own + 1)).then_some(key)
     }
 
     // Coming and going.
@@ -161,6 +179,11 @@ impl Backlog {
         self.by_age.push(entries, key);
         let request = &entries[key].request;
         self.closures += usize::from(request.kind == Kind::Closure);
+        self.cost += u128::from(request.cost);
+        self.workloads[request.workload].cost += u128::from(request.cost);
+        if request.is_in_line {
+            self.lines.add(request.partition, self.place(key, request));
+        }
         if request.deadline != Nanos::MAX {
             self.deadlines.insert((request.deadline, key));
         }
@@ -179,6 +202,12 @@ impl Backlog {
         self.by_age.remove(entries, key);
         let request = &entries[key].request;
         self.closures -= usize::from(request.kind == Kind::Closure);
+        self.cost -= u128::from(request.cost);
+        self.workloads[request.workload].cost -= u128::from(request.cost);
+        if request.is_in_line {
+            self.lines.remove(request.partition, self.place(key, request));
+        }
+        self.review_lines_of(request);
         if request.deadline != Nanos::MAX {
             self.deadlines.remove(&(request.deadline, key));
         }
@@ -242,8 +271,47 @@ impl Backlog {
                 let ranking = &mut self.workloads[entry.request.workload].ranking;
                 ranking.remove(entries, place as usize, &mut precedes(&self.labels, s));
             }
+            Stage::Parked(scope) => {
+                let place = self.place(key, &entry.request);
+                self.lines.unpark(&scope.subject(entry.request.claim()), place);
+            }
             _ => {}
         }
+    }
+
+    /// Takes it out of the order until its partition or its tenant has room.
+    pub(super) fn park(
+        &mut self,
+        entries: &mut Entries,
+        key: EntryKey,
+        under: Scope,
+        s: &mut Section,
+    ) {
+        self.unfile(entries, key, s);
+        let entry = &mut entries[key];
+        entry.stage = Stage::Parked(under);
+        self.lines.park(under.subject(entry.request.claim()), self.place(key, &entry.request));
+        self.review_lines_of(&entry.request);
+    }
+
+    /// Has the next dispatch look at the lines of this work's partition and tenant.
+    #[inline]
+    pub(super) fn review_lines_of(&mut self, request: &Request) {
+        if !self.lines.is_empty() {
+            for scope in [Scope::Tenant, Scope::Partition] {
+                self.lines.note_change(scope.subject(request.claim()));
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn lines(&mut self) -> &mut Lines {
+        &mut self.lines
+    }
+
+    fn place(&self, key: EntryKey, request: &Request) -> Place {
+        let is_ranked = self.discipline == QueueDiscipline::Priority;
+        (Reverse(if is_ranked { request.priority } else { 0 }), request.seq, key)
     }
 
     /// Files everything anew, after a change of policy.
@@ -254,7 +322,7 @@ impl Backlog {
         for key in Vec::from_iter(self.by_age.iter(entries)) {
             match entries[key].stage {
                 Stage::Queued if !self.is_for_comparator(&entries[key].request, s) => continue,
-                Stage::Following => continue,
+                Stage::Following | Stage::Parked(_) => continue,
                 Stage::Queued => self.unfile(entries, key, s),
                 _ => {}
             }
@@ -321,6 +389,27 @@ impl Backlog {
         (self.queue.ahead_of(&item) + self.ranked, self.queue.waiting_beside(&item))
     }
 
+    /// About how much waits ahead of a newcomer, in each scope.
+    pub(super) fn ahead_by_scope(&self, new: &Request) -> [Ahead; Scope::ALL.len()] {
+        let (place, own) = (self.place(EntryKey::new(0), new), &self.workloads[new.workload]);
+        let part_of = |calls: usize, of: usize, cost: u128| {
+            let cost = (cost as f64 * calls.min(of) as f64 / of.max(1) as f64) as u64;
+            Ahead { calls: calls.min(of) as u64, cost }
+        };
+        let in_line = |line: Option<&Line>| Ahead {
+            calls: line.map_or(0, |line| line.ahead_of(place) as u64),
+            cost: 0,
+        };
+        let in_order = self.ahead_of(new).0;
+        let of_workload = part_of(in_order, own.queued + own.blocked, own.cost);
+        [
+            part_of(in_order, self.queued + self.blocked.len(), self.cost),
+            of_workload,
+            if new.is_in_line { in_line(self.lines.waiting(new.partition)) } else { of_workload },
+            in_line(self.lines.parked(&Scope::Tenant.subject(new.claim()))),
+        ]
+    }
+
     #[inline]
     pub(super) fn by_age(&self) -> &List {
         &self.by_age
@@ -354,7 +443,7 @@ impl Backlog {
         let Some(oldest) = self.by_age.oldest() else { return Nanos::MAX };
         let others = self.deadlines.first().map(|(at, _)| *at).into_iter();
         let expiry = self.max_latency.map_or(Nanos::MAX, |it| entries[oldest].request.since + it);
-        others.chain(self.queue.next_review()).fold(expiry, Nanos::min)
+        others.chain(self.queue.next_review()).fold(expiry.min(self.lines.next_due()), Nanos::min)
     }
 
     pub(super) fn check_invariants(&self, entries: &Entries) {

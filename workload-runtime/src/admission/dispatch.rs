@@ -2,13 +2,15 @@
 
 use std::ops::ControlFlow;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::admit::nested_refusal;
 use super::entry::{Payload, Stage};
-use super::limits::{Grant, LimitKind, Scope};
+use super::limits::{Blocked, Grant, LimitKind, Scope};
 use super::loans::{Lenders, Need};
-use super::request::{Kind, Request};
+use super::request::{Kind, Request, Start};
 use super::{Admission, BATCH, Duty, Phase, Section};
 use crate::call::CallContext;
 use crate::clock::Nanos;
@@ -40,6 +42,8 @@ pub(super) enum Step {
     Started,
     /// It has shed, taken in or set aside one entry.
     Tidied,
+    /// It has found a pipeline's or a workload's work blocked.
+    Blocked,
     /// A closure is next, and must wait its turn at the lane's free threads.
     Deferred,
     Nothing,
@@ -59,10 +63,15 @@ impl Admission {
             return;
         }
         s.read_clock(&self.clock);
+        self.blocks.clear();
+        self.loans.blocks_cleared();
         let (mut left, mut borrower_is_first) = (BATCH, self.is_borrowers_turn(s));
         while left > 0 {
             self.follow_policies(s);
             let mut step = self.shed(s);
+            if step == Step::Nothing {
+                step = self.find_thread_for_permit(s);
+            }
             if step == Step::Nothing && borrower_is_first {
                 step = self.lend(s, true);
                 self.borrower_went_last = step == Step::Started;
@@ -75,7 +84,7 @@ impl Admission {
                 step = self.lend(s, false);
             }
             match step {
-                Step::Started => {}
+                Step::Started | Step::Blocked => {}
                 Step::Tidied => left -= 1,
                 Step::Deferred | Step::Nothing => break,
             }
@@ -107,8 +116,14 @@ impl Admission {
     ) -> Result<Permission, (Need, Obstacle)> {
         let can_borrow =
             |kind| lenders.is_some_and(|it| self.loans.can_borrow(&self.entries, &it, kind));
-        let checked = self.limits.check(request.claim(), can_borrow);
+        let checked = self.limits.check(request.claim(), s.now, can_borrow);
         let grant = checked.map_err(|it| (Need::Limit(it.kind), it.obstacle))?;
+        // Nested work does not stay behind blocked work, which may be waiting for its ancestor.
+        if let Some(obstacle) = self.block_of(request)
+            && lenders.is_none_or(|it| it.of(LimitKind::Pipeline).is_none())
+        {
+            return Err((Need::Turn, obstacle));
+        }
         if request.kind == Kind::Future {
             return Ok(Permission { grant, lenders, thread: None });
         }
@@ -117,6 +132,16 @@ impl Admission {
         match own.or_else(|| lane.ask_for_loan(lenders?.of_thread?, index)) {
             None => Err((Need::Thread, Obstacle::Lane(lane.max_running()))),
             thread => Ok(Permission { grant, lenders, thread }),
+        }
+    }
+
+    /// What holds up earlier work that this must not overtake.
+    #[inline]
+    pub(super) fn block_of(&self, request: &Request) -> Option<Obstacle> {
+        if self.limits.is_plain() || self.backlog.is_empty() {
+            None
+        } else {
+            self.blocks.of(request.workload)
         }
     }
 
@@ -150,6 +175,11 @@ impl Admission {
             self.refuse(s, key, cause);
             return Step::Tidied;
         }
+        if !self.limits.is_plain()
+            && (self.loans.notify_due(s.now) || self.review_line(s) == Step::Tidied)
+        {
+            return Step::Tidied;
+        }
         if self.intake.oldest_since().is_none_or(|since| self.backlog.expiry(since) > s.now) {
             return Step::Nothing;
         }
@@ -158,7 +188,7 @@ impl Admission {
 
     #[inline]
     fn start_next(&mut self, s: &mut Section) -> Step {
-        if !self.has_free_slot() {
+        if !self.has_free_slot() || self.blocks.of_pipeline().is_some() {
             return Step::Nothing;
         }
         let wants_thread = self.needs_lane() && !self.is_held;
@@ -176,18 +206,20 @@ impl Admission {
         };
         match self.may_start(s, &self.entries[key].request, None) {
             Ok(permission) => self.start_waiting(s, key, &permission),
-            // The queue has seen to every wider scope.
+            Err((Need::Limit(kind), obstacle)) => {
+                self.step_past(s, key, Blocked { kind, obstacle })
+            }
             Err(_) => {
-                let tenant = self.entries[key].request.call.tenant_key();
-                self.backlog.set_paused(tenant.expect("only a tenant's limit is left"), true);
-                Step::Tidied
+                unreachable!("the queue offers no closure without a thread, and no blocked work")
             }
         }
     }
 
     #[inline]
     pub(super) fn next_in_line(&mut self, s: &mut Section, closures_too: bool) -> Option<EntryKey> {
-        let has_room = |workload| self.limits.has_room(Scope::Workload, workload);
+        let has_room = |workload| {
+            self.limits.may_have_slot_for(workload) && self.blocks.of(workload).is_none()
+        };
         self.backlog.next(&self.entries, closures_too, has_room, s)
     }
 
@@ -262,7 +294,7 @@ impl Admission {
         self.acquire(s, key, grant);
         if let Some(lenders) = lenders {
             for kind in LimitKind::ALL.into_iter().filter(|kind| !grant.owns(*kind)) {
-                let lender = lenders.of_limit[kind as usize].expect("it has offered the loan");
+                let lender = lenders.of(kind).expect("it has offered the loan");
                 self.loans.lend(kind, lender.key, key);
             }
         }
@@ -270,14 +302,20 @@ impl Admission {
         if !grant.borrows() && !matches!(thread, Some(ThreadSource::Lender(_))) {
             self.let_submitter_go(s, key);
         }
+        match thread {
+            Some(thread) => self.give_thread(s, key, thread),
+            None => {
+                if let Payload::Waker(waker) = self.entries[key].take_payload() {
+                    s.effects.push(Effect::Wake(waker));
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn give_thread(&mut self, s: &mut Section, key: EntryKey, thread: ThreadSource) {
         let id = self.work_id(key);
         let entry = &mut self.entries[key];
-        let Some(thread) = thread else {
-            if let Payload::Waker(waker) = entry.take_payload() {
-                s.effects.push(Effect::Wake(waker));
-            }
-            return;
-        };
         let (workload, label) = (entry.request.workload, entry.request.label.clone());
         let closure =
             *entry.closure.insert(s.lane().grant(Granted { id, workload, label }, thread));
@@ -290,8 +328,9 @@ impl Admission {
     #[inline(always)]
     pub(super) fn acquire(&mut self, s: &Section, key: EntryKey, grant: Grant) {
         let entry = &mut self.entries[key];
-        (entry.grant, entry.stage, entry.started) = (grant, Stage::Ready, s.now);
-        self.limits.acquire(entry.request.claim(), grant);
+        (entry.grant, entry.stage, entry.granted, entry.started) =
+            (grant, Stage::Ready, s.now, s.now);
+        self.limits.acquire(entry.request.claim(), grant, s.now);
         self.backlog.note_start(&entry.request, s.now);
         self.granted.push(&mut self.entries, key);
     }
@@ -300,20 +339,29 @@ impl Admission {
     #[inline(always)]
     fn start(&mut self, s: &mut Section, key: EntryKey) -> bool {
         s.read_clock(&self.clock);
-        let is_in_time = self.entries[key].request.deadline > s.now;
-        if is_in_time {
-            self.mark_running(s, key)
-        } else {
-            self.refuse(s, key, Cause::Deadline)
-        }
-        is_in_time
+        let request = &self.entries[key].request;
+        let expiry = self.backlog.expiry(request.since);
+        let cause = match request.start {
+            _ if request.deadline <= s.now => Cause::Deadline,
+            Start::AfterTurn if expiry <= s.now => {
+                Cause::MaxLatency(Duration::from_nanos(expiry - request.since))
+            }
+            _ => {
+                self.mark_running(s, key);
+                return true;
+            }
+        };
+        self.refuse(s, key, cause);
+        false
     }
 
     #[inline(always)]
     pub(super) fn mark_running(&mut self, s: &mut Section, key: EntryKey) {
         let entry = &mut self.entries[key];
         (entry.stage, entry.started) = (Stage::Running, s.now);
-        self.books.started(entry.request.workload, s.now - entry.request.since, s.now);
+        let is_permit = matches!(entry.request.start, Start::WhenUsed { .. });
+        let waited = if is_permit { entry.granted } else { s.now } - entry.request.since;
+        self.books.started(entry.request.workload, waited, s.now);
         if let Some(closure) = entry.closure {
             s.lane().start(closure);
         }
@@ -326,9 +374,16 @@ impl Admission {
             return None;
         }
         let entry = &mut self.entries[id.key];
-        let Payload::Job(job) = entry.take_payload() else { unreachable!("a closure has a job") };
+        let Payload::Job(mut job) = entry.take_payload() else {
+            unreachable!("a closure has a job")
+        };
         let (holder, request) = (Holder { id, closure: entry.closure }, &entry.request);
-        Some(Assignment { holder, job, call: request.call.clone(), since: request.since })
+        let (mut call, since) = (request.call.clone(), request.since);
+        if let Some(due) = self.timeouts.due(request.workload, s.now) {
+            call = call.ending_by(self.clock.instant_at(due));
+            self.fail_at(s, id.key, due, &mut job);
+        }
+        Some(Assignment { holder, job, call, since })
     }
 
     /// Takes an unstarted closure for the thread that waits for it: now, or when it has a slot.
@@ -346,17 +401,39 @@ impl Admission {
         self.assign(s, id)
     }
 
-    /// Starts a future that has its slot, or tells it why it never will.
+    /// Starts a future that has its slot, and says when it times out. Or tells it why it never will.
     #[inline]
     pub(crate) fn poll_future(
         &mut self,
         s: &mut Section,
         id: WorkId,
         waker: &Waker,
-    ) -> Poll<Result<(), Error>> {
+    ) -> Poll<Result<Option<Nanos>, Error>> {
         if self.entries[id.key].stage == Stage::Ready && self.start(s, id.key) {
-            return Poll::Ready(Ok(()));
+            return Poll::Ready(Ok(self
+                .timeouts
+                .due(self.entries[id.key].request.workload, s.now)));
         }
+        self.poll_waiting(s, id, waker).map_ok(|()| None)
+    }
+
+    /// A future that was woken has been polled.
+    #[inline]
+    pub(crate) fn note_poll(&mut self, s: &mut Section, id: WorkId) {
+        let entry = &self.entries[id.key];
+        if entry.stage == Stage::Ready {
+            s.read_clock(&self.clock);
+            self.books.was_polled(entry.request.workload, s.now - entry.granted, s.now);
+        }
+    }
+
+    /// It is never `Ready(Ok)`.
+    pub(super) fn poll_waiting(
+        &mut self,
+        s: &mut Section,
+        id: WorkId,
+        waker: &Waker,
+    ) -> Poll<Result<(), Error>> {
         match self.entries[id.key].take_payload() {
             Payload::Refused(error) => {
                 self.entries.remove(id.key);
@@ -406,7 +483,13 @@ impl Admission {
         let request = &self.entries[key].request;
         let need = match self.may_start(s, request, Some(lenders)) {
             _ if request.kind == Kind::Closure && self.is_held => Need::Consent,
-            Err((need, _)) => need,
+            Err((need, obstacle)) => match nested_refusal(need, obstacle, Some(&lenders)) {
+                Some(cause) => {
+                    self.refuse(s, key, cause);
+                    return Step::Tidied;
+                }
+                None => need,
+            },
             Ok(it)
                 if is_ahead_of_queue
                     && !(it.grant.borrows() && it.thread == Some(ThreadSource::Quota)) =>
@@ -415,7 +498,11 @@ impl Admission {
             }
             Ok(permission) => return self.start_waiting(s, key, &permission),
         };
-        self.loans.park_candidate(need, request.claim());
+        let until = match need {
+            Need::Limit(kind) => self.room_at(s, request, kind.scope()),
+            _ => Nanos::MAX,
+        };
+        self.loans.park_candidate(need, request.claim(), until);
         Step::Tidied
     }
 
@@ -467,17 +554,16 @@ impl Admission {
         let links = waiters.visit_waiting(self.id, |holder| {
             let id = holder.id;
             if let Some(entry) = self.entries.find(id).filter(|_| id.pipeline == self.id) {
-                let shares = |it: &LimitKind| {
-                    it.subject(entry.request.claim()) == it.subject(request.claim())
-                };
-                for kind in LimitKind::ALL.into_iter().filter(shares) {
-                    lenders.of_limit[kind as usize].get_or_insert(id);
+                let shares =
+                    |it: &Scope| it.subject(entry.request.claim()) == it.subject(request.claim());
+                for scope in Scope::ALL.into_iter().filter(shares) {
+                    lenders.of_scope[scope as usize].get_or_insert(id);
                 }
             }
             if is_closure && id.pipeline.lane == self.id.lane && s.lane().holds_thread(holder) {
                 lenders.of_thread.get_or_insert(holder);
             }
-            match lenders.of_limit.contains(&None) || (is_closure && lenders.of_thread.is_none()) {
+            match lenders.of_scope.contains(&None) || (is_closure && lenders.of_thread.is_none()) {
                 true => ControlFlow::Continue(()),
                 false => ControlFlow::Break(()),
             }

@@ -1,8 +1,8 @@
 //! Accepted submissions, from their arrival to their outcome.
 //!
 //! ```text
-//! Loose ──► Queued / Ranked / Held ──► Ready ──► Running
-//!   └──────────────────────────────────►┘
+//! Loose ──► Queued / Ranked / Parked / Held ──► Ready ──► Running
+//!   └───────────────────────────────────────────►┘
 //! ```
 //!
 //! An entry gets its slot on becoming `Ready`, so limits are exact however slowly threads start.
@@ -14,7 +14,7 @@ use std::task::Waker;
 
 use slab::Slab;
 
-use super::limits::Grant;
+use super::limits::{Grant, Scope};
 use super::request::Request;
 use crate::clock::Nanos;
 use crate::error::Error;
@@ -29,6 +29,8 @@ pub(super) enum Stage {
     Queued,
     /// Waiting, at this place in a heap that has the comparator's order.
     Ranked(u32),
+    /// Waiting, out of the order until its partition or tenant has room.
+    Parked(Scope),
     /// Waiting, held back by the qualifier.
     Held,
     /// Waiting until an earlier closure has ended.
@@ -56,16 +58,24 @@ pub(super) struct Extras {
     pub(super) helper: Option<Waker>,
     /// The closures that wait for this one to end, and perhaps some that have been withdrawn.
     pub(super) followers: Vec<WorkId>,
+    /// When running work times out, once that is watched.
+    pub(super) due: Option<Nanos>,
+    /// Takes the error of a running closure that has a time-out, until that has come.
+    pub(super) on_failure: Option<Job>,
 }
 
 pub(super) struct Entry {
     pub(super) request: Request,
     pub(super) stage: Stage,
     pub(super) payload: Payload,
-    /// When it got its slot and, once it runs, when it started.
+    /// When it got its slot.
+    pub(super) granted: Nanos,
+    /// The same until it runs, and then when it started.
     pub(super) started: Nanos,
     /// If not, `started` is only the last time that its pipeline knew.
     pub(super) is_timed: bool,
+    /// Whether the books have its submission, and so wait for its outcome.
+    pub(super) is_counted: bool,
     pub(super) grant: Grant,
     pub(super) closure: Option<ClosureKey>,
     pub(super) extras: Option<Box<Extras>>,
@@ -77,7 +87,7 @@ pub(super) struct Entry {
 impl Entry {
     #[inline]
     pub(super) fn is_waiting(&self) -> bool {
-        matches!(self.stage, Stage::Queued | Stage::Ranked(_) | Stage::Held | Stage::Following)
+        !matches!(self.stage, Stage::Loose | Stage::Ready | Stage::Running | Stage::Refused)
     }
 
     pub(super) fn extras(&mut self) -> &mut Extras {
@@ -106,7 +116,9 @@ impl Entries {
     pub(super) fn insert(&mut self, request: Request, payload: Payload) -> EntryKey {
         let page = self.with_room.last().copied().unwrap_or_else(|| self.add_page());
         let place = self.pages[page].insert(Entry {
+            is_counted: !request.is_persistent(),
             request,
+            granted: 0,
             stage: Stage::Loose,
             payload,
             started: 0,

@@ -1,31 +1,36 @@
 //! The ends of entries, and the return of what they hold.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::entry::{Payload, Stage};
 use super::limits::Run;
 use super::{Admission, Section};
+use crate::clock::Nanos;
 use crate::contain::Panic;
 use crate::effect::Effect;
 use crate::error::{Cause, Error};
 use crate::index::EntryKey;
-use crate::limit::Outcome;
+use crate::limit::{Judgement, Outcome, Report};
 use crate::stats::Reason;
 use crate::task::{Job, Runnable, WorkId};
 
 /// How work that had started came to its end.
 pub(crate) enum Ending {
-    Returned(Outcome),
+    Returned(Report),
     Panicked(Panic),
     /// A running future was dropped.
-    Dropped(Outcome),
+    Dropped(Report),
+    /// A future was dropped because it was still pending at this time.
+    TimedOut(Nanos),
 }
 
 impl Admission {
     /// Ends a closure. One that has returned leaves nothing of a user's in a detached `job`.
     #[inline]
     pub(crate) fn finish_closure(&mut self, s: &mut Section, id: WorkId, ending: Ending, job: Job) {
+        if let Some(due) = self.entries[id.key].extras.as_ref().and_then(|extras| extras.due) {
+            return self.finish_timed_closure(s, id, ending, (job, due));
+        }
         match (self.finish(s, id, ending), job) {
             (Some(error), job) => self.fail(s, job, error),
             (None, Job::Joined(task)) => s.effects.push(Effect::Settle(task)),
@@ -33,31 +38,84 @@ impl Admission {
         }
     }
 
-    /// Ends running work. Returns the error if it panicked.
+    /// Its outcome goes to the part of the job that the entry has kept, unless it has timed out.
+    #[cold]
+    fn finish_timed_closure(
+        &mut self,
+        s: &mut Section,
+        id: WorkId,
+        ending: Ending,
+        (job, due): (Job, Nanos),
+    ) {
+        s.effects.push(Effect::Discard(Box::new(job)));
+        if due <= s.now && self.entries[id.key].extras().on_failure.is_some() {
+            self.time_out_closure(s, id.key, due);
+        }
+        let Some(kept) = self.entries[id.key].extras().on_failure.take() else {
+            return self.end(s, id.key);
+        };
+        match (self.finish(s, id, ending), kept) {
+            (Some(error), kept) => self.fail(s, kept, error),
+            (None, Job::Joined(task)) => s.effects.push(Effect::Settle(task)),
+            (None, handler) => s.effects.push(Effect::Discard(Box::new(handler))),
+        }
+    }
+
+    /// Ends running work. Returns the error if it panicked or timed out.
     #[inline(always)]
     pub(crate) fn finish(&mut self, s: &mut Section, id: WorkId, ending: Ending) -> Option<Error> {
-        let entry = &self.entries[id.key];
-        let request = &entry.request;
-        let (reason, outcome, error) = match ending {
-            Ending::Returned(outcome) => (Reason::Completed, outcome, None),
-            Ending::Dropped(outcome) => (Reason::Cancelled, outcome, None),
+        let mut error = None;
+        match ending {
+            Ending::Returned(report) => self.conclude(s, id.key, report, Reason::Completed),
+            Ending::Dropped(report) => self.conclude(s, id.key, report, Reason::Cancelled),
+            Ending::TimedOut(due) => error = Some(self.time_out(s, id.key, due)),
             Ending::Panicked(message) => {
-                let error = self.error(s, request, Cause::Panicked(message));
-                (Reason::Panicked, Outcome::Overload, Some(error))
+                error =
+                    Some(self.error(s, &self.entries[id.key].request, Cause::Panicked(message)));
+                let report = Report::default().or(Judgement::Is(Outcome::Overload));
+                self.conclude(s, id.key, report, Reason::Panicked);
             }
-        };
-        let (workload, started) = (request.workload, entry.started);
-        if entry.is_timed || !self.books.ran_briefly(workload, started, &self.clock) {
-            s.read_clock(&self.clock);
-            self.books.ran(workload, started, s.now, entry.is_timed);
         }
-        if self.limits.learns_from(workload) {
-            let latency = Duration::from_nanos(s.now - started);
-            let run = Run { latency, ended: self.clock.since_epoch(s.now), outcome };
-            self.limits.learn(request.claim(), entry.grant, &run, &mut s.effects);
-        }
-        self.end(s, id.key, reason);
+        self.end(s, id.key);
         error
+    }
+
+    /// Tells the books and the limits how running work has gone.
+    #[inline(always)]
+    pub(super) fn conclude(
+        &mut self,
+        s: &mut Section,
+        key: EntryKey,
+        report: Report,
+        reason: Reason,
+    ) {
+        let entry = &self.entries[key];
+        let (request, started) = (&entry.request, entry.started);
+        let is_learnt = self.limits.learns_from(request.workload) || report.pause_millis > 0;
+        if entry.is_timed
+            || is_learnt
+            || !self.books.ran_briefly(request.workload, started, &self.clock)
+        {
+            s.read_clock(&self.clock);
+            self.books.ran(request.workload, started, s.now, entry.is_timed);
+        }
+        if is_learnt {
+            let run = Run { granted: entry.granted, started, ended: s.now, report };
+            self.limits.learn(request.claim(), entry.grant, &run, &mut s.effects);
+            self.backlog.review_lines_of(request);
+        }
+        if let Some(micros) = report.busy_micros() {
+            self.turns.record(request.partition, micros);
+        }
+        self.count_outcome(key, reason);
+    }
+
+    #[inline(always)]
+    fn count_outcome(&mut self, key: EntryKey, reason: Reason) {
+        let entry = &self.entries[key];
+        if entry.is_counted {
+            self.books.ended(entry.request.workload, reason);
+        }
     }
 
     /// Fails an accepted entry that has not started.
@@ -74,13 +132,23 @@ impl Admission {
                 if let Payload::Waker(waker) = payload {
                     s.effects.push(Effect::Wake(waker));
                 }
-                s.effects.push(Effect::Refused(Box::new(error)));
+                if self.entries[key].is_counted {
+                    s.effects.push(Effect::Refused(Box::new(error)));
+                }
             }
         }
-        self.end(s, key, reason);
+        self.count_outcome(key, reason);
+        self.end(s, key);
     }
 
-    fn fail(&mut self, s: &mut Section, job: Job, error: Error) {
+    pub(crate) fn refuse_if_waiting(&mut self, s: &mut Section, id: WorkId, cause: Cause) {
+        if self.entries[id.key].is_waiting() {
+            s.read_clock(&self.clock);
+            self.refuse(s, id.key, cause);
+        }
+    }
+
+    pub(super) fn fail(&mut self, s: &mut Section, job: Job, error: Error) {
         self.books.await_delivery();
         s.effects.push(Effect::Fail(Box::new((job, error, self.id))));
     }
@@ -117,20 +185,31 @@ impl Admission {
             return self.entries.remove(id.key);
         }
         if entry.is_waiting() {
+            let partition = entry.request.partition;
             self.dequeue(s, id.key);
+            s.read_clock(&self.clock);
+            self.limits.routes().map(|routes| routes.abandoned(partition, s.now));
         }
-        self.end(s, id.key, Reason::Cancelled);
+        self.count_outcome(id.key, Reason::Cancelled);
+        self.end(s, id.key);
     }
 
     /// Returns what an entry holds, and removes it unless its future has yet to look.
     #[inline(always)]
-    fn end(&mut self, s: &mut Section, key: EntryKey, reason: Reason) {
-        self.books.ended(self.entries[key].request.workload, reason);
+    fn end(&mut self, s: &mut Section, key: EntryKey) {
+        self.books.left();
+        self.limits.count_use(self.entries[key].request.partition, -1);
         if matches!(self.entries[key].stage, Stage::Ready | Stage::Running) {
             self.release(s, key);
         }
         if let Some(extras) = self.entries[key].extras.take() {
             s.effects.extend(extras.submitter.map(Effect::Unpark));
+            if let Some(due) = extras.due {
+                self.timeouts.forget(due, key);
+                if let Payload::Waker(waker) = self.entries[key].take_payload() {
+                    s.effects.push(Effect::Discard(Box::new(waker)));
+                }
+            }
             for follower in extras.followers {
                 if self.entries.find(follower).is_some() {
                     self.backlog.file(&mut self.entries, follower.key, s);
@@ -154,7 +233,11 @@ impl Admission {
         let entry = &self.entries[key];
         let claim = entry.request.claim();
         self.backlog.note_end(&entry.request, entry.started, s.now);
-        self.limits.release(claim, entry.grant);
+        if !self.limits.is_plain() {
+            s.read_clock(&self.clock);
+            self.backlog.review_lines_of(&entry.request);
+        }
+        self.limits.release(claim, entry.grant, s.now);
         self.loans.released(claim);
         if let Some(tenant) = claim.tenant {
             self.backlog.set_paused(tenant, false);

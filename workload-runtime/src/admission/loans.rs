@@ -17,16 +17,24 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::entry::Entries;
-use super::limits::{Claim, LimitKind, Subject};
+use super::limits::{Claim, LimitKind, Scope, Subject};
 use super::request::{Kind, Request};
-use crate::index::{EntryKey, WorkloadIndex};
+use crate::clock::Nanos;
+use crate::index::{EntryKey, PartitionKey};
 use crate::task::{Holder, Lineage, LinkId, WorkId};
 
 /// The nearest waiting ancestors that hold what an entry needs.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Lenders {
-    pub(super) of_limit: [Option<WorkId>; LimitKind::COUNT],
+    pub(super) of_scope: [Option<WorkId>; Scope::ALL.len()],
     pub(super) of_thread: Option<Holder>,
+}
+
+impl Lenders {
+    #[inline]
+    pub(super) fn of(&self, kind: LimitKind) -> Option<WorkId> {
+        self.of_scope[kind.scope() as usize]
+    }
 }
 
 /// What can keep a group from starting.
@@ -36,6 +44,8 @@ pub(super) enum Need {
     Thread,
     /// The child qualifier's consent. A change of policy regroups everything.
     Consent,
+    /// Its turn, after work that a rate or a cost blocks.
+    Turn,
 }
 
 /// Where a need can be met.
@@ -50,7 +60,8 @@ type Wait = (Need, Source);
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct GroupKey {
     lenders: Lenders,
-    workload: WorkloadIndex,
+    partition: PartitionKey,
+    cost: u64,
     kind: Kind,
     tenant: Option<Arc<str>>,
 }
@@ -84,6 +95,8 @@ pub(super) struct Loans {
     awaited: BTreeMap<EntryKey, Awaited>,
     groups: BTreeMap<GroupKey, BTreeSet<Member>>,
     by_link: BTreeSet<(LinkId, EntryKey)>,
+    /// When time will have made room where groups are parked.
+    by_time: BTreeSet<(Nanos, Wait)>,
 }
 
 impl Loans {
@@ -92,7 +105,7 @@ impl Loans {
     /// Whether the lender, if there is one, can lend this limit now.
     #[inline]
     pub(super) fn can_borrow(&self, entries: &Entries, lenders: &Lenders, kind: LimitKind) -> bool {
-        lenders.of_limit[kind as usize].is_some_and(|lender| {
+        lenders.of(kind).is_some_and(|lender| {
             let chain = self.chains.get(&lender.key).map(|chains| chains[kind as usize]);
             entries.find(lender).is_some() && chain.is_none_or(|chain| chain.borrower.is_none())
         })
@@ -139,7 +152,8 @@ impl Loans {
     ) {
         let group = (lenders != Lenders::default()).then(|| GroupKey {
             lenders,
-            workload: request.workload,
+            partition: request.partition,
+            cost: request.cost,
             kind: request.kind,
             tenant: request.call.tenant_key().cloned(),
         });
@@ -197,15 +211,18 @@ impl Loans {
         Some((key, self.awaited[&key].group.as_ref()?.lenders))
     }
 
-    pub(super) fn park_candidate(&mut self, need: Need, claim: Claim<'_>) {
+    pub(super) fn park_candidate(&mut self, need: Need, claim: Claim<'_>, until: Nanos) {
         let Some((member, news)) = self.candidates.pop_first() else { return };
         let awaited = self.awaited.get_mut(&member.1).expect("a candidate is awaited");
         let lenders = awaited.group.as_ref().expect("a candidate has a group").lenders;
         let (subject, lender) = match need {
-            Need::Limit(kind) => (kind.subject(claim), lenders.of_limit[kind as usize]),
+            Need::Limit(kind) => (kind.scope().subject(claim), lenders.of(kind)),
             Need::Thread => (Subject::Pipeline, lenders.of_thread.map(|holder| holder.id)),
-            Need::Consent => (Subject::Pipeline, None),
+            Need::Consent | Need::Turn => (Subject::Pipeline, None),
         };
+        if until != Nanos::MAX {
+            self.by_time.insert((until, (need, Source::Free(subject.clone()))));
+        }
         for source in lender.map(Source::Lender).into_iter().chain([Source::Free(subject)]) {
             self.parked.entry((need, source.clone())).or_default().insert(member);
             awaited.parked_under.push((need, source));
@@ -220,9 +237,21 @@ impl Loans {
     pub(super) fn released(&mut self, claim: Claim<'_>) {
         if !self.parked.is_empty() {
             for kind in LimitKind::ALL {
-                self.notify((Need::Limit(kind), Source::Free(kind.subject(claim))));
+                self.notify((Need::Limit(kind), Source::Free(kind.scope().subject(claim))));
             }
         }
+    }
+
+    #[inline]
+    pub(super) fn next_due(&self) -> Nanos {
+        self.by_time.first().map_or(Nanos::MAX, |(due, _)| *due)
+    }
+
+    /// Says whether anything had fallen due.
+    #[inline]
+    pub(super) fn notify_due(&mut self, now: Nanos) -> bool {
+        let due = (self.next_due() <= now).then(|| self.by_time.pop_first()).flatten();
+        due.map(|(_, wait)| self.notify(wait)).is_some()
     }
 
     /// Any limit may have room.
@@ -238,6 +267,14 @@ impl Loans {
     #[inline]
     pub(super) fn needs_thread(&self) -> bool {
         !self.parked.is_empty() && self.parked.contains_key(&FREE_THREAD)
+    }
+
+    /// Work that was blocked may no longer be.
+    #[inline]
+    pub(super) fn blocks_cleared(&mut self) {
+        if !self.parked.is_empty() {
+            self.notify((Need::Turn, Source::Free(Subject::Pipeline)));
+        }
     }
 
     pub(super) fn thread_is_free(&mut self) {

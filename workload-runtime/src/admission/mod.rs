@@ -7,44 +7,53 @@
 mod admit;
 mod arrivals;
 mod backlog;
+mod blocks;
 mod dispatch;
 mod entry;
 mod finish;
 mod inbox;
 mod limits;
+mod lines;
 mod loans;
+mod permits;
 mod ranking;
 mod request;
 mod section;
 mod spare_room;
+mod timeouts;
+mod turns;
 mod view;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 
-use crate::call::CallContext;
+use crate::call::{CallContext, Terms};
 use crate::clock::{Clock, Nanos};
 use crate::config::{PipelineId, PipelinePlan};
 use crate::effect::{Alarm, AlarmOwner, Effect};
 use crate::error::Label;
-use crate::index::{EntryKey, WorkloadIndex};
+use crate::index::{EntryKey, PartitionKey, WorkloadIndex};
 use crate::stats::Books;
 use crate::task::WorkId;
-pub(crate) use admit::Admitted;
+pub(crate) use admit::{Admitted, AtOnce};
 use backlog::Backlog;
+use blocks::Blocks;
 pub(crate) use dispatch::Assignment;
 pub(crate) use entry::Payload;
 use entry::{Entries, List};
 pub(crate) use finish::Ending;
 use inbox::Intake;
 pub(crate) use inbox::{Inbox, Place};
-use limits::{Limits, Scope};
+use limits::{Limits, Surroundings};
 use loans::Loans;
 use request::Request;
-pub(crate) use request::{Kind, Patience, Submission};
+pub(crate) use request::{Kind, Patience, Start, Submission};
 pub(crate) use section::Section;
 use spare_room::SpareRoom;
+use timeouts::Timeouts;
+use turns::Turns;
 
 /// How many waiting entries one critical section sheds, takes in or looks at in vain.
 const BATCH: usize = 256;
@@ -80,6 +89,11 @@ pub(crate) struct Admission {
     /// The entries that have a slot.
     granted: List,
     backlog: Backlog,
+    blocks: Blocks,
+    /// Closures that have a permit's slot, and perhaps some that are gone or have found a thread.
+    threadless: VecDeque<WorkId>,
+    timeouts: Timeouts,
+    turns: Turns,
     intake: Intake,
     spare_room: SpareRoom,
     loans: Loans,
@@ -103,17 +117,23 @@ impl Admission {
         clock: Clock,
         has_short_cuts: bool,
     ) -> Self {
+        let mut timeouts = Timeouts::default();
+        timeouts.tune(plan);
         Self {
             now: 0,
             last_seq: 0,
             phase: Phase::Open,
             duty: Duty::None,
             has_short_cuts,
-            limits: Limits::new(id.lane, plan),
+            limits: Limits::new(Surroundings { lane: id.lane, clock: clock.clone() }, plan),
             books: Books::new(plan.workloads.len()),
             entries: Entries::default(),
             granted: List::default(),
             backlog: Backlog::new(plan),
+            blocks: Blocks::new(plan.workloads.len()),
+            threadless: VecDeque::new(),
+            timeouts,
+            turns: Turns::default(),
             intake: Intake::new(inbox),
             spare_room: SpareRoom::default(),
             loans: Loans::default(),
@@ -133,7 +153,7 @@ impl Admission {
     /// Whether closures wait here, so that any change may need a thread.
     #[inline]
     pub(crate) fn needs_lane(&self) -> bool {
-        self.backlog.has_closures() || self.intake.is_active()
+        self.backlog.has_closures() || self.intake.is_active() || !self.threadless.is_empty()
     }
 
     #[inline(always)]
@@ -169,7 +189,7 @@ impl Admission {
     /// Whether nothing waits.
     #[inline]
     fn is_quiet(&self) -> bool {
-        self.backlog.is_empty() && !self.intake.is_active()
+        self.backlog.is_empty() && !self.intake.is_active() && self.threadless.is_empty()
     }
 
     #[inline]
@@ -181,7 +201,7 @@ impl Admission {
 
     #[inline]
     fn has_free_slot(&self) -> bool {
-        self.limits.has_room(Scope::Pipeline, WorkloadIndex::DIRECT)
+        self.limits.has_free_slot()
     }
 
     #[inline]
@@ -203,11 +223,40 @@ impl Admission {
             since,
             deadline: call.deadline().map_or(Nanos::MAX, |it| self.clock.reading_at(it)),
             workload: to,
+            partition: PartitionKey::unnamed(to),
+            is_in_line: self.limits.goes_by_partition(to),
+            start: Start::Promptly,
+            cost: 1,
             priority: call.priority().unwrap_or(self.priorities[to]),
             kind,
             call,
             label: None,
         }
+    }
+
+    /// Gives a newcomer its cost and its partition. The clock must have been read.
+    fn apply_terms(&mut self, s: &mut Section, request: &mut Request, terms: &Terms) {
+        if self.limits.is_plain() {
+            self.close_inbox(s);
+            let running =
+                self.granted.iter(&self.entries).map(|key| self.entries[key].request.claim());
+            self.limits.add_optional(s.now, running);
+        }
+        request.cost = terms.cost();
+        if let Some(name) = terms.partition() {
+            request.partition =
+                self.limits.partition(request.workload, name, s.now, &mut s.effects);
+            request.is_in_line = true;
+        }
+    }
+
+    /// When waiting work may next expire or start, though nothing else happens.
+    #[inline]
+    fn next_due(&self) -> Nanos {
+        if self.backlog.is_empty() {
+            return Nanos::MAX;
+        }
+        self.backlog.next_due(&self.entries).min(self.blocks.due()).min(self.loans.next_due())
     }
 
     // The inbox.
@@ -237,6 +286,7 @@ impl Admission {
             && self.has_short_cuts
             && self.phase == Phase::Open
             && self.backlog.is_plain_fifo()
+            && self.limits.is_plain()
             && !self.handlers_are_behind()
             && s.lane().allows_inboxes()
     }
@@ -267,7 +317,9 @@ impl Admission {
         let limit = |limits: &Limits, place| limits.slots(Some(WorkloadIndex::new(place))).1;
         let before = Vec::from_iter((0..self.labels.len()).map(|it| limit(&self.limits, it)));
         self.close_inbox(s);
-        self.limits.tune(plan);
+        let running = self.granted.iter(&self.entries).map(|key| self.entries[key].request.claim());
+        self.limits.tune(plan, s.now, running);
+        self.timeouts.tune(plan);
         self.backlog.tune(plan);
         self.loans.retuned();
         self.priorities = plan.workloads.iter().map(|workload| workload.priority).collect();
@@ -282,6 +334,9 @@ impl Admission {
         self.alarm.has_rung();
         // An open inbox would want the alarm again and again.
         self.close_inbox(s);
+        s.read_clock(&self.clock);
+        self.time_out_runs(s);
+        self.alarm.want(self.timeouts.next_due().max(s.now), &mut s.effects);
         self.note_change();
     }
 
@@ -292,7 +347,7 @@ impl Admission {
     #[inline]
     fn set_alarm(&mut self, s: &mut Section) {
         let arrivals = self.intake.oldest_since().map_or(Nanos::MAX, |it| self.backlog.expiry(it));
-        self.alarm.want(self.backlog.next_due(&self.entries).min(arrivals), &mut s.effects);
+        self.alarm.want(self.next_due().min(arrivals), &mut s.effects);
     }
 
     /// From now on it admits only nested work, and counts in `busy` while it has any work.
@@ -308,6 +363,8 @@ impl Admission {
     pub(crate) fn close(&mut self) -> usize {
         (self.phase, self.duty) = (Phase::Closed, Duty::CatchUp);
         let (queued, blocked) = self.backlog.len(None);
-        queued + blocked
+        let is_waiting =
+            |id: &&WorkId| self.entries.find(**id).is_some_and(|it| it.closure.is_none());
+        queued + blocked + self.threadless.iter().filter(is_waiting).count()
     }
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::limits::Claim;
-use crate::call::CallContext;
+use crate::call::{CallContext, Terms};
 use crate::clock::Nanos;
 use crate::config::Target;
 use crate::error::Label;
-use crate::index::WorkloadIndex;
+use crate::index::{PartitionKey, WorkloadIndex};
 use crate::policy::Work;
 use crate::task::{Lineage, WorkId};
 
@@ -22,6 +22,7 @@ pub(crate) enum Kind {
 pub(crate) struct Submission {
     pub(crate) target: Target,
     pub(crate) call: CallContext,
+    pub(crate) terms: Terms,
     /// The slot holders that are submitting it.
     pub(crate) lineage: Lineage,
     /// A name in place of the workload's.
@@ -38,6 +39,23 @@ pub(crate) enum Patience {
     NeverBlock,
     /// It starts at once or is declined. A declined one is not counted.
     NowOrNever,
+    /// The same for a permit, whose refusal is counted.
+    TryOnce,
+    /// It waits for room and for rates. It is submitted again if it fails, so it counts only once it
+    /// has its slot in hand.
+    Persistent,
+}
+
+/// What happens between a future's getting its slot and its start.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Start {
+    Promptly,
+    /// It is a request that gives its executor a turn, which counts towards `max_latency`.
+    AfterTurn,
+    /// It is a permit.
+    WhenUsed {
+        is_persistent: bool,
+    },
 }
 
 impl Submission {
@@ -47,6 +65,7 @@ impl Submission {
         Self {
             target,
             call: CallContext::new(),
+            terms: Terms::NONE,
             lineage: Lineage::default(),
             label: None,
             patience: Patience::AsConfigured,
@@ -59,6 +78,7 @@ impl Submission {
     pub(crate) fn is_plain(&self) -> bool {
         self.lineage.holders.is_empty()
             && self.label.is_none()
+            && self.terms.is_plain()
             && self.patience != Patience::NowOrNever
             && self.call.deadline().is_none()
     }
@@ -72,6 +92,11 @@ pub(super) struct Request {
     /// `Nanos::MAX` is none.
     pub(super) deadline: Nanos,
     pub(super) workload: WorkloadIndex,
+    pub(super) partition: PartitionKey,
+    /// Whether it joins its partition's line when it waits.
+    pub(super) is_in_line: bool,
+    pub(super) start: Start,
+    pub(super) cost: u64,
     pub(super) priority: i32,
     pub(super) kind: Kind,
     pub(super) call: CallContext,
@@ -81,7 +106,13 @@ pub(super) struct Request {
 impl Request {
     #[inline]
     pub(super) fn claim(&self) -> Claim<'_> {
-        Claim { workload: self.workload, tenant: self.call.tenant_key() }
+        let Self { workload, partition, cost, since, .. } = *self;
+        Claim { workload, partition, tenant: self.call.tenant_key(), cost, since }
+    }
+
+    #[inline]
+    pub(super) fn is_persistent(&self) -> bool {
+        self.start == Start::WhenUsed { is_persistent: true }
     }
 
     /// `labels` are those of its pipeline's workloads.

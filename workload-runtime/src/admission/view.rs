@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::entry::{Entry, List, Stage};
 use super::request::Kind;
 use super::{Admission, Duty, Phase, Section};
+use crate::call::{CallContext, Terms};
 use crate::index::WorkloadIndex;
-use crate::snapshot::WorkSnapshot;
+use crate::snapshot::{PartitionSnapshot, WorkSnapshot};
 use crate::stats::{Books, Stats};
 
 /// With more work than this, a check after every step would take too long.
@@ -26,12 +27,36 @@ impl Admission {
             blocked,
             threads,
             peak_threads,
+            cost: self.limits.cost(of),
             ..self.books.counts(of)
         }
     }
 
+    /// How much work on these terms can run at once.
+    pub(crate) fn slots_for(
+        &mut self,
+        s: &mut Section,
+        workload: WorkloadIndex,
+        terms: &Terms,
+    ) -> usize {
+        let mut request = self.request(workload, Kind::Future, CallContext::new(), s.now);
+        if !terms.is_plain() {
+            self.apply_terms(s, &mut request, terms);
+        }
+        self.limits.slots(None).1.min(self.limits.partition_limit(request.partition))
+    }
+
     pub(crate) fn books(&self) -> &Books {
         &self.books
+    }
+
+    /// How many of the workload's breakers are open, and how many named partitions it has.
+    pub(crate) fn census(&self, workload: WorkloadIndex) -> (usize, usize) {
+        self.limits.census(workload)
+    }
+
+    pub(crate) fn limited_routes(&self, most: usize) -> Vec<PartitionSnapshot> {
+        self.limits.limited_routes(most)
     }
 
     /// What has a slot, longest first.
@@ -93,14 +118,19 @@ impl Admission {
             blocked == 0 || self.backlog.room() == 0,
             "a submitter is blocked beside free room"
         );
-        let due = self.backlog.next_due(&self.entries);
+        let due = self.next_due();
         assert!(self.alarm.covers(due), "the alarm is set too late");
+        if due <= s.now && !self.limits.is_plain() {
+            return;
+        }
         let with_lenders = self.loans.awaited();
         for (key, lenders) in
             self.backlog.by_age().iter(&self.entries).map(|key| (key, None)).chain(with_lenders)
         {
             let entry = &self.entries[key];
             let is_held = matches!(entry.stage, Stage::Held | Stage::Following)
+                || (matches!(entry.stage, Stage::Parked(_))
+                    && (!self.has_free_slot() || self.needs_lane()))
                 || (self.is_held && entry.request.kind == Kind::Closure);
             let can_start = !is_held && self.may_start(s, &entry.request, lenders).is_ok();
             assert!(!can_start, "work waits that could start");

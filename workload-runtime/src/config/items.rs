@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 
 use super::problem::{fold, suggest};
-use super::{Form, Lane, Options, Origin};
+use super::{Form, Lane, Options, Origin, Purpose};
 use crate::index::{PipelineIndex, WorkloadIndex};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +38,7 @@ pub(crate) struct Item {
     pub(crate) name: String,
     pub(crate) id: String,
     pub(crate) form: Form,
+    pub(crate) purpose: Purpose,
     pub(crate) origin: Origin,
     pub(crate) options: Options,
     pub(crate) target: Target,
@@ -46,7 +47,7 @@ pub(crate) struct Item {
 impl Item {
     /// Whether it comes from no attribute. An attribute's id is a path that starts with a crate.
     pub(crate) fn is_added(&self) -> bool {
-        self.id == self.name
+        self.id == self.name && self.purpose != Purpose::Adaptive
     }
 
     /// The id, the name, and the ends of the id, such as `Type::method`, but never the bare
@@ -138,7 +139,8 @@ impl Items {
     pub(crate) fn explain(&self, NotFound { name, meant }: NotFound, advice: bool) -> String {
         let kind = self.kind;
         if meant.is_empty() {
-            let nearest = || format!("; {}", suggest(&name, self.iter().map(|item| &*item.name)));
+            let own = self.iter().filter(|item| item.purpose != Purpose::Adaptive);
+            let nearest = || format!("; {}", suggest(&name, own.map(|item| &*item.name)));
             return format!(
                 "no {kind} is named {name:?}{}",
                 advice.then(nearest).unwrap_or_default()

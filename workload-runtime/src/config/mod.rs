@@ -16,13 +16,14 @@ mod value;
 pub(crate) use items::{Item, Items, PipelineId, Spelling, Target};
 pub use kinds::{InvocationType, Lane, QueueDiscipline, WhenFull};
 pub(crate) use options::{Options, option};
+pub use plan::Quotas;
 pub(crate) use plan::{ElasticPlan, LanePlan, Mapping, Pattern, PipelinePlan, Plan, WorkloadPlan};
 pub(crate) use print::Printed;
 pub use problem::ConfigError;
 pub(crate) use problem::{Origin, Problem};
 pub(crate) use resolve::resolve;
-pub use setting::Form;
 pub(crate) use setting::{Entry, Reference, Setting, Subject, ThreadHook};
+pub use setting::{Form, Purpose};
 pub use settings::{LaneSettings, PipelineSettings, Settings, WorkloadSettings};
 #[cfg(feature = "config")]
 pub(crate) use text::{Environment, File};

@@ -22,8 +22,13 @@ impl Options {
         self.set.remove(&key);
     }
 
+    /// The first default that it is given holds.
     pub(super) fn default_to(&mut self, setting: Setting) {
-        self.derived.insert(setting.key(), setting);
+        self.derived.entry(setting.key()).or_insert(setting);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.set.is_empty()
     }
 
     /// Where it was set, if it was.

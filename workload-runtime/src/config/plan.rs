@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use workload_options::Rate;
+
 use super::setting::{AlgorithmFactory, ThreadHook};
 use super::{
     Form, InvocationType, Items, Lane, Options, Origin, QueueDiscipline, Target, WhenFull,
@@ -15,6 +17,7 @@ use crate::index::WorkloadIndex;
 pub(crate) struct Plan {
     pub(crate) default_lane: Lane,
     pub(crate) default_pipeline: Option<Target>,
+    pub(crate) adaptive_pipeline: Target,
     pub(crate) options: Options,
     pub(crate) lanes: [LanePlan; 4],
     pub(crate) lane_options: [Options; 4],
@@ -45,6 +48,9 @@ pub(crate) struct PipelinePlan {
     pub(crate) label: String,
     /// The lane's own queue, which users do not see as a pipeline.
     pub(crate) is_lanes_own: bool,
+    pub(crate) is_adaptive: bool,
+    /// It is not shown until it has had work.
+    pub(crate) is_hidden: bool,
     pub(crate) description: String,
     pub(crate) core_threads: usize,
     pub(crate) max_concurrent: usize,
@@ -54,6 +60,8 @@ pub(crate) struct PipelinePlan {
     pub(crate) when_full: WhenFull,
     pub(crate) max_latency: Option<Duration>,
     pub(crate) max_per_tenant: Option<usize>,
+    pub(crate) rate_per_tenant: Option<Rate>,
+    pub(crate) quotas: Quotas,
     pub(crate) workloads: Vec<WorkloadPlan>,
 }
 
@@ -74,6 +82,20 @@ pub(crate) struct WorkloadPlan {
     pub(crate) weight: u32,
     pub(crate) invocation: InvocationType,
     pub(crate) elastic: Option<ElasticPlan>,
+    /// How long its breaker stays open, if it has one.
+    pub(crate) breaker: Option<Duration>,
+    pub(crate) quotas: Quotas,
+}
+
+/// The limits that a pipeline and a workload can both have.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "hidden from users; the fields are named as the options are")]
+pub struct Quotas {
+    pub timeout: Option<Duration>,
+    pub rate: Option<Rate>,
+    pub burst: u32,
+    pub max_cost: Option<u64>,
+    pub cost_rate: Option<Rate>,
 }
 
 #[derive(Clone)]

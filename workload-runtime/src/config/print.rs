@@ -30,7 +30,9 @@ impl Display for Printed<'_> {
             by_target.entry(mapping.target).or_default().push(mapping);
         }
         let mapped_to = |item: &Item| by_target.get(&Some(item.target)).map_or(&[][..], |it| it);
-        plan.pipelines.iter().try_for_each(|item| self.pipeline(f, item, mapped_to(item)))?;
+        let is_shown = |item: &&Item| !plan.pipeline(item.target).is_hidden;
+        let mut pipelines = plan.pipelines.iter().filter(is_shown);
+        pipelines.try_for_each(|item| self.pipeline(f, item, mapped_to(item)))?;
         plan.workloads.iter().try_for_each(|item| self.workload(f, item, mapped_to(item)))
     }
 }
@@ -106,7 +108,12 @@ impl<'a, 'f> Table<'a, 'f> {
             let planned = self.options.get(key);
             let Some(setting) = planned.clone().and_then(&in_force) else { continue };
             let name = key.name();
+            if !key.is_in_first_format() && self.options.origin(key).is_none() {
+                continue;
+            }
             let text = match setting.value().to_toml() {
+                // A pause, or no reserved thread: a start-up would refuse these.
+                Some(value) if setting.check_range().is_err() => format!("# {name} = {value}"),
                 Some(value) => format!("{name} = {value}"),
                 None => format!("# {name} is a function"),
             };

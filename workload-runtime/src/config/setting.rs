@@ -8,7 +8,7 @@ use workload_options::{Key, Range};
 
 #[cfg(feature = "config")]
 use super::text::{FromValue, Value};
-use super::value::OptionValue;
+use super::value::{OptionValue, RateText};
 use super::{InvocationType, Lane, Origin, QueueDiscipline, WhenFull};
 use crate::limit::LimitAlgorithm;
 
@@ -21,6 +21,23 @@ pub enum Form {
     Closure,
     /// A function that returns a future.
     Future,
+}
+
+/// Why a pipeline exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    /// It was declared or added in its own right.
+    #[default]
+    Shared,
+    /// A workload attribute with `lane` has declared it.
+    ForWorkload {
+        /// What that attribute stands on.
+        form: Form,
+        /// Whether it has `partition`.
+        is_partitioned: bool,
+    },
+    /// It is the built-in one, of the adaptive layer.
+    Adaptive,
 }
 
 /// Which pipeline or workload is meant.
@@ -39,7 +56,7 @@ pub(crate) enum Reference {
     #[cfg_attr(not(feature = "config"), allow(dead_code))]
     AddedLoosely(String),
     /// A new one, from an attribute.
-    Declared { name: String, id: String, form: Form },
+    Declared { name: String, id: String, form: Form, purpose: Purpose },
 }
 
 impl Reference {
@@ -165,7 +182,12 @@ impl Setting {
         match (self.key().range(), self.value().magnitude()) {
             (Range::AboveZero, Some(0)) => Err(format!("{name} must be above zero")),
             (Range::UpTo19, Some(20..)) => Err(format!("{name} must be between 0 and 19")),
-            _ => Ok(()),
+            _ => self.value().problem().map_or(Ok(()), |problem| Err(format!("{name} {problem}"))),
         }
+    }
+
+    /// A running manager takes it, though it is out of range at start-up.
+    pub(super) fn is_pause(&self) -> bool {
+        *self == Self::MaxConcurrent(0)
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::setting::Callback;
+use super::value::RateText;
 use super::{
     Entry, InvocationType, Lane, Origin, QueueDiscipline, Reference, Setting, Subject, WhenFull,
 };
@@ -154,17 +155,21 @@ macro_rules! setter {
         setter!($builder $doc $name(hook: impl Fn() + Send + Sync + 'static)
             => [Setting::$key(Callback(Arc::new(hook)))]);
     };
+    ($builder:ident $doc:literal $name:ident $key:ident [Option<RateText>]) => {
+        setter!($builder $doc $name<'a>(rate: impl Into<Option<&'a str>>)
+            => [Setting::$key(rate.into().map(|text| RateText(text.to_owned())))]);
+    };
     ($builder:ident $doc:literal $name:ident $key:ident [Option<$ty:ty>]) => {
         setter!($builder $doc $name(value: impl Into<Option<$ty>>) => [Setting::$key(value.into())]);
     };
     ($builder:ident $doc:literal $name:ident $key:ident [$ty:ty]) => {
         setter!($builder $doc $name(value: $ty) => [Setting::$key(value)]);
     };
-    ($builder:ident $doc:literal $name:ident($($arg:ident: $ty:ty)?) => $settings:expr) => {
+    ($builder:ident $doc:literal $name:ident$(<$life:lifetime>)?($($arg:ident: $ty:ty)?) => $settings:expr) => {
         impl $builder {
             #[doc = $doc]
             #[track_caller]
-            pub fn $name(mut self $(, $arg: $ty)?) -> Self {
+            pub fn $name$(<$life>)?(mut self $(, $arg: $ty)?) -> Self {
                 let origin = Origin::caller();
                 self.0.extend($settings.into_iter().map(|setting| (setting, origin.clone())));
                 self

@@ -3,6 +3,8 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use workload_options::Rate;
+
 use super::setting::Callback;
 use super::{InvocationType, Lane, QueueDiscipline, Reference, WhenFull};
 
@@ -13,6 +15,31 @@ pub(crate) trait OptionValue {
     /// What its range is checked against, and other options are compared with.
     fn magnitude(&self) -> Option<u128> {
         None
+    }
+
+    /// The rest of a sentence that begins with the option's name, if the value is malformed.
+    fn problem(&self) -> Option<String> {
+        None
+    }
+}
+
+/// A rate as it was written. A builder's method cannot fail, so it is checked with the rest.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct RateText(pub(crate) String);
+
+impl RateText {
+    pub(super) fn parse(&self) -> Option<Rate> {
+        Rate::parse(&self.0)
+    }
+}
+
+impl OptionValue for RateText {
+    fn to_toml(&self) -> Option<String> {
+        Some(quoted(&self.0))
+    }
+
+    fn problem(&self) -> Option<String> {
+        self.parse().is_none().then(|| format!("takes {}, not {:?}", Rate::EXPECTED, self.0))
     }
 }
 
@@ -47,6 +74,10 @@ impl<T: OptionValue> OptionValue for Option<T> {
 
     fn magnitude(&self) -> Option<u128> {
         self.as_ref()?.magnitude()
+    }
+
+    fn problem(&self) -> Option<String> {
+        self.as_ref()?.problem()
     }
 }
 

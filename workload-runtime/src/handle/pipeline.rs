@@ -1,13 +1,17 @@
 //! Handles on a pipeline and on a workload.
 
 use std::fmt;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
 
-use super::Run;
-use crate::admission::Submission;
-use crate::call::CallContext;
+use futures_util::Stream;
+
+use super::{Acquire, Permit, Process, Run};
+use crate::admission::{Patience, Submission};
+use crate::call::{CallContext, Terms};
 use crate::config::{Lane, Target};
 use crate::error::{Error, Label};
-use crate::scheduler::Owner;
+use crate::scheduler::{Owner, Slot};
 use crate::stats::Stats;
 use crate::task::Task;
 
@@ -24,12 +28,25 @@ pub(crate) struct Address {
     pub(crate) scheduler: Owner,
     pub(crate) target: Target,
     pub(crate) call: CallContext,
+    pub(crate) terms: Terms,
 }
 
 impl Address {
     #[inline]
     pub(crate) fn submission(&self) -> Submission {
-        self.scheduler.submission(self.target, &self.call)
+        let mut submission = self.scheduler.submission(self.target, &self.call);
+        submission.terms.clone_from(&self.terms);
+        submission
+    }
+
+    #[inline]
+    pub(crate) fn slot(&self) -> Slot {
+        Slot::new(self.scheduler.share(), self.target, self.call.clone(), self.terms.clone())
+    }
+
+    /// How much of its work can run at once.
+    pub(super) fn slots(&self) -> usize {
+        self.scheduler.slots_for(self.target, &self.terms)
     }
 
     fn label(&self) -> &Label {
@@ -63,8 +80,51 @@ macro_rules! submitting {
             /// Runs a future where it is awaited, once it has a slot.
             #[inline]
             pub fn run<F: IntoFuture>(&self, work: F) -> Run<F::IntoFuture> {
-                let Address { scheduler, target, call } = &self.0;
-                Run::at(scheduler.share(), *target, call.clone(), work.into_future())
+                Run::in_slot(self.0.slot(), work.into_future())
+            }
+
+            /// Waits in the queue for a slot, to be used later.
+            pub fn acquire(&self) -> Acquire {
+                Acquire::new(&self.0, Patience::AsConfigured)
+            }
+
+            /// Takes a slot to be used later, if one is free now.
+            ///
+            /// # Errors
+            ///
+            /// If work submitted now would have to wait, or be refused.
+            pub fn try_acquire(&self) -> Result<Permit, Error> {
+                match Acquire::new(&self.0, Patience::TryOnce).poll_permit(Waker::noop()) {
+                    Poll::Ready(result) => result,
+                    Poll::Pending => unreachable!("it does not wait"),
+                }
+            }
+
+            /// Works on each item of a stream in a slot, and gives the results as they end.
+            ///
+            /// It holds at most one item that has no slot yet. That item is not refused: it waits
+            /// out queues, rates and breakers. At shutdown, the last result is `ShutDown`.
+            pub fn process<S, F, W>(&self, items: S, work_on: F) -> Process<S, F, W>
+            where
+                S: Stream,
+                F: FnMut(S::Item) -> W,
+                W: Future,
+            {
+                Process::new(self.0.clone(), items, work_on)
+            }
+
+            /// A handle whose submissions have this cost, instead of 1.
+            #[must_use]
+            pub fn with_cost(&self, cost: u64) -> Self {
+                Self(Address { terms: self.0.terms.clone().with_cost(cost), ..self.0.clone() })
+            }
+
+            /// A handle whose submissions belong to this partition, which has its own copy of the
+            /// workload's limit, rate and breaker.
+            #[must_use]
+            pub fn with_partition(&self, partition: impl AsRef<str>) -> Self {
+                let terms = self.0.terms.clone().with_partition(Arc::from(partition.as_ref()));
+                Self(Address { terms, ..self.0.clone() })
             }
 
             /// A handle whose submissions have this tenant, priority or deadline.

@@ -1,16 +1,16 @@
 //! A future behind a slot.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
 
 use pin_project_lite::pin_project;
 
-use crate::call::CallContext;
+use crate::call::{CallContext, Terms};
 use crate::config::Target;
 use crate::contain;
 use crate::coop::{Budget, Coop, Refusal};
-use crate::error::Error;
+use crate::error::{Cause, Error};
 use crate::scheduler::{SchedulerRef, Slot};
 
 /// Finds where work goes, in whichever manager is current.
@@ -22,7 +22,7 @@ pin_project! {
     /// A future that is polled only while it holds a slot.
     ///
     /// It is submitted at its first poll. It keeps the slot until it ends or is dropped. A panic in
-    /// it becomes a `Panicked` error.
+    /// it becomes a `Panicked` error. If it is still pending at its `timeout`, it is dropped.
     ///
     /// When 128 in a row on one thread have ended at their first poll, the next gives the executor
     /// a turn, and is submitted at its second poll. So a loop of ready calls starves no other task.
@@ -48,33 +48,56 @@ pin_project! {
 }
 
 enum Stage {
-    Unlocated(&'static dyn Locate),
+    Unlocated(&'static dyn Locate, Terms),
     Located(Slot),
     Refused(Refusal),
 }
 
 impl<F> Run<F> {
     #[inline]
-    pub(crate) fn at(scheduler: SchedulerRef, to: Target, call: CallContext, future: F) -> Self {
+    pub(crate) fn in_slot(slot: Slot, future: F) -> Self {
+        Self { future: Some(future), stage: Stage::Located(slot), coop: Coop::default() }
+    }
+
+    #[inline]
+    pub(crate) fn in_current_manager(
+        workload: &'static dyn Locate,
+        terms: Terms,
+        future: F,
+    ) -> Self {
         Self {
             future: Some(future),
-            stage: Stage::Located(Slot::new(scheduler, to, call)),
+            stage: Stage::Unlocated(workload, terms),
             coop: Coop::default(),
         }
     }
 
-    #[inline]
-    pub(crate) fn in_current_manager(workload: &'static dyn Locate, future: F) -> Self {
-        Self { future: Some(future), stage: Stage::Unlocated(workload), coop: Coop::default() }
+    pub(crate) fn refused(error: Error) -> Self {
+        Self { future: None, stage: Stage::Refused(Refusal::new(error)), coop: Coop::default() }
+    }
+
+    /// The future, while it waits for its slot.
+    pub(crate) fn unstarted(self: Pin<&mut Self>) -> Option<Pin<&mut F>> {
+        let this = self.project();
+        let is_queued = matches!(this.stage, Stage::Located(slot) if slot.is_queued());
+        this.future.as_pin_mut().filter(|_| is_queued)
+    }
+
+    /// Fails it, if it is waiting for its slot. Its next poll gives the outcome.
+    pub(crate) fn turn_away(self: Pin<&mut Self>, cause: Cause) {
+        if let Stage::Located(slot) = self.project().stage {
+            slot.turn_away(cause);
+        }
     }
 }
 
 impl Stage {
     #[inline]
     fn slot(&mut self) -> &mut Slot {
-        if let Self::Unlocated(workload) = self {
+        if let Self::Unlocated(workload, terms) = self {
             let (scheduler, target) = workload.locate();
-            *self = Self::Located(Slot::new(scheduler, target, CallContext::new()));
+            *self =
+                Self::Located(Slot::new(scheduler, target, CallContext::new(), mem::take(terms)));
         }
         let Self::Located(slot) = self else { unreachable!("it has just been located") };
         slot
@@ -101,12 +124,20 @@ impl<F: Future> Run<F> {
             *this.stage = Stage::Refused(refusal);
             return polled.map(Err);
         }
+        if slot.is_overdue() {
+            let _ = slot.enter(|| this.future.set(None));
+            return Poll::Ready(Err(slot.timed_out()));
+        }
         let polled = slot.enter(|| {
             let future = this.future.as_mut().as_pin_mut().expect("it is there until the end");
             future.poll(cx).map(|output| (output, this.future.set(None)).0)
         });
         Poll::Ready(match polled {
-            Ok(polled) => Ok(then(ready!(polled), slot)),
+            Ok(Poll::Ready(output)) => Ok(then(output, slot)),
+            Ok(Poll::Pending) => {
+                slot.wake_at_timeout(cx.waker());
+                return Poll::Pending;
+            }
             Err(message) => {
                 let _ = slot.enter(|| this.future.set(None));
                 Err(slot.panicked(message))
@@ -119,8 +150,8 @@ impl<F: Future> Run<F> {
     pub(crate) fn poll_keeping_slot(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<(F::Output, Permit), Error>> {
-        self.poll_then(cx, |output, slot| (output, Permit(slot.take())))
+    ) -> Poll<Result<(F::Output, KeptSlot), Error>> {
+        self.poll_then(cx, |output, slot| (output, KeptSlot(slot.take())))
     }
 }
 
@@ -149,9 +180,9 @@ impl<F> fmt::Debug for Run<F> {
 
 /// The slot of a future that has ended, kept for work that follows from it. Dropping it counts as
 /// dropping a running future.
-pub struct Permit(Slot);
+pub struct KeptSlot(Slot);
 
-impl Permit {
+impl KeptSlot {
     /// Runs a step of that work as the slot's holder, so that nested work can borrow it.
     pub fn enter<R>(&mut self, step: impl FnOnce() -> R) -> R {
         self.0.enter_unguarded(step)
@@ -163,8 +194,8 @@ impl Permit {
     }
 }
 
-impl fmt::Debug for Permit {
+impl fmt::Debug for KeptSlot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Permit").finish_non_exhaustive()
+        f.debug_struct("KeptSlot").finish_non_exhaustive()
     }
 }

@@ -6,7 +6,8 @@ use super::WorkloadManager;
 use crate::config::Pattern;
 use crate::index::WorkloadIndex;
 use crate::snapshot::{
-    LaneSnapshot, MappingSnapshot, PipelineSnapshot, Snapshot, StrategyCounts, StrategySnapshot,
+    LaneSnapshot, MappingSnapshot, PartitionSnapshot, PipelineSnapshot, Snapshot, StrategyCounts,
+    StrategySnapshot,
 };
 use crate::stats::Stats;
 
@@ -60,9 +61,19 @@ fn write_lane(out: &mut String, lane: &LaneSnapshot) -> fmt::Result {
             write!(out, " ({})", pipeline.description.escape_debug())?;
         }
         write_stats(out, &pipeline.stats, if pipeline.overloaded { ", OVERLOADED" } else { "" })?;
+        write_limits(out, "    ", &pipeline.stats, pipeline.described())?;
+        for PartitionSnapshot { name, running, limit } in &pipeline.limited_routes {
+            writeln!(out, "    route {name:?}: {running}/{limit} running")?;
+        }
         for workload in pipeline.workloads.iter().skip(1) {
             write!(out, "    workload {:?}", workload.name)?;
             write_stats(out, &workload.stats, if workload.elastic { ", elastic" } else { "" })?;
+            let breaker =
+                workload.has_breaker.then(|| format!("{} open breakers", workload.open_breakers));
+            let partitions =
+                (workload.partitions > 0).then(|| format!("{} partitions", workload.partitions));
+            let limits = workload.quotas.described().into_iter().chain(breaker).chain(partitions);
+            write_limits(out, "      ", &workload.stats, limits.collect())?;
         }
         write_work(out, "    ", pipeline)?;
     }
@@ -77,6 +88,19 @@ fn write_stats(out: &mut String, stats: &Stats, remark: &str) -> fmt::Result {
         out,
         "{rejected} rejected, {expired} expired, {cancelled} cancelled, {panicked} panicked"
     )
+}
+
+fn write_limits(
+    out: &mut String,
+    indent: &str,
+    stats: &Stats,
+    mut limits: Vec<String>,
+) -> fmt::Result {
+    limits.extend((stats.timed_out > 0).then(|| format!("{} timed out", stats.timed_out)));
+    limits.extend(
+        (stats.cost > stats.running as u64).then(|| format!("a cost of {} running", stats.cost)),
+    );
+    if limits.is_empty() { Ok(()) } else { writeln!(out, "{indent}{}", limits.join(", ")) }
 }
 
 fn write_work(out: &mut String, indent: &str, pipeline: &PipelineSnapshot) -> fmt::Result {

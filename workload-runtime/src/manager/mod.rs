@@ -21,14 +21,14 @@ pub use global::{init, manager};
 pub use integration::Integration;
 
 use crate::admission::Submission;
-use crate::call::CallContext;
+use crate::call::{CallContext, Terms};
 use crate::config::{ConfigError, Items, Lane, Origin, Problem, Spelling, Target};
 use crate::contain;
 use crate::error::Error;
-use crate::handle::{Address, LaneHandle, Pipeline, Workload};
+use crate::handle::{Address, LaneHandle, Pipeline, Run, Workload};
 use crate::registry::{PipelineType, WorkloadType};
 use crate::routing::RequestType;
-use crate::scheduler::{Frame, Owner, Scheduler, Scoped, Shutdown};
+use crate::scheduler::{Frame, Owner, Scheduler, Scoped, Shutdown, Slot};
 use crate::task::Task;
 
 /// Serves the lanes, pipelines and workloads that were registered and configured.
@@ -110,6 +110,14 @@ impl WorkloadManager {
         Task::new(self.scheduler.share(), Err(Error::no_pipeline()))
     }
 
+    /// Runs a future where it is awaited, once it has a slot where the request is mapped.
+    #[inline]
+    pub fn run<F: IntoFuture>(&self, request: &RequestType<'_>, work: F) -> Run<F::IntoFuture> {
+        let Some(target) = self.target(request) else { return Run::refused(Error::no_pipeline()) };
+        let slot = Slot::new(self.scheduler.share(), target, request.call.clone(), Terms::NONE);
+        Run::in_slot(slot, work.into_future())
+    }
+
     /// Whether a closure submitted now for this request would find no room, given its tenant,
     /// priority and deadline. It is `false` for a request that maps to nothing.
     pub fn is_pipeline_overloaded(&self, request: &RequestType<'_>) -> bool {
@@ -155,7 +163,12 @@ impl WorkloadManager {
     }
 
     pub(crate) fn address(&self, target: Target) -> Address {
-        Address { scheduler: self.scheduler.clone(), target, call: CallContext::new() }
+        Address {
+            scheduler: self.scheduler.clone(),
+            target,
+            call: CallContext::new(),
+            terms: Terms::NONE,
+        }
     }
 
     /// One of the lanes.

@@ -1,7 +1,7 @@
 //! Building strategies, which need the manager's routes and its books.
 
 use super::{Catalog, WorkloadManager};
-use crate::call::CallContext;
+use crate::call::{CallContext, Terms};
 use crate::config::{InvocationType, Lane, Target};
 use crate::handle::{Address, LaneHandle, Pipeline, Workload};
 use crate::routing::RequestType;
@@ -24,7 +24,7 @@ impl LaneHandle {
     /// Only the jobs of this lane's pipelines are run after a hand-over (EPC).
     pub fn strategy(&self, producer: impl Producer) -> AdaptiveExecutionStrategy {
         let target = Catalog::of(&self.scheduler).read(|live| live.plan.default_pipeline);
-        build(&self.scheduler, self.lane, target, CallContext::new(), producer)
+        build(&self.scheduler, self.lane, target, Default::default(), producer)
     }
 }
 
@@ -43,18 +43,18 @@ impl Workload {
 }
 
 fn build_at(address: &Address, producer: impl Producer) -> AdaptiveExecutionStrategy {
-    let Address { scheduler, target, call } = address;
-    build(scheduler, target.lane(), Some(*target), call.clone(), producer)
+    let Address { scheduler, target, call, terms } = address;
+    build(scheduler, target.lane(), Some(*target), (call.clone(), terms.clone()), producer)
 }
 
 fn build(
     scheduler: &Owner,
     lane: Lane,
     target: Option<Target>,
-    call: CallContext,
+    (call, terms): (CallContext, Terms),
     producer: impl Producer,
 ) -> AdaptiveExecutionStrategy {
-    let site = Site { scheduler: scheduler.clone(), lane, target, call, route };
+    let site = Site { scheduler: scheduler.clone(), lane, target, call, terms, route };
     AdaptiveExecutionStrategy::new(site, &Catalog::of(scheduler).strategies, producer)
 }
 

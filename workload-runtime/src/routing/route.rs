@@ -1,4 +1,4 @@
-//! The grammar of a route: `"/path"` or `"METHOD /path"`.
+//! The grammar of a route: `"/path"` or `"METHOD /path"`, with `=` before an exact path.
 
 /// What is wrong with a route, if anything. It is `const` so that attributes are checked by it too.
 pub const fn route_problem(route: &str) -> Option<&'static str> {
@@ -11,7 +11,11 @@ pub const fn route_problem(route: &str) -> Option<&'static str> {
     while method_end > 0 && at < text.len() && text[at] == b' ' {
         at += 1;
     }
-    if at == text.len() || text[at] != b'/' || (method_end > 0 && at == method_end) {
+    let lacks_space = method_end > 0 && at == method_end;
+    if at < text.len() && text[at] == b'=' {
+        at += 1;
+    }
+    if at == text.len() || text[at] != b'/' || lacks_space {
         return Some("a route is \"/path\" or \"METHOD /path\"");
     }
     let mut segments = 0;
@@ -60,6 +64,8 @@ pub(super) struct Route<'a> {
     pub(super) method: Option<String>,
     /// `None` matches any one segment.
     pub(super) segments: Vec<Option<&'a str>>,
+    /// It covers nothing below it.
+    pub(super) is_exact: bool,
 }
 
 impl<'a> Route<'a> {
@@ -68,9 +74,10 @@ impl<'a> Route<'a> {
             return Err(problem);
         }
         let (method, path) = route.split_once('/').unwrap_or_default();
+        let (is_exact, method) = (method.ends_with('='), method.trim_end_matches('='));
         let method = Some(method.trim().to_ascii_uppercase()).filter(|method| !method.is_empty());
         let literal = |segment: &'a str| (!segment.starts_with('{')).then_some(segment);
         let segments = path.split('/').filter(|segment| !segment.is_empty());
-        Ok(Self { method, segments: segments.map(literal).collect() })
+        Ok(Self { method, segments: segments.map(literal).collect(), is_exact })
     }
 }

@@ -101,11 +101,15 @@ impl Router {
 
     #[inline]
     pub(crate) fn find(&self, request: &RequestType<'_>) -> Option<Target> {
-        let mapped = match request.name {
+        self.find_mapped(request).or(self.default)
+    }
+
+    #[inline]
+    pub(crate) fn find_mapped(&self, request: &RequestType<'_>) -> Option<Target> {
+        match request.name {
             Name::Key(key) => self.keys.get(key).copied(),
             Name::Http { method, path } => self.routes.find(method, path),
-        };
-        mapped.or(self.default)
+        }
     }
 }
 

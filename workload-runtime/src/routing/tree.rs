@@ -43,14 +43,25 @@ pub(super) struct Tree<T> {
     /// Where each is in `literals`.
     places: FxHashMap<Box<[u8]>, usize>,
     any_segment: Option<Box<Self>>,
-    methods: Vec<(String, T)>,
-    any_method: Option<T>,
+    methods: Vec<(String, Routes<T>)>,
+    any_method: Routes<T>,
+}
+
+/// The routes of one path and method.
+#[derive(Clone, Copy)]
+struct Routes<T> {
+    exact: Option<T>,
+    covering: Option<T>,
+}
+
+impl<T> Routes<T> {
+    const NONE: Self = Self { exact: None, covering: None };
 }
 
 impl<T> Default for Tree<T> {
     fn default() -> Self {
         let (literals, places) = Default::default();
-        Self { literals, places, any_segment: None, methods: Vec::new(), any_method: None }
+        Self { literals, places, any_segment: None, methods: Vec::new(), any_method: Routes::NONE }
     }
 }
 
@@ -66,10 +77,18 @@ impl<T: Copy> Tree<T> {
             }
             None => node.any_segment.get_or_insert_default(),
         });
-        match route.method {
-            Some(method) => node.methods.push((method, value)),
-            None => node.any_method = Some(value),
-        }
+        let routes = match route.method {
+            Some(method) => {
+                let known = node.methods.iter().position(|(known, _)| *known == method);
+                let place = known.unwrap_or_else(|| {
+                    node.methods.push((method, Routes::NONE));
+                    node.methods.len() - 1
+                });
+                &mut node.methods[place].1
+            }
+            None => &mut node.any_method,
+        };
+        *if route.is_exact { &mut routes.exact } else { &mut routes.covering } = Some(value);
     }
 
     #[inline]
@@ -101,7 +120,7 @@ impl<T: Copy> Tree<T> {
     ) -> Option<Match<T>> {
         let (mut node, mut best) = (self, None);
         loop {
-            if let Some(value) = node.for_method(method) {
+            if let Some(value) = node.for_method(method, path) {
                 best = Some((length, value));
             }
             if node.literals.is_empty() && node.any_segment.is_none() {
@@ -143,17 +162,19 @@ impl<T: Copy> Tree<T> {
         (None, split_segment(path).1)
     }
 
+    /// `rest` is what the path has below this node.
     #[inline]
-    fn for_method(&self, method: &str) -> Option<T> {
+    fn for_method(&self, method: &str, rest: &[u8]) -> Option<T> {
+        let is_whole = || rest.iter().find(|byte| **byte != b'/').is_none_or(|byte| *byte == b'?');
+        let fitting = |it: &Routes<T>| it.exact.filter(|_| is_whole()).or(it.covering);
         if self.methods.is_empty() {
-            return self.any_method;
+            return fitting(&self.any_method);
         }
-        let exact = |wanted: &str| {
-            let found = self.methods.iter().find(|(known, _)| known.eq_ignore_ascii_case(wanted));
-            found.map(|(_, value)| *value)
+        let own = |wanted: &str| {
+            fitting(&self.methods.iter().find(|(known, _)| known.eq_ignore_ascii_case(wanted))?.1)
         };
-        let get = || method.eq_ignore_ascii_case("HEAD").then(|| exact("GET"))?;
-        exact(method).or_else(get).or(self.any_method)
+        let get = || method.eq_ignore_ascii_case("HEAD").then(|| own("GET"))?;
+        own(method).or_else(get).or_else(|| fitting(&self.any_method))
     }
 }
 

@@ -119,7 +119,8 @@ impl Scheduler {
     /// A waiting task, and an integration, hear at once. Handlers and destructors go to the
     /// callback pool.
     fn fail(self: &Arc<Self>, job: Job, error: Error, pipeline: PipelineId) -> Option<Effects> {
-        if !matches!(error.kind(), ErrorKind::Panicked | ErrorKind::Cancelled) {
+        if !matches!(error.kind(), ErrorKind::Panicked | ErrorKind::Cancelled | ErrorKind::TimedOut)
+        {
             self.hooks.notice(Notice::RefusedLater(&error));
         }
         let task = match job {
@@ -136,12 +137,16 @@ impl Scheduler {
         if error.kind() == ErrorKind::Cancelled {
             task.discard();
         }
+        // The thread of one that has timed out may not have taken the closure yet.
+        let needs_discard = error.kind() != ErrorKind::TimedOut && task.needs_discard();
         let unobserved = task.settle(Some(error));
-        if unobserved.is_none() && !task.needs_discard() {
+        if unobserved.is_none() && !needs_discard {
             return Some(self.delivered(pipeline).into_effects());
         }
         self.post(move |scheduler| {
-            task.discard();
+            if needs_discard {
+                task.discard();
+            }
             unobserved
                 .inspect(|error| scheduler.call_handler(|| scheduler.reporter.unobserved(error)));
             drop(scheduler.delivered(pipeline));

@@ -13,7 +13,7 @@ use super::{Scheduler, SchedulerRef};
 use crate::admission::Submission;
 use crate::call::CallContext;
 use crate::config::Lane;
-use crate::limit::Outcome;
+use crate::limit::{Judgement, Outcome, Report};
 use crate::sync::per_thread;
 use crate::task::{Holder, Lineage, Runnable};
 
@@ -29,7 +29,7 @@ pub(crate) struct Frame {
     /// With what it inherits already applied.
     pub(super) call: CallContext,
     pub(super) role: Role,
-    pub(super) outcome: Option<Outcome>,
+    pub(super) report: Report,
     /// What runs here is no part of the work that happens to be below it.
     pub(super) stands_alone: bool,
 }
@@ -88,10 +88,10 @@ impl Frame {
 
     /// The same for a frame that is used once, and a `body` that does not unwind.
     #[inline]
-    pub(super) fn enter_once<R>(self, body: impl FnOnce() -> R) -> (R, Option<Outcome>) {
+    pub(super) fn enter_once<R>(self, body: impl FnOnce() -> R) -> (R, Report) {
         with_stack(|stack| stack.push(self));
         let result = body();
-        (result, with_stack(Vec::pop).and_then(|frame| frame.outcome))
+        (result, with_stack(Vec::pop).map(|frame| frame.report).unwrap_or_default())
     }
 }
 
@@ -209,8 +209,8 @@ pub fn time_left() -> Option<Duration> {
     current_call().deadline().map(|deadline| deadline.saturating_duration_since(now()))
 }
 
-/// Whether nobody wants the running closure's result any more: its task was cancelled or dropped
-/// while awaited, or the call's deadline has passed. Long work can ask, and stop early.
+/// Whether nobody wants the running closure's result any more: its task has timed out, was cancelled or
+/// was dropped while awaited, or the call's deadline has passed. Long work can ask, and stop early.
 pub fn caller_is_gone() -> bool {
     let task = with_stack(|stack| {
         own_frames(stack).find_map(|frame| match &frame.role {
@@ -221,22 +221,27 @@ pub fn caller_is_gone() -> bool {
     task.flatten().is_some_and(|task| task.caller_is_gone()) || time_left() == Some(Duration::ZERO)
 }
 
-/// Tells an elastic limit how the work that calls this has gone. The last call counts.
+/// Tells an elastic limit and a breaker how the work that calls this has gone. The last call counts.
 ///
 /// Without it, an annotated function is judged by its result, a request in the HTTP layer by its
 /// status, and other work that returns is a success.
 pub fn report(outcome: Outcome) {
-    with_outcome(|it| *it = Some(outcome));
+    with_report(|it| it.judgement = Some(Judgement::Is(outcome)));
 }
 
 /// Reports what a result implies, unless the work has said otherwise.
-pub fn report_implied(outcome: Outcome) {
-    with_outcome(|it| *it = it.or(Some(outcome)));
+pub fn report_implied(judgement: Judgement) {
+    with_report(|it| *it = it.or(judgement));
 }
 
-fn with_outcome(change: impl FnOnce(&mut Option<Outcome>)) {
+/// Holds back the other calls of this work's partition, which must be a named one, for up to a minute.
+pub fn report_pause(pause: Duration) {
+    with_report(|it| it.pause_millis = pause.as_millis().min(60_000) as u16);
+}
+
+fn with_report(change: impl FnOnce(&mut Report)) {
     let is_work = |frame: &&mut Frame| matches!(frame.role, Role::Future(_) | Role::Closure(..));
-    with_stack(|stack| own_frames(stack).find(is_work).map(|it| change(&mut it.outcome)));
+    with_stack(|stack| own_frames(stack).find(is_work).map(|it| change(&mut it.report)));
 }
 
 pin_project! {

@@ -11,7 +11,6 @@ use crate::contain;
 use crate::error::{Error, Label};
 use crate::index::{ClosureKey, PipelineIndex};
 use crate::lane::ThreadSource;
-use crate::limit::Outcome;
 use crate::task::{Holder, Job};
 
 const OWN_QUEUE: PipelineIndex = PipelineIndex::OWN_QUEUE;
@@ -98,8 +97,8 @@ impl ProducerThread {
         work: impl FnOnce(),
     ) -> Option<Error> {
         let frame = Frame { call, role: Role::Future(holder), ..Frame::default() };
-        let (result, outcome) = frame.enter_once(|| contain::catch(work));
-        let returned = |()| Ending::Returned(outcome.unwrap_or(Outcome::Success));
+        let (result, report) = frame.enter_once(|| contain::catch(work));
+        let returned = |()| Ending::Returned(report);
         let mut guard = scheduler.lock_lane(holder.id.pipeline.lane);
         let (admission, section) = guard.pipeline(holder.id.pipeline.index);
         let error =

@@ -6,110 +6,245 @@ use std::task::{Poll, Waker};
 
 use super::frame::Role;
 use super::{Frame, Guard, Scheduler, SchedulerRef};
-use crate::admission::{Admitted, Ending, Kind, Payload, Submission};
-use crate::call::CallContext;
+use crate::admission::{
+    Admission, Admitted, AtOnce, Ending, Kind, Patience, Payload, Section, Start, Submission,
+};
+use crate::call::{CallContext, Terms};
+use crate::clock::Nanos;
 use crate::config::Target;
 use crate::contain::{self, Panic};
-use crate::error::Error;
+use crate::coop::has_no_task;
+use crate::error::{Cause, Error};
 use crate::hooks::Notice;
-use crate::limit::Outcome;
-use crate::task::{Holder, Holders, WorkId};
+use crate::limit::{Judgement, Outcome, Report};
+use crate::task::{self, Holder, Holders, Task, WorkId};
 
 /// A place in the queue, then a slot. Dropping it gives either back.
 pub(crate) struct Slot {
     /// Owns the scheduler, so that entering it counts no reference.
     frame: Frame,
     stage: Stage,
+    /// Whether its polls are timed.
+    is_request: bool,
 }
 
 enum Stage {
-    Unsubmitted(Target),
+    Unsubmitted(Target, Terms),
     /// With the holders that last polled it.
     Waiting(WorkId, Holders),
-    Running(WorkId),
+    /// It has the slot, and starts at its next poll.
+    Turn(WorkId),
+    /// A permit's: it has the slot, and no work yet.
+    Held(WorkId),
+    Running(WorkId, Option<Box<Timeout>>),
     Ended,
 }
 
-impl Stage {
-    fn after(poll: Poll<Result<(), Error>>, id: WorkId, waiters: Holders) -> Result<Self, Error> {
-        Ok(if poll?.is_ready() { Self::Running(id) } else { Self::Waiting(id, waiters) })
-    }
+struct Timeout {
+    due: Nanos,
+    /// The one that its pipeline has.
+    waker: Option<Waker>,
+    /// The context without this deadline.
+    call: CallContext,
+}
+
+/// What a slot is wanted for.
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    Run,
+    Hold(Patience),
 }
 
 impl Slot {
     /// It is submitted at its first poll.
     #[inline]
-    pub(crate) fn new(scheduler: SchedulerRef, target: Target, call: CallContext) -> Self {
+    pub(crate) fn new(
+        scheduler: SchedulerRef,
+        target: Target,
+        call: CallContext,
+        terms: Terms,
+    ) -> Self {
         let frame = Frame { scheduler: Some(scheduler), call, ..Frame::default() };
-        Self { frame, stage: Stage::Unsubmitted(target) }
+        Self { frame, is_request: terms.is_request, stage: Stage::Unsubmitted(target, terms) }
     }
 
     #[inline]
-    fn scheduler(&self) -> &Arc<Scheduler> {
+    pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {
         self.frame.scheduler.as_ref().expect("the frame is back from the stack")
     }
 
     #[inline]
     pub(crate) fn is_running(&self) -> bool {
-        matches!(self.stage, Stage::Running(_))
+        matches!(self.stage, Stage::Running(..))
     }
 
+    pub(crate) fn is_queued(&self) -> bool {
+        matches!(self.stage, Stage::Waiting(..))
+    }
+
+    /// An error ends it.
     #[inline]
     pub(crate) fn poll_start(&mut self, waker: &Waker) -> Poll<Result<(), Error>> {
-        self.stage = match mem::replace(&mut self.stage, Stage::Ended) {
-            Stage::Unsubmitted(target) => self.submit(target, waker)?,
-            Stage::Waiting(id, waiters) => self.look_again(id, &waiters, waker)?,
-            running @ Stage::Running(_) => running,
-            Stage::Ended => panic!("a `Run` was polled after it had given its result"),
-        };
-        let Stage::Running(id) = self.stage else { return Poll::Pending };
-        self.frame.role = Role::Future(Holder { id, closure: None });
-        Poll::Ready(Ok(()))
+        if !self.is_running() {
+            self.stage = match mem::replace(&mut self.stage, Stage::Ended) {
+                Stage::Unsubmitted(target, terms) => self.submit(target, terms, waker)?,
+                Stage::Waiting(id, waiters) => {
+                    self.look_again(id, Some(&waiters), Goal::Run, waker)?
+                }
+                Stage::Turn(id) => self.look_again(id, Some(&Holders::new()), Goal::Run, waker)?,
+                Stage::Held(id) => self.look_again(id, None, Goal::Run, waker)?,
+                _ => panic!("a `Run` was polled after it had given its result"),
+            };
+        }
+        if self.is_running() { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
-    fn submit(&mut self, target: Target, waker: &Waker) -> Result<Stage, Error> {
+    /// The same for a permit, which leaves the start for later.
+    pub(crate) fn poll_hold(
+        &mut self,
+        patience: Patience,
+        waker: &Waker,
+    ) -> Poll<Result<(), Error>> {
+        let goal = Goal::Hold(patience);
+        self.stage = match mem::replace(&mut self.stage, Stage::Ended) {
+            Stage::Unsubmitted(target, terms) => {
+                self.frame.inherit_call();
+                let scheduler = Arc::clone(self.scheduler());
+                let guard = scheduler.lock_pipeline(target.pipeline);
+                let found = self.apply(guard, (target, terms), goal, waker)?;
+                self.enter_stage(found)
+            }
+            Stage::Waiting(id, waiters) => self.look_again(id, Some(&waiters), goal, waker)?,
+            _ => panic!("an `Acquire` was polled after it had given its result"),
+        };
+        if let Stage::Held(_) = self.stage { Poll::Ready(Ok(())) } else { Poll::Pending }
+    }
+
+    fn submit(&mut self, target: Target, mut terms: Terms, waker: &Waker) -> Result<Stage, Error> {
         self.frame.inherit_call();
+        // Such a caller would take `Pending` for an answer.
+        terms.is_request &= !has_no_task(waker);
         let mut guard = self.scheduler().lock_pipeline(target.pipeline);
         let (admission, section) = guard.pipeline(target.pipeline.index);
-        match admission.start_at_once(section, target.workload, &self.frame.call) {
-            Some(id) => Ok(Stage::Running(id)),
-            None => self.apply(guard, target, waker),
+        let found =
+            match admission.start_at_once(section, target.workload, (&self.frame.call, &terms)) {
+                Some(at_once) => {
+                    drop(guard);
+                    match at_once {
+                        AtOnce::Running(id, due) => Found::Running(id, due),
+                        AtOnce::AfterTurn(id) => Found::Turn(id),
+                    }
+                }
+                None => self.apply(guard, (target, terms), Goal::Run, waker)?,
+            };
+        if let Found::Turn(_) = found {
+            waker.wake_by_ref();
         }
+        Ok(self.enter_stage(found))
     }
 
-    fn apply(&self, guard: Guard<'_>, target: Target, waker: &Waker) -> Result<Stage, Error> {
+    fn apply(
+        &self,
+        guard: Guard<'_>,
+        (target, terms): (Target, Terms),
+        goal: Goal,
+        waker: &Waker,
+    ) -> Result<Found, Error> {
         let (scheduler, index) = (self.scheduler(), target.pipeline.index);
         let (call, lineage) = (self.frame.call.clone(), scheduler.current_lineage());
-        let submission = Submission { call, lineage, ..Submission::unrelated(target) };
+        let (patience, start) = match goal {
+            Goal::Run => (Patience::AsConfigured, Start::Promptly),
+            Goal::Hold(it) => (it, Start::WhenUsed { is_persistent: it == Patience::Persistent }),
+        };
+        let submission =
+            Submission { call, terms, lineage, patience, ..Submission::unrelated(target) };
         let mut guard = guard.caught_up(index, Kind::Future);
         let (admission, section) = guard.pipeline(index);
         let payload = &mut || Payload::Waker(waker.clone());
-        let admitted = admission.admit(section, &submission, Kind::Future, payload);
+        let admitted = admission.admit(section, &submission, (Kind::Future, start), payload);
         let waiters = submission.lineage.holders;
-        let stage = admitted.and_then(|admitted| match admitted {
-            Admitted::Granted(id) => {
-                Stage::after(admission.poll_future(section, id, waker), id, waiters)
-            }
-            waiting => Ok(Stage::Waiting(waiting.id(), waiters)),
+        let found = admitted.and_then(|admitted| match admitted {
+            Admitted::Granted(id) if admission.starts_after_turn(id) => Ok(Found::Turn(id)),
+            Admitted::Granted(id) => look(admission, section, (id, waiters), goal, waker),
+            waiting => Ok(Found::Waiting(waiting.id(), waiters)),
         });
         drop(guard);
-        stage.inspect_err(|error| scheduler.hooks.notice(Notice::Refused(error)))
+        if let (Err(error), false) = (&found, patience == Patience::Persistent) {
+            scheduler.hooks.notice(Notice::Refused(error));
+        }
+        found
     }
 
-    fn look_again(&self, id: WorkId, known: &Holders, waker: &Waker) -> Result<Stage, Error> {
+    /// `known` are the holders that last polled it, if it has been waiting.
+    fn look_again(
+        &mut self,
+        id: WorkId,
+        known: Option<&Holders>,
+        goal: Goal,
+        waker: &Waker,
+    ) -> Result<Stage, Error> {
         let lineage = self.scheduler().current_lineage();
         let mut guard = self.scheduler().lock_pipeline(id.pipeline);
         let (admission, section) = guard.pipeline(id.pipeline.index);
-        if lineage.holders != *known {
-            admission.set_waiters(section, id, lineage.clone());
+        if let Some(known) = known {
+            if lineage.holders != *known {
+                admission.set_waiters(section, id, lineage.clone());
+            }
+            admission.note_poll(section, id);
         }
-        Stage::after(admission.poll_future(section, id, waker), id, lineage.holders)
+        let found = look(admission, section, (id, lineage.holders), goal, waker);
+        drop(guard);
+        Ok(self.enter_stage(found?))
+    }
+
+    #[inline]
+    fn enter_stage(&mut self, found: Found) -> Stage {
+        match found {
+            Found::Waiting(id, waiters) => Stage::Waiting(id, waiters),
+            Found::Turn(id) => Stage::Turn(id),
+            Found::Held(id) => Stage::Held(id),
+            Found::Running(id, due) => {
+                self.frame.role = Role::Future(Holder { id, closure: None });
+                Stage::Running(id, due.map(|due| self.set_deadline(due)))
+            }
+        }
+    }
+
+    fn set_deadline(&mut self, due: Nanos) -> Box<Timeout> {
+        let inner = self.frame.call.ending_by(self.scheduler().clock.instant_at(due));
+        Box::new(Timeout { due, waker: None, call: mem::replace(&mut self.frame.call, inner) })
+    }
+
+    /// Whether its work has been pending before, and its time is up.
+    #[inline]
+    pub(crate) fn is_overdue(&self) -> bool {
+        matches!(&self.stage, Stage::Running(_, Some(timeout))
+            if timeout.waker.is_some() && self.scheduler().clock.now() >= timeout.due)
+    }
+
+    /// Its work is pending, so it must be woken if it times out.
+    #[inline]
+    pub(crate) fn wake_at_timeout(&mut self, waker: &Waker) {
+        let Stage::Running(id, Some(timeout)) = &mut self.stage else { return };
+        if !timeout.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
+            timeout.waker = Some(waker.clone());
+            let (id, due, waker) = (*id, timeout.due, waker.clone());
+            let mut guard = self.scheduler().lock_pipeline(id.pipeline);
+            let (admission, section) = guard.pipeline(id.pipeline.index);
+            admission.wake_at(section, id, due, waker);
+        }
     }
 
     /// Runs a step of the work, as the holder of this slot.
     #[inline]
     pub(crate) fn enter<R>(&mut self, step: impl FnOnce() -> R) -> Result<R, Panic> {
-        self.frame.enter(|| contain::catch(step))
+        let began = self.is_request.then(|| self.scheduler().clock.now());
+        let result = self.frame.enter(|| contain::catch(step));
+        if let Some(began) = began {
+            let now = self.scheduler().clock.now();
+            self.frame.report.add_poll(now.saturating_sub(began));
+        }
+        result
     }
 
     /// The same, but a panic passes through.
@@ -120,7 +255,7 @@ impl Slot {
     /// Gives the slot back, after the work has returned.
     #[inline]
     pub(crate) fn finish(&mut self) {
-        self.end(Ending::Returned(self.frame.outcome.unwrap_or(Outcome::Success)));
+        self.end(Ending::Returned(self.frame.report));
     }
 
     /// Gives the slot back, after the work has panicked.
@@ -128,33 +263,104 @@ impl Slot {
         self.end(Ending::Panicked(message)).expect("a panic of running work is an error")
     }
 
+    /// Gives the slot back, after overdue work has been dropped.
+    pub(crate) fn timed_out(&mut self) -> Error {
+        let Stage::Running(_, Some(timeout)) = &self.stage else { unreachable!("it is overdue") };
+        self.end(Ending::TimedOut(timeout.due)).expect("a time-out is an error")
+    }
+
     fn end(&mut self, ending: Ending) -> Option<Error> {
         let stage = mem::replace(&mut self.stage, Stage::Ended);
-        let (Stage::Running(id) | Stage::Waiting(id, _)) = stage else { return None };
+        let (Stage::Running(id, _) | Stage::Waiting(id, _) | Stage::Turn(id) | Stage::Held(id)) =
+            stage
+        else {
+            return None;
+        };
         let mut guard = self.scheduler().lock_pipeline(id.pipeline);
         let (admission, section) = guard.pipeline(id.pipeline.index);
-        if let Stage::Running(_) = stage {
+        if let Stage::Running(..) = stage {
             return admission.finish(section, id, ending);
         }
         admission.abandon(section, id);
         None
     }
 
-    /// Moves what it holds into a new slot.
-    pub(crate) fn take(&mut self) -> Self {
-        Self {
-            frame: mem::take(&mut self.frame),
-            stage: mem::replace(&mut self.stage, Stage::Ended),
+    /// Fails it if it is still in the queue.
+    pub(crate) fn turn_away(&mut self, cause: Cause) {
+        if let Stage::Waiting(id, _) = self.stage {
+            let mut guard = self.scheduler().lock_pipeline(id.pipeline);
+            let (admission, section) = guard.pipeline(id.pipeline.index);
+            admission.refuse_if_waiting(section, id, cause);
         }
     }
+
+    /// Gives a held slot back, after its holder has done the work by itself.
+    pub(crate) fn report(mut self, outcome: Outcome) {
+        let Stage::Held(id) = mem::replace(&mut self.stage, Stage::Ended) else { return };
+        let mut guard = self.scheduler().lock_pipeline(id.pipeline);
+        let (admission, section) = guard.pipeline(id.pipeline.index);
+        admission.finish_permit(section, id, Report::default().or(Judgement::Is(outcome)));
+    }
+
+    /// Gives a held slot to a closure.
+    pub(crate) fn spawn<T: Send + 'static>(
+        mut self,
+        target: Target,
+        closure: impl FnOnce() -> T + Send + 'static,
+    ) -> Task<T> {
+        let Stage::Held(id) = mem::replace(&mut self.stage, Stage::Ended) else {
+            unreachable!("a permit holds its slot")
+        };
+        let scheduler = self.scheduler();
+        let (carried, lineage) = (scheduler.hooks.capture(), scheduler.current_lineage());
+        let (job, accepted) = task::joined(closure, carried, lineage, target);
+        scheduler.lock_both(id.pipeline).pipeline(id.pipeline.index).0.attach(id, job);
+        Task::new(scheduler.share(), Ok(accepted))
+    }
+
+    /// Moves what it holds into a new slot. Work that follows there has no time-out.
+    pub(crate) fn take(&mut self) -> Self {
+        let (mut frame, mut stage) =
+            (mem::take(&mut self.frame), mem::replace(&mut self.stage, Stage::Ended));
+        if let Stage::Running(_, timeout) = &mut stage
+            && let Some(timeout) = timeout.take()
+        {
+            frame.call = timeout.call;
+        }
+        Self { frame, stage, is_request: self.is_request }
+    }
+}
+
+/// Where a pipeline has a future.
+enum Found {
+    Waiting(WorkId, Holders),
+    /// It has its slot, and starts at its next poll.
+    Turn(WorkId),
+    Held(WorkId),
+    /// With the time at which it times out.
+    Running(WorkId, Option<Nanos>),
+}
+
+#[inline]
+fn look(
+    admission: &mut Admission,
+    section: &mut Section,
+    (id, waiters): (WorkId, Holders),
+    goal: Goal,
+    waker: &Waker,
+) -> Result<Found, Error> {
+    let polled = match goal {
+        Goal::Run => admission.poll_future(section, id, waker)?.map(|due| Found::Running(id, due)),
+        Goal::Hold(_) => admission.poll_permit(section, id, waker)?.map(|()| Found::Held(id)),
+    };
+    Ok(if let Poll::Ready(found) = polled { found } else { Found::Waiting(id, waiters) })
 }
 
 impl Drop for Slot {
     #[inline]
     fn drop(&mut self) {
         if !matches!(self.stage, Stage::Ended) {
-            // A caller that leaves is no evidence of overload, unless it has waited unusually long.
-            self.end(Ending::Dropped(self.frame.outcome.unwrap_or(Outcome::Failure)));
+            self.end(Ending::Dropped(self.frame.report.or(Judgement::Left)));
         }
     }
 }

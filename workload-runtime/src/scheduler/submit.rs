@@ -6,7 +6,7 @@ use std::task::Waker;
 
 use super::owner::Shard;
 use super::{Guard, Scheduler};
-use crate::admission::{Admitted, Kind, Patience, Payload, Place, Submission};
+use crate::admission::{Admitted, Kind, Patience, Payload, Place, Start, Submission};
 use crate::call::CallContext;
 use crate::config::Target;
 use crate::contain;
@@ -125,7 +125,8 @@ impl Scheduler {
         let mut guard = guard.caught_up(pipeline.index, Kind::Closure);
         let (admission, section) = guard.pipeline(pipeline.index);
         let payload = &mut || Payload::Job(job());
-        let admitted = admission.admit(section, submission, Kind::Closure, payload);
+        let admitted =
+            admission.admit(section, submission, (Kind::Closure, Start::Promptly), payload);
         if admitted.is_ok() && submission.is_plain() {
             admission.open_inbox(section);
         }
@@ -227,8 +228,10 @@ impl Host for Shard {
     }
 
     fn help(&self, target: Target, task: &dyn Runnable, waker: &Waker) {
+        let waiters = self.current_holders();
         let (mut guard, id) = self.lock_task(target, task);
         let (admission, section) = guard.pipeline(target.pipeline.index);
+        id.inspect(|id| admission.lend_thread_to_permit(section, *id, &waiters));
         let assignment = id.and_then(|id| admission.help(section, id, waker));
         drop(guard);
         if let Some(assignment) = assignment {

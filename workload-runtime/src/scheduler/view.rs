@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Guard, Scheduler};
 use crate::admission::{Kind, Submission};
+use crate::call::Terms;
 use crate::config::{Lane, LanePlan, PipelineId, PipelinePlan, Target};
 use crate::index::WorkloadIndex;
 use crate::snapshot::{LaneSnapshot, PipelineSnapshot, WorkloadSnapshot};
@@ -25,7 +26,7 @@ impl Scheduler {
         recent.complete(counts)
     }
 
-    fn times(&self, id: PipelineId, of: WorkloadIndex) -> [Times; 2] {
+    fn times(&self, id: PipelineId, of: WorkloadIndex) -> [Times; 3] {
         let admission = &self.pipeline(id).admission;
         admission.let_waiters_in();
         admission.lock().books().times(of)
@@ -42,6 +43,12 @@ impl Scheduler {
         self.lock_lane(lane)
     }
 
+    pub(crate) fn slots_for(self: &Arc<Self>, target: Target, terms: &Terms) -> usize {
+        let mut guard = self.lock_pipeline(target.pipeline);
+        let (admission, section) = guard.pipeline(target.pipeline.index);
+        admission.slots_for(section, target.workload, terms)
+    }
+
     pub(crate) fn is_overloaded(self: &Arc<Self>, submission: &Submission) -> bool {
         let id = submission.target.pipeline;
         let mut guard = self.lock_caught_up(id, Kind::Closure);
@@ -56,7 +63,12 @@ impl Scheduler {
 
     pub(crate) fn snapshot(self: &Arc<Self>, plan: &LanePlan) -> LaneSnapshot {
         let pipelines = self.pipelines_of(plan.lane).zip(&plan.pipelines);
-        let pipelines = pipelines.map(|(id, plan)| self.snapshot_of(id, plan)).collect();
+        let is_shown = |(id, plan): &(_, &PipelinePlan)| {
+            !plan.is_hidden
+                || self.pipeline(*id).admission.lock().books().counts(None).submitted > 0
+        };
+        let pipelines =
+            pipelines.filter(is_shown).map(|(id, it)| self.snapshot_of(id, it)).collect();
         let mut guard = self.lock_lane(plan.lane);
         let lane = guard.lane();
         let threads = lane.pool().threads();
@@ -80,17 +92,21 @@ impl Scheduler {
         let (running, waiting) =
             (admission.running(section, NAMED), admission.waiting(section, NAMED));
         let workloads = (0..plan.workloads.len()).map(WorkloadIndex::new);
-        let read = |it| (it, admission.counts(section, Some(it)), admission.books().outcomes(it));
+        let limited_routes = admission.limited_routes(NAMED);
+        let read = |it| {
+            let counts = admission.counts(section, Some(it));
+            (it, counts, admission.books().outcomes(it), admission.census(it))
+        };
         let (workloads, counts) =
             (Vec::from_iter(workloads.map(read)), admission.counts(section, None));
         let (now, mut of_all) = (section.now, RecentTimes::new(section.now));
         drop(guard);
 
-        let workloads = workloads.into_iter().map(|(workload, counts, outcomes)| {
+        let workloads = workloads.into_iter().map(|(workload, counts, outcomes, census)| {
             let (mut times, mut recent) = (self.times(id, workload), RecentTimes::new(now));
             recent.add(&mut times);
             of_all.add(&mut times);
-            let [wait_times, run_times] = times.map(|times| times.buckets());
+            let [wait_times, run_times, executor_delays] = times.map(|times| times.buckets());
             WorkloadSnapshot {
                 name: plan.workloads[workload].label.clone(),
                 elastic: plan.workloads[workload].elastic.is_some(),
@@ -98,6 +114,11 @@ impl Scheduler {
                 outcomes,
                 wait_times,
                 run_times,
+                executor_delays,
+                quotas: plan.workloads[workload].quotas,
+                has_breaker: plan.workloads[workload].breaker.is_some(),
+                open_breakers: census.0,
+                partitions: census.1,
             }
         });
         PipelineSnapshot {
@@ -107,6 +128,9 @@ impl Scheduler {
             core_threads: plan.core_threads,
             max_queue_depth: plan.max_queue_depth,
             max_latency: plan.max_latency,
+            rate_per_tenant: plan.rate_per_tenant,
+            quotas: plan.quotas,
+            limited_routes,
             overloaded,
             workloads: workloads.collect(),
             stats: of_all.complete(counts),

@@ -11,7 +11,6 @@ use crate::clock::{Nanos, nanos};
 use crate::config::{Lane, PipelineId};
 use crate::effect::Effect;
 use crate::index::PipelineIndex;
-use crate::limit::Outcome;
 use crate::os;
 use crate::sync::{MODELLED, Ordering};
 use crate::task::{Holder, Job, Parker};
@@ -33,11 +32,11 @@ fn run(assignment: Assignment, current: Option<SchedulerRef>) -> (Holder, Ending
         role: Role::Closure(holder, task),
         ..Frame::default()
     };
-    let (result, outcome) = match &mut job {
+    let (result, report) = match &mut job {
         Job::Joined(task) => frame(Some(Arc::clone(task))).enter_once(|| task.run()),
         Job::Detached(job) => frame(None).enter_once(|| job.run()),
     };
-    let returned = |()| Ending::Returned(outcome.unwrap_or(Outcome::Success));
+    let returned = |()| Ending::Returned(report);
     (holder, result.map_or_else(Ending::Panicked, returned), job)
 }
 

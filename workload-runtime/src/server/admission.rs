@@ -1,17 +1,18 @@
 //! From a request to a slot, a refusal or a free pass.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use crate::admission::Kind;
-use crate::call::CallContext;
-use crate::config::{Form, Target};
-use crate::error::Error;
-use crate::handle::{Permit, Run};
+use crate::call::{CallContext, Terms};
+use crate::config::Form;
+use crate::error::{Cause, Error};
+use crate::handle::{KeptSlot, Run};
 use crate::incident::{Incident, IncidentKind};
 use crate::manager::{Catalog, with_current};
 use crate::routing::{RequestType, RouteSet, unknown_methods};
-use crate::scheduler::{Frame, SchedulerRef};
+use crate::scheduler::{Frame, Slot};
 
 /// What a server does with a request.
 pub enum Admission {
@@ -24,27 +25,63 @@ pub enum Admission {
 }
 
 /// The pipeline or workload that a request maps to.
-pub struct Destination(SchedulerRef, Target);
+pub struct Destination {
+    slot: Slot,
+    is_adaptive: bool,
+}
 
 impl Destination {
+    /// Whether it maps to nothing, and the adaptive pipeline takes it.
+    pub fn is_adaptive(&self) -> bool {
+        self.is_adaptive
+    }
+
     /// Runs `serve` there, once it has a slot.
     pub fn run<F>(self, serve: F) -> Run<F> {
-        Run::at(self.0, self.1, CallContext::new(), serve)
+        Run::in_slot(self.slot, serve)
     }
 }
 
+/// What a server tells of a request, when it is asked.
+pub trait Head {
+    /// In any letter case.
+    fn method(&self) -> &str;
+
+    /// As the router sees it.
+    fn path(&self) -> &str;
+
+    /// Its cost and partition.
+    fn terms(&self) -> Terms;
+
+    /// The name of its route, if unmapped requests go to the adaptive pipeline.
+    fn adaptive_route(&self) -> Option<Arc<str>>;
+}
+
 /// Routes a request in the current manager, with the current call's context.
-pub fn admit(method: &str, path: &str) -> Admission {
+pub fn admit(head: &impl Head) -> Admission {
     with_current(|scheduler| {
-        let found = Catalog::of(scheduler).read(|live| {
-            let target = live.router.find(&RequestType::http(method, path))?;
-            Some((target, live.plan.workload(target).form))
+        let request = RequestType::http(head.method(), head.path());
+        let (mapped, default, adaptive) = Catalog::of(scheduler).read(|live| {
+            let with_form = |target| (target, live.plan.workload(target).form);
+            let default = live.plan.default_pipeline;
+            (live.router.find_mapped(&request).map(with_form), default, live.plan.adaptive_pipeline)
         });
-        let Some((target, form)) = found else { return Admission::Pass };
+        let run_in = |target, mut terms: Terms| {
+            terms.is_request = true;
+            let slot = Slot::new(scheduler.share(), target, CallContext::new(), terms);
+            Admission::Run(Destination { slot, is_adaptive: target == adaptive })
+        };
+        let Some((target, form)) = mapped else {
+            return match (head.adaptive_route(), default) {
+                (Some(route), _) => run_in(adaptive, head.terms().or_partition(route)),
+                (None, Some(default)) => run_in(default, head.terms()),
+                (None, None) => Admission::Pass,
+            };
+        };
         let kind = match form {
             Form::Closure => Kind::Closure,
             Form::Future => Kind::Future,
-            Form::Type => return Admission::Run(Destination(scheduler.share(), target)),
+            Form::Type => return run_in(target, head.terms()),
         };
         let submission = scheduler.submission(target, &CallContext::new());
         scheduler.refuse_early(&submission, kind).map_or(Admission::Pass, Admission::Refuse)
@@ -52,11 +89,12 @@ pub fn admit(method: &str, path: &str) -> Admission {
 }
 
 /// Reports what would make a layer with these exemptions useless in the current manager.
-pub fn check_layer(exempt: &RouteSet) {
+pub fn check_layer(exempt: &RouteSet, is_adaptive: bool) {
     with_current(|scheduler| {
-        if !Catalog::of(scheduler).read(|live| live.router.maps_http()) {
+        if !is_adaptive && !Catalog::of(scheduler).read(|live| live.router.maps_http()) {
             let message = "a WorkloadLayer limits nothing, since no route is mapped and there is \
-                           no default pipeline; map routes, or mark a pipeline `default`";
+                           no default pipeline; map routes, or mark a pipeline `default`, or call \
+                           `.adaptive()`";
             scheduler.report(Incident::new(IncidentKind::Misconfigured, message.to_owned()));
         }
         if let Some(incident) = unknown_methods(exempt.routes().map(|it| (it, &"exempt" as _))) {
@@ -85,8 +123,18 @@ impl Scope {
 pub fn poll_keeping_slot<F: Future>(
     run: Pin<&mut Run<F>>,
     cx: &mut Context<'_>,
-) -> Poll<Result<(F::Output, Permit), Error>> {
+) -> Poll<Result<(F::Output, KeptSlot), Error>> {
     run.poll_keeping_slot(cx)
+}
+
+/// The future of a `Run` that has no slot yet.
+pub fn unstarted<F>(run: Pin<&mut Run<F>>) -> Option<Pin<&mut F>> {
+    run.unstarted()
+}
+
+/// Rejects a request that is in the queue, because its body cannot be kept meanwhile.
+pub fn reject_body<F>(run: Pin<&mut Run<F>>, max_bytes: usize) {
+    run.turn_away(Cause::BodiesWaiting { max_bytes });
 }
 
 /// Whether it is the call's own deadline that has passed, rather than a pipeline's patience.

@@ -5,7 +5,8 @@ mod admission;
 mod response;
 
 pub use admission::{
-    Admission, Destination, Scope, admit, check_layer, is_past_deadline, poll_keeping_slot,
+    Admission, Destination, Head, Scope, admit, check_layer, is_past_deadline, poll_keeping_slot,
+    reject_body, unstarted,
 };
 #[cfg(feature = "http")]
 pub use response::http_response;

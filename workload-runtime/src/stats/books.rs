@@ -36,6 +36,7 @@ struct Account {
     outcomes: [u64; Reason::ALL.len()],
     wait_times: Times,
     run_times: Times,
+    executor_delays: Times,
     pace: Pace,
     tick: Nanos,
     starts_in_tick: u32,
@@ -67,10 +68,24 @@ impl Books {
         }
     }
 
+    /// Work is here from `entered` until `left`. In between it is `submitted` and `ended`, or neither.
     #[inline]
-    pub(crate) fn accepted(&mut self, workload: WorkloadIndex) {
-        self.accounts[workload].submitted += 1;
+    pub(crate) fn entered(&mut self) {
         (self.unfinished, self.has_changed) = (self.unfinished + 1, true);
+    }
+
+    #[inline]
+    pub(crate) fn left(&mut self) {
+        (self.unfinished, self.has_changed) = (self.unfinished - 1, true);
+    }
+
+    #[inline]
+    pub(crate) fn submitted(&mut self, workload: WorkloadIndex) {
+        self.accounts[workload].submitted += 1;
+    }
+
+    pub(crate) fn was_polled(&mut self, workload: WorkloadIndex, delay: Nanos, now: Nanos) {
+        self.accounts[workload].executor_delays.record(delay, now);
     }
 
     /// Whether a start that could do without the time should have it.
@@ -119,7 +134,7 @@ impl Books {
     #[inline]
     pub(crate) fn ended(&mut self, workload: WorkloadIndex, reason: Reason) {
         self.accounts[workload].outcomes[reason as usize] += 1;
-        (self.unfinished, self.has_changed) = (self.unfinished - 1, true);
+        self.has_changed = true;
     }
 
     pub(crate) fn await_delivery(&mut self) {
@@ -186,8 +201,9 @@ impl Books {
         Reason::ALL.iter().map(|(name, _)| *name).zip(self.accounts[of].outcomes).collect()
     }
 
-    /// Copies of the times of waits and of runs, to be worked out with no lock held.
-    pub(crate) fn times(&self, of: WorkloadIndex) -> [Times; 2] {
-        [self.accounts[of].wait_times.clone(), self.accounts[of].run_times.clone()]
+    /// Copies of the times of waits, runs and executor delays, to be worked out with no lock held.
+    pub(crate) fn times(&self, of: WorkloadIndex) -> [Times; 3] {
+        let Account { wait_times, run_times, executor_delays, .. } = &self.accounts[of];
+        [wait_times, run_times, executor_delays].map(Times::clone)
     }
 }

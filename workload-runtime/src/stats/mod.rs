@@ -10,7 +10,7 @@ pub(crate) use books::Books;
 pub(crate) use times::{RecentTimes, Times};
 
 /// A snapshot of a pipeline or workload. At rest, `submitted` is the sum of `completed`,
-/// `rejected`, `expired`, `cancelled` and `panicked`.
+/// `rejected`, `expired`, `cancelled`, `panicked` and `timed_out`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -32,7 +32,7 @@ pub struct Stats {
     pub submitted: u64,
     /// Work that ran to its end.
     pub completed: u64,
-    /// Work that failed as `Rejected`, `ShutDown` or `NoThread`.
+    /// Work that failed as `Rejected`, `RateLimited`, `BreakerOpen`, `ShutDown` or `NoThread`.
     pub rejected: u64,
     /// Work that failed as `Expired`.
     pub expired: u64,
@@ -40,10 +40,17 @@ pub struct Stats {
     pub cancelled: u64,
     /// Work that panicked.
     pub panicked: u64,
+    /// Work that failed as `TimedOut`.
+    pub timed_out: u64,
+    /// The cost of the work that has a slot. It is kept once any call has a cost, or a limit on it.
+    pub cost: u64,
     /// The time from submission to start, over the last 30 to 60 seconds.
     pub wait_time: Percentiles,
     /// The time from start to end, over the last 30 to 60 seconds.
     pub run_time: Percentiles,
+    /// How long futures that had their slot waited for their executor to poll them, over the last
+    /// 30 to 60 seconds. It is part of `wait_time`. A future that starts at once adds no sample.
+    pub executor_delay: Percentiles,
 }
 
 /// A distribution of times, each at most 7% above the true one. All are zero with no samples.
@@ -74,11 +81,16 @@ pub(crate) enum Reason {
     Stale,
     Cancelled,
     Panicked,
+    RateLimited,
+    BreakerOpen,
+    TooCostly,
+    RouteOverloaded,
+    TimedOut,
 }
 
 impl Reason {
     /// In the order of the variants, each with its name and the error that it gives.
-    pub(crate) const ALL: [(&str, Option<ErrorKind>); 11] = [
+    pub(crate) const ALL: [(&str, Option<ErrorKind>); 16] = [
         ("completed", None),
         ("queue_full", Some(ErrorKind::Rejected)),
         ("evicted", Some(ErrorKind::Rejected)),
@@ -90,11 +102,16 @@ impl Reason {
         ("stale", Some(ErrorKind::Expired)),
         ("cancelled", Some(ErrorKind::Cancelled)),
         ("panicked", Some(ErrorKind::Panicked)),
+        ("rate_limited", Some(ErrorKind::RateLimited)),
+        ("breaker_open", Some(ErrorKind::BreakerOpen)),
+        ("too_costly", Some(ErrorKind::Rejected)),
+        ("route_overloaded", Some(ErrorKind::Rejected)),
+        ("timed_out", Some(ErrorKind::TimedOut)),
     ];
 
     pub(crate) fn of(cause: &Cause) -> Self {
         match cause {
-            Cause::QueueFull { .. } => Self::QueueFull,
+            Cause::QueueFull { .. } | Cause::BodiesWaiting { .. } => Self::QueueFull,
             Cause::Evicted { .. } => Self::Evicted,
             Cause::HandlersBehind { .. } => Self::HandlersBehind,
             Cause::MaxLatency(_) => Self::MaxLatency,
@@ -104,6 +121,11 @@ impl Reason {
             Cause::Panicked(_) => Self::Panicked,
             Cause::ShutDown => Self::ShutDown,
             Cause::NoThread(_) => Self::NoThread,
+            Cause::RateLimited(_) => Self::RateLimited,
+            Cause::BreakerOpen => Self::BreakerOpen,
+            Cause::TooCostly { .. } | Cause::NestedCost { .. } => Self::TooCostly,
+            Cause::RouteOverloaded { .. } => Self::RouteOverloaded,
+            Cause::TimedOut(_) => Self::TimedOut,
         }
     }
 }
@@ -132,6 +154,7 @@ impl Stats {
                 Some(ErrorKind::Expired) => &mut self.expired,
                 Some(ErrorKind::Cancelled) => &mut self.cancelled,
                 Some(ErrorKind::Panicked) => &mut self.panicked,
+                Some(ErrorKind::TimedOut) => &mut self.timed_out,
                 Some(_) => &mut self.rejected,
             } += count;
         }

@@ -63,19 +63,19 @@ impl Recorded {
     }
 }
 
-/// The sum of some workloads' recent waits, and of their runs.
+/// The sum of some workloads' recent waits, runs and executor delays.
 pub(crate) struct RecentTimes {
-    sums: [Option<Histogram>; 2],
+    sums: [Option<Histogram>; 3],
     now: Nanos,
 }
 
 impl RecentTimes {
     pub(crate) fn new(now: Nanos) -> Self {
-        Self { sums: [None, None], now }
+        Self { sums: [None, None, None], now }
     }
 
-    pub(crate) fn add(&mut self, waits_and_runs: &mut [Times; 2]) {
-        for (sum, times) in self.sums.iter_mut().zip(waits_and_runs) {
+    pub(crate) fn add(&mut self, all: &mut [Times; 3]) {
+        for (sum, times) in self.sums.iter_mut().zip(all) {
             let Some(recorded) = times.0.as_deref_mut() else { continue };
             if self.now >= recorded.period_ends {
                 recorded.turn_over(self.now);
@@ -88,13 +88,13 @@ impl RecentTimes {
     }
 
     pub(crate) fn complete(&self, counts: Stats) -> Stats {
-        let [wait_time, run_time] = self.sums.each_ref().map(|sum| {
+        let [wait_time, run_time, executor_delay] = self.sums.each_ref().map(|sum| {
             let [p50, p90, p99, max] = [0.5, 0.9, 0.99, 1.0].map(|quantile| {
                 let bucket = sum.as_ref().and_then(|sum| sum.quantile_bucket(quantile).ok()?);
                 Duration::from_nanos(bucket.map_or(0, |bucket| bucket.end()))
             });
             Percentiles { p50, p90, p99, max }
         });
-        Stats { wait_time, run_time, ..counts }
+        Stats { wait_time, run_time, executor_delay, ..counts }
     }
 }

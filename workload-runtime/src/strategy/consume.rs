@@ -117,6 +117,7 @@ impl Production {
             return self.fail(on_error.take(), Error::no_pipeline());
         };
         let mut submission = scheduler.submission(target, call);
+        submission.terms.clone_from(&self.site.terms);
         submission.patience = if may_block { Patience::AsConfigured } else { Patience::NeverBlock };
         let mut work = mem::replace(work, smallbox!(None::<fn()>));
         match on_error.take() {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::books::Mode;
 use super::consume::Placed;
@@ -12,11 +13,14 @@ use super::turn::Purpose;
 use crate::admission::{Kind, Submission};
 use crate::config::Target;
 use crate::scheduler::{Guard, NextProducer, ProducerThread};
-use crate::sync::per_thread;
+use crate::sync::{MODELLED, per_thread};
 
 /// After a hand-over a thread can enter the same strategy again, so a cycle of chains would fill
 /// its stack. Deeper than this it keeps the producer, and the cycle ends there.
 const MAX_CHAIN_DEPTH: u8 = 8;
+
+/// A job this short is over before another thread could have taken production over.
+const BRIEF: Duration = Duration::from_micros(5);
 
 per_thread! {
     static CHAIN_DEPTH: Cell<u8> = Cell::new(0);
@@ -33,13 +37,21 @@ impl Production {
         thread: &mut ProducerThread,
     ) -> Result<Option<Held>, Held> {
         let (scheduler, id) = (&self.site.scheduler, target.pipeline);
-        let submission = Submission { call: job.call.clone(), ..Submission::unrelated(target) };
+        let (call, terms) = (job.call.clone(), self.site.terms.clone());
+        let submission = Submission { call, terms, ..Submission::unrelated(target) };
         let guard = scheduler.lock_caught_up(id, Kind::Closure);
         let holder = self
             .hand_over(guard, producer, |guard, next| thread.hand_over(guard, &submission, next))?;
-        let error = thread.run(scheduler, holder, submission.call, || job.work.run());
+        let mut took = Duration::MAX;
+        let error = thread.run(scheduler, holder, submission.call, || {
+            let began = Instant::now();
+            job.work.run();
+            took = began.elapsed();
+        });
         self.conclude(job.on_error, error);
-        Ok(self.turn().claim_from(thread))
+        let mut turn = self.turn();
+        turn.note_job(took < BRIEF && !MODELLED);
+        Ok(turn.claim_from(thread))
     }
 
     /// Has `inner` produce here: after a hand-over if that can be, else in non-blocking mode.

@@ -8,7 +8,7 @@ use super::job::Held;
 use super::non_blocking::is_non_blocking;
 use super::turn::{Purpose, Turn};
 use crate::admission::Submission;
-use crate::call::CallContext;
+use crate::call::{CallContext, Terms};
 use crate::clock::nanos;
 use crate::config::{InvocationType, Lane, Target};
 use crate::contain::{self, Panic};
@@ -23,6 +23,9 @@ use crate::timer::AlarmId;
 /// The pause before production is tried again, after repeated panics or a refused thread.
 const RETRY: Duration = Duration::from_millis(100);
 
+/// How often a thread that stands by looks whether a job has blocked.
+const STAND_BY: Duration = Duration::from_micros(50);
+
 /// Where a strategy produces, and where its jobs go.
 pub(crate) struct Site {
     pub(crate) scheduler: Owner,
@@ -30,6 +33,7 @@ pub(crate) struct Site {
     /// For jobs that carry no request.
     pub(crate) target: Option<Target>,
     pub(crate) call: CallContext,
+    pub(crate) terms: Terms,
     pub(crate) route: fn(&Scheduler, &RequestType<'_>) -> Option<(Target, InvocationType)>,
 }
 
@@ -108,6 +112,11 @@ impl Production {
 
     fn arrive(self: &Arc<Self>, purpose: Purpose) {
         let mut turn = self.turn();
+        while matches!(purpose, Purpose::TakeOver) && turn.take_briskness() {
+            drop(turn);
+            std::thread::sleep(STAND_BY);
+            turn = self.turn();
+        }
         turn.set_coming(purpose, false);
         let producer = turn.claim();
         drop(turn);

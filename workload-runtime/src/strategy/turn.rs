@@ -21,11 +21,13 @@ pub(super) struct Turn {
     producer: Option<Held>,
     wanted: bool,
     coming: [bool; 2],
+    /// Whether a brief job has ended, and no other, since a thread last came to take over.
+    is_brisk: bool,
 }
 
 impl Turn {
     pub(super) fn new(producer: Held) -> Self {
-        Self { producer: Some(producer), wanted: false, coming: [false; 2] }
+        Self { producer: Some(producer), wanted: false, coming: [false; 2], is_brisk: false }
     }
 
     pub(super) fn request(&mut self) {
@@ -43,6 +45,16 @@ impl Turn {
     /// The same, for a thread that has run a job and may have lost its right to go on.
     pub(super) fn claim_from(&mut self, thread: &ProducerThread) -> Option<Held> {
         if thread.must_leave() { None } else { self.claim() }
+    }
+
+    pub(super) fn note_job(&mut self, was_brief: bool) {
+        self.is_brisk = was_brief;
+    }
+
+    /// Whether a thread that has come to take over should stand by. Moving the producer between
+    /// cores would cost more than brief jobs do.
+    pub(super) fn take_briskness(&mut self) -> bool {
+        std::mem::take(&mut self.is_brisk)
     }
 
     /// The producer, wanted or not.

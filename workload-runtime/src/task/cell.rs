@@ -123,7 +123,8 @@ impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
         let (closure, carried) = self.state.lock().take_closure().expect("a task starts once");
         let value = contain::catch(|| within(carried, closure))?;
         let mut state = self.state.lock();
-        if state.interest == Interest::Handle {
+        // It is settled already if it has timed out.
+        if state.interest == Interest::Handle && !state.settled {
             state.stage = Stage::Returned(value);
         } else {
             drop(state);
@@ -135,6 +136,7 @@ impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
     fn settle(&self, mut error: Option<Error>) -> Option<Error> {
         let mut state = self.state.lock();
         state.settled = true;
+        state.caller_is_gone |= error.is_some();
         let interest = state.interest;
         state.error = error.take_if(|_| interest == Interest::Handle).map(Box::new);
         let (waker, link) = (state.waker.take(), mem::take(&mut state.link));

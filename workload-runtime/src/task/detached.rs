@@ -15,6 +15,9 @@ pub(crate) trait Detached: Send {
 
     /// Drops the closure, if it never ran, and calls the handler.
     fn fail(&mut self, error: Error);
+
+    /// Moves the handler into a job of its own, which can only fail.
+    fn split(&mut self, ambient: Carried) -> Job;
 }
 
 #[inline]
@@ -23,7 +26,14 @@ pub(crate) fn detached(
     handler: impl FnOnce(Error) + Send + 'static,
     carried: Carried,
 ) -> Job {
-    let job = Handled { closure: Some(closure), handler: Some(handler) };
+    boxed(Handled { closure: Some(closure), handler: Some(handler) }, carried)
+}
+
+#[inline]
+fn boxed<F, H>(job: Handled<F, H>, carried: Carried) -> Job
+where
+    Handled<F, H>: Detached + 'static,
+{
     Job::Detached(match carried {
         None => smallbox!(job),
         ambient => smallbox!(Carrying { ambient, job }),
@@ -35,7 +45,7 @@ struct Handled<F, H> {
     handler: Option<H>,
 }
 
-impl<F: FnOnce() + Send, H: FnOnce(Error) + Send> Detached for Handled<F, H> {
+impl<F: FnOnce() + Send, H: FnOnce(Error) + Send + 'static> Detached for Handled<F, H> {
     fn run(&mut self) -> Result<(), Panic> {
         contain::catch(self.closure.take().expect("a job starts once"))?;
         contain::discard(self.handler.take());
@@ -45,6 +55,10 @@ impl<F: FnOnce() + Send, H: FnOnce(Error) + Send> Detached for Handled<F, H> {
     fn fail(&mut self, error: Error) {
         contain::discard(self.closure.take());
         self.handler.take().expect("a job has one outcome")(error);
+    }
+
+    fn split(&mut self, ambient: Carried) -> Job {
+        boxed(Handled { closure: None::<fn()>, handler: self.handler.take() }, ambient)
     }
 }
 
@@ -63,5 +77,9 @@ impl<J: Detached> Detached for Carrying<J> {
 
     fn fail(&mut self, error: Error) {
         within(self.ambient.take(), || self.job.fail(error));
+    }
+
+    fn split(&mut self, _: Carried) -> Job {
+        self.job.split(self.ambient.clone())
     }
 }

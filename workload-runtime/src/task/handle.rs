@@ -1,14 +1,12 @@
 //! [`Task`], the handle to a submitted closure.
 
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
-use std::{fmt, mem};
+use std::task::{Context, Poll, ready};
 
-use super::cell::{Cell, Interest, Join};
-use super::{Carried, Holders, Host, Job, Lineage, block_on};
-use crate::config::Target;
-use crate::coop::{Budget, Coop};
+use super::Host;
+use super::join::{Accepted, Handle};
 use crate::error::Error;
 
 /// The result of a closure that has been submitted. Await it on any executor, or [`wait`].
@@ -16,142 +14,82 @@ use crate::error::Error;
 /// Dropping a task that was being awaited withdraws the closure if it has not started. A task that
 /// nobody ever awaited runs anyway, and its error goes to the manager's hook for unobserved errors.
 ///
+/// `E` is another type only for a function with `map_err`.
+///
 /// [`wait`]: Task::wait
 #[must_use = "await the task or call `wait()`; `detach()` lets it run unobserved"]
-pub struct Task<T> {
-    host: Arc<dyn Host>,
-    state: Progress<T>,
-    coop: Coop,
+pub struct Task<T, E = Error> {
+    inner: Inner<T, E>,
+    convert: fn(Error) -> E,
 }
 
-enum Progress<T> {
-    Refused(Error),
-    Accepted(Accepted<T>),
-    Consumed,
+enum Inner<T, E> {
+    Plain(Handle<T>),
+    /// Of a function with `map_err`, whose own errors and the scheduler's have one type.
+    Fallible(Handle<Result<T, E>>),
 }
 
-/// The handle's share of a task that a lane has taken.
-pub(crate) struct Accepted<T> {
-    cell: Arc<dyn Join<T>>,
-    target: Target,
-    waiters: Holders,
-}
-
-pub(crate) fn joined<T: Send + 'static>(
-    closure: impl FnOnce() -> T + Send + 'static,
-    carried: Carried,
-    submitter: Lineage,
-    target: Target,
-) -> (Job, Accepted<T>) {
-    let cell = Arc::new(Cell::new(closure, carried, submitter));
-    (Job::Joined(cell.clone()), Accepted { cell, target, waiters: Holders::new() })
+macro_rules! either {
+    ($inner:expr, $handle:ident => $body:expr) => {
+        match $inner {
+            Inner::Plain($handle) => $body,
+            Inner::Fallible($handle) => $body,
+        }
+    };
 }
 
 impl<T> Task<T> {
+    #[inline]
     pub(crate) fn new(host: Arc<dyn Host>, submitted: Result<Accepted<T>, Error>) -> Self {
-        Self {
-            host,
-            state: submitted.map_or_else(Progress::Refused, Progress::Accepted),
-            coop: Coop::default(),
-        }
+        Self { inner: Inner::Plain(Handle::new(host, submitted)), convert: |error| error }
     }
+}
 
+impl<T, E> Task<Result<T, E>> {
+    pub(crate) fn flatten(self, convert: fn(Error) -> E) -> Task<T, E> {
+        let Inner::Plain(handle) = self.inner else { unreachable!("it has just been submitted") };
+        Task { inner: Inner::Fallible(handle), convert }
+    }
+}
+
+impl<T, E> Task<T, E> {
     /// Blocks this thread until the result is there. In async code, use `.await`.
     ///
     /// # Errors
     ///
-    /// If the closure was refused, withdrawn or panicked.
-    pub fn wait(mut self) -> Result<T, Error> {
-        let poll = |waker: &Waker| {
-            if let Progress::Accepted(task) = &self.state
-                && self.host.can_help(task.target)
-            {
-                self.host.help(task.target, &*task.cell, waker);
-            }
-            self.poll_result(waker)
-        };
-        block_on(poll)
+    /// If the closure was refused, withdrawn, panicked or timed out.
+    pub fn wait(self) -> Result<T, E> {
+        match self.inner {
+            Inner::Plain(handle) => handle.wait().map_err(self.convert),
+            Inner::Fallible(handle) => handle.wait().map_err(self.convert)?,
+        }
     }
 
     /// Withdraws the closure if it has not started, and says whether it did. The result is then
     /// `Cancelled`. A closure that is running goes on, and sees `caller_is_gone()`.
     pub fn cancel(&self) -> bool {
-        let Progress::Accepted(task) = &self.state else { return false };
-        task.cell.give_up();
-        self.host.withdraw(task.target, &*task.cell)
+        either!(&self.inner, handle => handle.cancel())
     }
 
     /// Lets the closure run with nobody waiting. An error goes to the hook for unobserved errors.
-    pub fn detach(mut self) {
-        self.leave(Interest::Hook);
-    }
-
-    fn poll_result(&mut self, waker: &Waker) -> Poll<Result<T, Error>> {
-        if let Progress::Accepted(task) = &mut self.state {
-            let result = task.cell.poll(waker);
-            if result.is_pending() {
-                task.set_waiters(&self.host, self.host.current_holders());
-            }
-            let result = ready!(result);
-            self.state = Progress::Consumed;
-            return Poll::Ready(result);
-        }
-        match mem::replace(&mut self.state, Progress::Consumed) {
-            Progress::Refused(error) => Poll::Ready(Err(error)),
-            _ => panic!("a `Task` was polled after it had given its result"),
-        }
-    }
-
-    fn leave(&mut self, interest: Interest) {
-        let error = match mem::replace(&mut self.state, Progress::Consumed) {
-            Progress::Refused(error) => matches!(interest, Interest::Hook).then_some(error),
-            Progress::Accepted(mut task) => {
-                task.set_waiters(&self.host, Holders::new());
-                task.cell.leave(interest)
-            }
-            Progress::Consumed => None,
-        };
-        if let Some(error) = error {
-            self.host.unobserved(error);
-        }
+    pub fn detach(self) {
+        either!(self.inner, handle => handle.detach());
     }
 }
 
-impl<T> Accepted<T> {
-    fn set_waiters(&mut self, host: &Arc<dyn Host>, waiters: Holders) {
-        if self.waiters != waiters {
-            self.waiters = waiters;
-            host.set_awaited(self.target, &*self.cell, !self.waiters.is_empty());
-        }
-    }
-}
-
-impl<T> Future for Task<T> {
-    type Output = Result<T, Error>;
+impl<T, E> Future for Task<T, E> {
+    type Output = Result<T, E>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.get_mut();
-        ready!(this.coop.poll_proceed(Budget::Outcomes, cx.waker()));
-        let result = ready!(this.poll_result(cx.waker()));
-        this.coop.finish(Budget::Outcomes, cx.waker());
-        Poll::Ready(result)
+        let Self { inner, convert } = self.get_mut();
+        Poll::Ready(match inner {
+            Inner::Plain(handle) => ready!(handle.poll(cx.waker())).map_err(convert),
+            Inner::Fallible(handle) => ready!(handle.poll(cx.waker())).map_err(convert)?,
+        })
     }
 }
 
-impl<T> Drop for Task<T> {
-    fn drop(&mut self) {
-        match &self.state {
-            Progress::Consumed => {}
-            _ if self.coop != Coop::Unpolled => {
-                self.cancel();
-                self.leave(Interest::Nobody);
-            }
-            _ => self.leave(Interest::Hook),
-        }
-    }
-}
-
-impl<T> fmt::Debug for Task<T> {
+impl<T, E> fmt::Debug for Task<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Task").finish_non_exhaustive()
     }

@@ -16,6 +16,7 @@
 mod cell;
 mod detached;
 mod handle;
+mod join;
 mod lineage;
 mod park;
 
@@ -26,7 +27,7 @@ use std::task::Waker;
 pub(crate) use cell::Runnable;
 pub(crate) use detached::{AnyDetached, detached};
 pub use handle::Task;
-pub(crate) use handle::joined;
+pub(crate) use join::joined;
 pub(crate) use lineage::{Holder, Holders, Lineage, LinkId, WorkId};
 pub(crate) use park::{Parker, block_on};
 
@@ -37,6 +38,16 @@ use crate::error::Error;
 pub(crate) enum Job {
     Joined(Arc<dyn Runnable>),
     Detached(AnyDetached),
+}
+
+impl Job {
+    /// The part of an unstarted job that takes its error, so that it can fail while it runs.
+    pub(crate) fn split(&mut self) -> Self {
+        match self {
+            Self::Joined(task) => Self::Joined(Arc::clone(task)),
+            Self::Detached(job) => job.split(None),
+        }
+    }
 }
 
 /// Thread-local surroundings that follow a closure to its lane thread, such as a tracing span.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 use workload_runtime::private::{
-    LaneSnapshot, MappingSnapshot, PipelineSnapshot, Snapshot, StrategySnapshot, WorkSnapshot,
-    WorkloadSnapshot,
+    LaneSnapshot, MappingSnapshot, PartitionSnapshot, PipelineSnapshot, Snapshot, StrategySnapshot,
+    WorkSnapshot, WorkloadSnapshot,
 };
 use workload_runtime::{Percentiles, Stats};
 
@@ -45,6 +45,8 @@ fn pipeline(lane: &str, pipeline: &PipelineSnapshot) -> Value {
         "core_threads": pipeline.core_threads,
         "max_queue_depth": pipeline.max_queue_depth,
         "max_latency": pipeline.max_latency.map(|it| it.as_secs_f64()),
+        "limits": pipeline.described(),
+        "limited_routes": list(&pipeline.limited_routes, route),
         "overloaded": pipeline.overloaded,
         "stats": stats(&pipeline.stats, &pipeline.workloads),
         "workloads": list(&pipeline.workloads, workload),
@@ -57,6 +59,9 @@ fn workload(workload: &WorkloadSnapshot) -> Value {
     json!({
         "name": workload.name,
         "elastic": workload.elastic,
+        "limits": workload.quotas.described(),
+        "open_breakers": workload.open_breakers,
+        "partitions": workload.partitions,
         "stats": stats(&workload.stats, std::slice::from_ref(workload)),
     })
 }
@@ -82,9 +87,12 @@ fn stats(stats: &Stats, parts: &[WorkloadSnapshot]) -> Value {
         "expired": stats.expired,
         "cancelled": stats.cancelled,
         "panicked": stats.panicked,
+        "timed_out": stats.timed_out,
+        "cost": stats.cost,
         "outcomes": outcomes,
         "wait_time": times(stats.wait_time, parts.iter().flat_map(|part| &part.wait_times)),
         "run_time": times(stats.run_time, parts.iter().flat_map(|part| &part.run_times)),
+        "executor_delay": times(stats.executor_delay, parts.iter().flat_map(|part| &part.executor_delays)),
     })
 }
 
@@ -97,6 +105,10 @@ fn times<'a>(recent: Percentiles, all: impl Iterator<Item = &'a (Duration, u64)>
         "count": all.clone().map(|(_, count)| count).sum::<u64>(),
         "sum": all.fold(0.0, |sum, (time, count)| sum + time.as_secs_f64() * *count as f64),
     })
+}
+
+fn route(route: &PartitionSnapshot) -> Value {
+    json!({ "name": route.name, "running": route.running, "limit": route.limit })
 }
 
 fn work(work: &WorkSnapshot) -> Value {

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
-use workload_runtime::private::{Permit, Scope};
+use workload_runtime::private::{KeptSlot, Scope};
 
 pin_project! {
     /// The inner service's body, or the empty body of a refusal, which is the default.
@@ -21,18 +21,31 @@ pin_project! {
 
 /// The slot of a request that has been answered. It counts as completed however it goes back:
 /// servers drop bodies unread for `HEAD`, and a client that leaves a stream is no sign of overload.
-pub(super) struct HeldSlot(Option<Permit>);
+pub(crate) struct HeldSlot(Option<KeptSlot>);
 
 impl HeldSlot {
-    pub(super) fn new(permit: Permit) -> Self {
-        Self(Some(permit))
+    pub(crate) fn new(slot: KeptSlot) -> Self {
+        Self(Some(slot))
+    }
+
+    /// Runs a step of a body: as the holder of its slot if it has one, and else in its scope.
+    pub(crate) fn enter<R>(
+        slot: &mut Option<Self>,
+        scope: &mut Option<Scope>,
+        step: impl FnOnce() -> R,
+    ) -> R {
+        match (slot, scope) {
+            (Some(Self(Some(slot))), _) => slot.enter(step),
+            (_, Some(scope)) => scope.enter(step),
+            (_, None) => step(),
+        }
     }
 }
 
 impl Drop for HeldSlot {
     fn drop(&mut self) {
-        if let Some(permit) = self.0.take() {
-            permit.finish();
+        if let Some(slot) = self.0.take() {
+            slot.finish();
         }
     }
 }
@@ -59,12 +72,8 @@ impl<B: Body> Body for ResponseBody<B> {
     ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
         let mut this = self.project();
         let Some(mut inner) = this.inner.as_mut().as_pin_mut() else { return Poll::Ready(None) };
-        let mut step = || inner.as_mut().poll_frame(cx);
-        let frame = ready!(match (this.slot.as_mut(), this.scope) {
-            (Some(HeldSlot(Some(permit))), _) => permit.enter(step),
-            (_, Some(scope)) => scope.enter(step),
-            (_, None) => step(),
-        });
+        let frame =
+            ready!(HeldSlot::enter(this.slot, this.scope, || inner.as_mut().poll_frame(cx)));
         if !matches!(&frame, Some(Ok(frame)) if frame.is_data()) || inner.is_end_stream() {
             this.inner.set(None);
             *this.slot = None;

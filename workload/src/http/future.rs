@@ -2,17 +2,21 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::sync::Arc;
+use std::task::{Context, Poll};
 
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::{HeaderValue, Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 use workload_runtime::private::{
-    Admission, Permit, Refusal, Scope, http_response, poll_keeping_slot, report_implied,
+    Admission, Judgement, KeptSlot, Refusal, Scope, http_response, poll_keeping_slot, reject_body,
+    report_implied, unstarted,
 };
 use workload_runtime::{Error, Outcome, Run};
 
 use super::body::HeldSlot;
+use super::judge::trouble_in;
+use super::read_ahead::{self, AnyFill, Budget};
 use super::serve::Serve;
 use super::{ResponseBody, grpc};
 
@@ -25,9 +29,17 @@ pin_project! {
         way: Way<Serve<S, Request<B>>>,
         // It moves on into the body.
         scope: Option<Scope>,
-        grpc_content_type: Option<HeaderValue>,
-        hold_through_body: bool,
+        manner: Manner,
+        read_ahead: Option<AnyFill>,
     }
+}
+
+/// How one request is to be served.
+pub(super) struct Manner {
+    pub(super) grpc_content_type: Option<HeaderValue>,
+    pub(super) holds_through_body: bool,
+    /// For reading its body while it waits, if that would otherwise hold up its connection.
+    pub(super) budget: Option<Arc<Budget>>,
 }
 
 pin_project! {
@@ -44,20 +56,38 @@ impl<S: Service<Request<B>>, B> ResponseFuture<S, B> {
         admission: Admission,
         serve: impl FnOnce() -> Serve<S, Request<B>>,
         scope: Scope,
-        grpc_content_type: Option<HeaderValue>,
-        hold_through_body: bool,
+        manner: Manner,
     ) -> Self {
         let way = match admission {
             Admission::Pass => Way::Passed { serve: serve() },
             Admission::Run(destination) => Way::InSlot { run: destination.run(serve()) },
             Admission::Refuse(error) => Way::Refused { refusal: Refusal::new(error) },
         };
-        Self { way, scope: Some(scope), grpc_content_type, hold_through_body }
+        Self { way, scope: Some(scope), manner, read_ahead: None }
+    }
+
+    fn read_ahead_if_queued(self: Pin<&mut Self>, cx: &mut Context<'_>) {
+        let this = self.project();
+        let (Some(budget), WayProjection::InSlot { mut run }) =
+            (&this.manner.budget, this.way.project())
+        else {
+            return;
+        };
+        let Some(request) = unstarted(run.as_mut()).and_then(Serve::request) else {
+            // The handler alone keeps the body from now on.
+            return *this.read_ahead = None;
+        };
+        if this.read_ahead.is_none() {
+            *this.read_ahead = read_ahead::wrap(request.body_mut(), budget);
+        }
+        if this.read_ahead.as_ref().is_some_and(|body| body.fill(cx).is_err()) {
+            reject_body(run, budget.max_bytes());
+        }
     }
 }
 
 /// A result, and the slot in which it was made.
-type Served<T> = (T, Option<Permit>);
+type Served<T> = (T, Option<KeptSlot>);
 
 impl<F: Future> Future for Way<F> {
     type Output = Result<Served<F::Output>, Error>;
@@ -66,7 +96,7 @@ impl<F: Future> Future for Way<F> {
         match self.project() {
             WayProjection::Passed { serve } => serve.poll(cx).map(|result| Ok((result, None))),
             WayProjection::InSlot { run } => {
-                poll_keeping_slot(run, cx).map_ok(|(result, permit)| (result, Some(permit)))
+                poll_keeping_slot(run, cx).map_ok(|(result, slot)| (result, Some(slot)))
             }
             WayProjection::Refused { refusal } => refusal.poll(cx).map(Err),
         }
@@ -79,37 +109,33 @@ where
 {
     type Output = Result<Response<ResponseBody<Out>>, S::Error>;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.as_mut().project();
         let scope = this.scope.as_mut().expect("it is not polled after it has given its result");
-        let served = ready!(scope.enter(|| this.way.poll(cx)));
+        let Poll::Ready(served) = scope.enter(|| this.way.poll(cx)) else {
+            self.read_ahead_if_queued(cx);
+            return Poll::Pending;
+        };
         let scope = this.scope.take();
-        let (result, mut permit) = match served {
+        *this.read_ahead = None;
+        let (result, mut slot) = match served {
             Ok(served) => served,
             Err(error) => {
-                let head = match this.grpc_content_type.take() {
+                let head = match this.manner.grpc_content_type.take() {
                     Some(content_type) => grpc::response(error, content_type),
                     None => http_response(error),
                 };
                 return Poll::Ready(Ok(head.map(|()| ResponseBody::default())));
             }
         };
-        if let Some(permit) = &mut permit
-            && let Some(outcome) = result.as_ref().map_or(Some(Outcome::Failure), trouble_in)
+        if let Some(slot) = &mut slot
+            && let Some(trouble) =
+                result.as_ref().map_or(Some(Judgement::Is(Outcome::Failure)), trouble_in)
         {
-            permit.enter(|| report_implied(outcome));
+            slot.enter(|| report_implied(trouble));
         }
-        let slot = permit.map(HeldSlot::new).filter(|_| *this.hold_through_body);
+        let slot = slot.map(HeldSlot::new).filter(|_| this.manner.holds_through_body);
         Poll::Ready(result.map(|response| response.map(|it| ResponseBody::new(it, scope, slot))))
-    }
-}
-
-/// What an elastic limit must know of a response, so that quick errors do not raise it.
-fn trouble_in<B>(response: &Response<B>) -> Option<Outcome> {
-    match response.status() {
-        StatusCode::SERVICE_UNAVAILABLE | StatusCode::GATEWAY_TIMEOUT => Some(Outcome::Overload),
-        status if status.is_client_error() || status.is_server_error() => Some(Outcome::Failure),
-        _ => grpc::trouble_in(response.headers()),
     }
 }
 

@@ -6,17 +6,21 @@ use std::time::Duration;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Response};
 use workload_runtime::private::is_past_deadline;
-use workload_runtime::{Error, ErrorKind, Outcome};
+use workload_runtime::{Error, ErrorKind};
+
+use super::downcast::downcast_mut;
 
 struct Status {
     code: u16,
     message: &'static str,
-    /// A kind that tonic turns into `code`.
+    /// The kind that tonic turns into `code`, or into the nearest one.
     io_kind: io::ErrorKind,
 }
 
 const DEADLINE_EXCEEDED: Status =
     Status { code: 4, message: "deadline exceeded", io_kind: io::ErrorKind::TimedOut };
+const RESOURCE_EXHAUSTED: Status =
+    Status { code: 8, message: "rate limited", io_kind: io::ErrorKind::ConnectionRefused };
 const INTERNAL: Status =
     Status { code: 13, message: "internal error", io_kind: io::ErrorKind::Interrupted };
 const UNAVAILABLE: Status =
@@ -25,6 +29,8 @@ const UNAVAILABLE: Status =
 fn status_of(error: &Error) -> Status {
     match error.kind() {
         ErrorKind::Panicked | ErrorKind::NoPipeline => INTERNAL,
+        ErrorKind::RateLimited => RESOURCE_EXHAUSTED,
+        ErrorKind::TimedOut => DEADLINE_EXCEEDED,
         _ if is_past_deadline(error) => DEADLINE_EXCEEDED,
         _ => UNAVAILABLE,
     }
@@ -32,17 +38,26 @@ fn status_of(error: &Error) -> Status {
 
 /// Turns an error into a `tonic::Status`: write `map_err = workload::http::grpc_status`.
 ///
-/// The code is the one that the layer sends: `DEADLINE_EXCEEDED` once the call's deadline has
-/// passed, `INTERNAL` for a panic or a missing mapping, and else `UNAVAILABLE`. The message names
-/// nothing internal. It goes through tonic's `From<std::io::Error>`, so it needs no particular
-/// version of tonic.
+/// The code is the one that the layer sends: `DEADLINE_EXCEEDED` for a time-out or a deadline that has
+/// passed, `RESOURCE_EXHAUSTED` for a rate, `INTERNAL` for a panic or a missing mapping, and else
+/// `UNAVAILABLE`. The message names nothing internal. It works with any version of tonic, but only
+/// 0.14 tells a rate from `UNAVAILABLE`.
 pub fn grpc_status<S: From<io::Error>>(error: Error) -> S {
     let Status { io_kind, message, .. } = status_of(&error);
-    io::Error::new(io_kind, message).into()
+    let mut status = io::Error::new(io_kind, message).into();
+    if let Some(status) = downcast_mut(&mut status) {
+        *status = tonic_status(&error);
+    }
+    status
+}
+
+pub(crate) fn tonic_status(error: &Error) -> tonic::Status {
+    let Status { code, message, .. } = status_of(error);
+    tonic::Status::new(i32::from(code).into(), message)
 }
 
 /// The request's content type, if it is one of gRPC or gRPC-Web.
-pub(super) fn content_type(headers: &HeaderMap) -> Option<&HeaderValue> {
+pub(crate) fn content_type(headers: &HeaderMap) -> Option<&HeaderValue> {
     const TYPES: [&[u8]; 3] =
         [b"application/grpc", b"application/grpc-web", b"application/grpc-web-text"];
     let value = headers.get(CONTENT_TYPE)?;
@@ -59,7 +74,7 @@ pub(super) fn response(error: Error, content_type: HeaderValue) -> Response<()> 
     headers.insert(CONTENT_TYPE, content_type);
     headers.insert("grpc-status", status.code.into());
     headers.insert("grpc-message", HeaderValue::from_static(status.message));
-    let wait = error.retry_after().filter(|_| status.code == UNAVAILABLE.code);
+    let wait = error.retry_after().filter(|_| status.code != DEADLINE_EXCEEDED.code);
     if let Some(millis) = wait.and_then(pushback_millis) {
         headers.insert("grpc-retry-pushback-ms", millis.into());
     }
@@ -74,15 +89,29 @@ fn pushback_millis(wait: Duration) -> Option<i32> {
     (wait >= Duration::from_secs(1)).then(with_jitter)
 }
 
-/// What the status of a trailers-only response says to an elastic limit.
-pub(super) fn trouble_in(headers: &HeaderMap) -> Option<Outcome> {
-    let code: u16 = headers.get("grpc-status")?.to_str().ok()?.parse().ok()?;
-    let is_overload = [DEADLINE_EXCEEDED.code, UNAVAILABLE.code].contains(&code);
-    (code != 0).then_some(if is_overload { Outcome::Overload } else { Outcome::Failure })
+/// The HTTP status that stands for that of a trailers-only response, as in `google.rpc.Code`.
+pub(crate) fn as_http_status(headers: &HeaderMap) -> Option<u16> {
+    Some(match headers.get("grpc-status")?.to_str().ok()?.parse::<u16>().ok()? {
+        0 => 200,
+        4 => 504,
+        8 => 429,
+        14 => 503,
+        2 | 12 | 13 | 15 | 17.. => 500,
+        _ => 400,
+    })
+}
+
+/// In the finest unit that keeps it to eight digits.
+pub(crate) fn timeout_value(timeout: Duration) -> HeaderValue {
+    let counts =
+        [(timeout.as_micros(), 'u'), (timeout.as_millis(), 'm'), (timeout.as_secs().into(), 'S')];
+    let (count, unit) =
+        counts.into_iter().find(|it| it.0 < 100_000_000).unwrap_or((99_999_999, 'S'));
+    format!("{count}{unit}").try_into().expect("digits and a letter are a valid value")
 }
 
 /// `grpc-timeout` is one to eight digits and a unit. Anything else is ignored, as tonic does.
-pub(super) fn timeout(headers: &HeaderMap) -> Option<Duration> {
+pub(crate) fn timeout(headers: &HeaderMap) -> Option<Duration> {
     let (unit, digits) = headers.get("grpc-timeout")?.as_bytes().split_last()?;
     if !(1..=8).contains(&digits.len()) || !digits.iter().all(u8::is_ascii_digit) {
         return None;

@@ -7,9 +7,12 @@ use http::request::Parts;
 use tower_layer::Layer;
 use workload_runtime::{CallContext, WorkloadManager};
 
-use super::service::{Options, WorkloadService};
+use super::WorkloadService;
+use super::options::Options;
+use super::read_ahead::Budget;
 
 /// Gives each request a slot in the pipeline or workload that its route maps to, or refuses it.
+/// With [`adaptive`](Self::adaptive), it protects the other routes too.
 ///
 /// A refusal is a 503 with `Retry-After`, or the matching `grpc-status`. It names nothing internal,
 /// and comes before the body is read or the inner service is called. A request that maps to nothing
@@ -29,7 +32,7 @@ use super::service::{Options, WorkloadService};
 #[derive(Clone, Default)]
 #[must_use]
 pub struct WorkloadLayer {
-    options: Arc<Options>,
+    pub(crate) options: Arc<Options>,
 }
 
 impl WorkloadLayer {
@@ -41,6 +44,16 @@ impl WorkloadLayer {
     /// A layer on this manager, which is then the current one for handlers and response bodies.
     pub fn with_manager(manager: &WorkloadManager) -> Self {
         Self::new().with(|options| options.manager = Some(manager.clone()))
+    }
+
+    /// Sends requests that map to nothing to the built-in pipeline `Adaptive`, which finds a limit for
+    /// each route by itself. It refuses requests only while a route gets more than it can serve.
+    ///
+    /// ```
+    /// let layer = workload::http::WorkloadLayer::new().adaptive();
+    /// ```
+    pub fn adaptive(self) -> Self {
+        self.with(|options| options.is_adaptive = true)
     }
 
     /// Lets a route, and everything below it, pass without a slot, whatever it maps to.
@@ -67,6 +80,28 @@ impl WorkloadLayer {
     /// holds.
     pub fn context(self, of: impl Fn(&Parts) -> CallContext + Send + Sync + 'static) -> Self {
         self.with(|options| options.context = Some(Arc::new(of)))
+    }
+
+    /// Takes the cost of each request's slot from its head, for `max_cost` and `cost_rate`.
+    pub fn cost(self, of: impl Fn(&Parts) -> u64 + Send + Sync + 'static) -> Self {
+        self.with(|options| options.cost = Some(Arc::new(of)))
+    }
+
+    /// Takes the partition of each request's slot from its head. In the adaptive pipeline, it stands in
+    /// for the route.
+    pub fn partition<P: Into<Arc<str>>>(
+        self,
+        of: impl Fn(&Parts) -> P + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|options| options.partition = Some(Arc::new(move |head| of(head).into())))
+    }
+
+    /// The memory for the bodies of HTTP/2 requests that wait for a slot: 64 MiB, unless this is called.
+    ///
+    /// They are read while they wait, since they would otherwise stall their connection. A request is
+    /// refused if its body does not fit, or would take over a quarter of this.
+    pub fn max_waiting_bytes(self, bytes: usize) -> Self {
+        self.with(|options| options.budget = Arc::new(Budget::new(bytes)))
     }
 
     fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {

@@ -4,14 +4,21 @@
 //! [`grpc_status`] lets a tonic method take a workload attribute.
 
 mod body;
+mod downcast;
 mod future;
-mod grpc;
+pub(crate) mod grpc;
+pub(crate) mod judge;
 mod layer;
+pub(crate) mod options;
+pub(crate) mod read_ahead;
 mod serve;
 mod service;
 
+#[cfg(feature = "actix-web")]
+pub(crate) use body::HeldSlot;
 pub use body::ResponseBody;
 pub use future::ResponseFuture;
 pub use grpc::grpc_status;
 pub use layer::WorkloadLayer;
+pub(crate) use serve::Serve;
 pub use service::WorkloadService;

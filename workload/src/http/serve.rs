@@ -7,7 +7,7 @@ use pin_project_lite::pin_project;
 use tower_service::Service;
 
 pin_project! {
-    pub(super) struct Serve<S: Service<R>, R> {
+    pub(crate) struct Serve<S: Service<R>, R> {
         #[pin]
         response: Option<S::Future>,
         request: Option<R>,
@@ -16,8 +16,13 @@ pin_project! {
 }
 
 impl<S: Service<R>, R> Serve<S, R> {
-    pub(super) fn new(service: S, request: R) -> Self {
+    pub(crate) fn new(service: S, request: R) -> Self {
         Self { response: None, request: Some(request), service }
+    }
+
+    /// The request, until the service has been called.
+    pub(crate) fn request(self: Pin<&mut Self>) -> Option<&mut R> {
+        self.project().request.as_mut()
     }
 }
 

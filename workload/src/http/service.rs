@@ -2,30 +2,16 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
 use http::request::Parts;
-use http::{Request, Response};
+use http::{Request, Response, Version};
 use tower_service::Service;
-use workload_runtime::private::{Admission, RouteSet, Scope, admit, check_layer};
-use workload_runtime::{CallContext, WorkloadManager};
 
+use super::future::Manner;
+use super::options::{self, Options};
 use super::serve::Serve;
 use super::{ResponseBody, ResponseFuture, grpc};
-
-type ContextOf = dyn Fn(&Parts) -> CallContext + Send + Sync;
-
-#[derive(Clone, Default)]
-pub(super) struct Options {
-    pub(super) manager: Option<WorkloadManager>,
-    pub(super) exempt: RouteSet,
-    pub(super) hold_through_body: bool,
-    pub(super) context: Option<Arc<ContextOf>>,
-    /// The check waits for a request, because the manager may be built after the layer.
-    is_checked: Arc<AtomicBool>,
-}
 
 /// A service behind a [`WorkloadLayer`](super::WorkloadLayer).
 ///
@@ -57,45 +43,45 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (head, body) = request.into_parts();
-        let (scope, admission) = match &self.options.manager {
-            Some(manager) => manager.scope(|| self.options.admit(&head)),
-            None => self.options.admit(&head),
+        let (scope, admission) = self.options.admit(&head);
+        let manner = Manner {
+            grpc_content_type: grpc::content_type(&head.headers).cloned(),
+            holds_through_body: self.options.holds_through_body(&admission),
+            budget: (head.version == Version::HTTP_2).then(|| Arc::clone(&self.options.budget)),
         };
-        let grpc = grpc::content_type(&head.headers).cloned();
         let serve = || Serve::new(self.inner.clone(), Request::from_parts(head, body));
-        ResponseFuture::new(admission, serve, scope, grpc, self.options.hold_through_body)
+        ResponseFuture::new(admission, serve, scope, manner)
     }
 }
 
-impl Options {
-    fn admit(&self, head: &Parts) -> (Scope, Admission) {
-        if !self.is_checked.load(Relaxed) && !self.is_checked.swap(true, Relaxed) {
-            check_layer(&self.exempt);
-        }
-        let (method, path) = (head.method.as_str(), full_path(head));
-        self.context_of(head).scope(|| {
-            let is_exempt = self.exempt.covers(method, path);
-            (Scope::current(), if is_exempt { Admission::Pass } else { admit(method, path) })
-        })
+impl options::Request for Parts {
+    fn method(&self) -> &str {
+        self.method.as_str()
     }
 
-    fn context_of(&self, head: &Parts) -> CallContext {
-        let context = self.context.as_ref().map(|of| of(head)).unwrap_or_default();
-        let timed = grpc::timeout(&head.headers).map(|it| CallContext::new().with_timeout(it));
-        match timed.and_then(|it| it.deadline()).into_iter().chain(context.deadline()).min() {
-            Some(deadline) => context.with_deadline(deadline),
-            None => context,
+    fn path(&self) -> &str {
+        // `nest` strips its prefix from the URI.
+        #[cfg(feature = "axum")]
+        if let Some(original) = self.extensions.get::<axum::extract::OriginalUri>() {
+            return original.path();
         }
+        self.uri.path()
     }
-}
 
-fn full_path(head: &Parts) -> &str {
-    // `nest` strips its prefix from the URI.
-    #[cfg(feature = "axum")]
-    if let Some(original) = head.extensions.get::<axum::extract::OriginalUri>() {
-        return original.path();
+    fn with_route<R>(&self, name: impl FnOnce(Option<&str>) -> R) -> R {
+        if grpc::content_type(&self.headers).is_some() {
+            return name(Some(self.path()));
+        }
+        #[cfg(feature = "axum")]
+        if let Some(matched) = self.extensions.get::<axum::extract::MatchedPath>() {
+            return name(Some(matched.as_str()));
+        }
+        name(None)
     }
-    head.uri.path()
+
+    fn parts(&self) -> Option<&Parts> {
+        Some(self)
+    }
 }
 
 impl<S: fmt::Debug> fmt::Debug for WorkloadService<S> {

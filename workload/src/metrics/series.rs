@@ -39,7 +39,7 @@ const LANE_GAUGES: [Definition<LaneSnapshot, usize>; 4] = [
 ];
 
 #[rustfmt::skip]
-const PIPELINE_GAUGES: [Definition<PipelineSnapshot, usize>; 7] = [
+const PIPELINE_GAUGES: [Definition<PipelineSnapshot, usize>; 8] = [
     ("workload_pipeline_running", "The pipeline's slots in use.", |it| it.stats.running),
     ("workload_pipeline_queued", "Work in the pipeline's queue.", |it| it.stats.queued),
     ("workload_pipeline_limit", "The pipeline's slots.", |it| it.stats.limit),
@@ -47,21 +47,28 @@ const PIPELINE_GAUGES: [Definition<PipelineSnapshot, usize>; 7] = [
     ("workload_pipeline_queue_limit", "The pipeline's max_queue_depth.", |it| it.max_queue_depth),
     ("workload_pipeline_blocked", "Submissions waiting for queue room.", |it| it.stats.blocked),
     ("workload_pipeline_overloaded", "1 if new work finds no room.", |it| it.overloaded.into()),
+    ("workload_pipeline_limited_routes", "Routes that the adaptive layer limits, up to 10.", |it| it.limited_routes.len()),
 ];
 
 #[rustfmt::skip]
-const WORKLOAD_GAUGES: [Definition<WorkloadSnapshot, usize>; 4] = [
+const WORKLOAD_GAUGES: [Definition<WorkloadSnapshot, usize>; 7] = [
     ("workload_running", "The workload's slots in use.", |it| it.stats.running),
     ("workload_queued", "The workload's work in the queue.", |it| it.stats.queued),
     ("workload_limit", "The workload's fixed or elastic limit.", |it| it.stats.limit),
     ("workload_threads", "Lane threads that the workload uses.", |it| it.stats.threads),
+    ("workload_cost", "The cost of the workload's running work.", |it| it.stats.cost as usize),
+    ("workload_open_breakers", "The open breakers of the workload and its partitions.", |it| it.open_breakers),
+    ("workload_partitions", "The partitions that the workload remembers.", |it| it.partitions),
 ];
 
 type TimesOf = fn(&WorkloadSnapshot) -> &Times;
 
-const HISTOGRAMS: [(&str, &str, TimesOf); 2] = [
+const HISTOGRAMS: [(&str, &str, TimesOf); 3] = [
     ("workload_wait_seconds", "Time from submission to start.", |it| &it.wait_times),
     ("workload_run_seconds", "Time from start to end.", |it| &it.run_times),
+    ("workload_executor_delay_seconds", "Time from a future's slot to its poll.", |it| {
+        &it.executor_delays
+    }),
 ];
 
 const SUBMITTED: (&str, &str) = ("workload_submitted_total", "Submissions, accepted or not.");

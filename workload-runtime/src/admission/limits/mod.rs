@@ -1,79 +1,39 @@
 //! The only answer to "may this start?", but for threads, which are the lane's.
 //!
-//! Each kind of limit is one file that implements [`Limit`], and one line in the list at the end of
-//! this one. No work starts without a [`Grant`], and only [`Limits::check`] makes one.
+//! Each kind of limit is one file that implements [`Limit`], and one line in the list in this one.
+//! No work starts without a [`Grant`], and only [`Limits::check`] makes one.
+//!
+//! The *optional* limits come into being together, when the configuration or a submission first needs
+//! one. Until then they cost one branch.
 
+mod breaker;
+mod cost;
+mod limit;
+mod partitions;
+mod pause;
 mod pipeline;
+mod rate;
+mod route;
 mod tenant;
+mod tenant_rate;
 mod workload;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use crate::config::{Lane, PipelinePlan};
+use crate::clock::Nanos;
+use crate::config::{PipelinePlan, Quotas};
 use crate::effect::Effects;
-use crate::error::Obstacle;
-use crate::index::WorkloadIndex;
-use crate::limit::Outcome;
-
-/// What a limit is told of a piece of work.
-#[derive(Clone, Copy)]
-pub(super) struct Claim<'a> {
-    pub(super) workload: WorkloadIndex,
-    pub(super) tenant: Option<&'a Arc<str>>,
-}
-
-/// Work that has run.
-pub(super) struct Run {
-    pub(super) latency: Duration,
-    /// Since the Unix epoch.
-    pub(super) ended: Duration,
-    pub(super) outcome: Outcome,
-}
-
-/// Which work counts together.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Scope {
-    Pipeline,
-    Workload,
-    Tenant,
-}
-
-/// One instance of a scope. Work lends a limit only to work with the same subject.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Subject {
-    Pipeline,
-    Workload(WorkloadIndex),
-    Tenant(Option<Arc<str>>),
-}
-
-trait Limit {
-    const SCOPE: Scope;
-
-    fn new(lane: Lane, plan: &PipelinePlan) -> Self;
-
-    /// Takes over what can change while running.
-    fn tune(&mut self, plan: &PipelinePlan);
-
-    fn check(&self, claim: Claim<'_>) -> Result<(), Obstacle>;
-
-    fn acquire(&mut self, claim: Claim<'_>);
-
-    fn release(&mut self, claim: Claim<'_>);
-
-    /// Whether it learns from this workload's runs, so that each must be timed.
-    fn learns_from(&self, _workload: WorkloadIndex) -> bool {
-        false
-    }
-
-    /// Comes before `release`, for work that did not borrow this limit.
-    fn learn(&mut self, _claim: Claim<'_>, _run: &Run, _effects: &mut Effects) {}
-}
+use crate::error::{Cause, Obstacle};
+use crate::index::{PartitionKey, WorkloadIndex};
+use crate::snapshot::PartitionSnapshot;
+pub(super) use limit::{Ahead, Claim, Run, Scope, Subject, Surroundings};
+use limit::{Limit, Nested, NewPartition};
+use partitions::Partitions;
 
 /// Leave to start, and which limits it counts against. It borrows the others.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Grant {
-    borrowed: u8,
+    borrowed: u16,
 }
 
 impl Grant {
@@ -102,108 +62,352 @@ pub(super) struct Blocked {
     pub(super) obstacle: Obstacle,
 }
 
-impl LimitKind {
-    pub(super) fn subject(self, claim: Claim<'_>) -> Subject {
-        match self.scope() {
-            Scope::Pipeline => Subject::Pipeline,
-            Scope::Workload => Subject::Workload(claim.workload),
-            Scope::Tenant => Subject::Tenant(claim.tenant.cloned()),
-        }
-    }
-}
-
 macro_rules! limits {
-    ($($kind:ident => $field:ident: $limit:ty,)*) => {
+    (
+        always { $($kind:ident => $field:ident: $limit:ty,)* }
+        optional { $($more_kind:ident => $more:ident: $more_limit:ty,)* }
+    ) => {
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-        pub(super) enum LimitKind { $($kind,)* }
+        pub(super) enum LimitKind { $($kind,)* $($more_kind,)* }
 
         impl LimitKind {
-            pub(super) const COUNT: usize = [$(Self::$kind),*].len();
-            pub(super) const ALL: [Self; Self::COUNT] = [$(Self::$kind),*];
+            pub(super) const COUNT: usize = [$(Self::$kind,)* $(Self::$more_kind,)*].len();
+            pub(super) const ALL: [Self; Self::COUNT] = [$(Self::$kind,)* $(Self::$more_kind,)*];
 
             #[inline]
             pub(super) fn scope(self) -> Scope {
-                match self { $(Self::$kind => <$limit>::SCOPE,)* }
+                match self {
+                    $(Self::$kind => <$limit>::SCOPE,)*
+                    $(Self::$more_kind => <$more_limit>::SCOPE,)*
+                }
+            }
+
+            /// Whether work that it blocks must fail, if a waiting ancestor holds it.
+            pub(super) fn refuses_nested(self) -> bool {
+                Nested::IsRefused == match self {
+                    $(Self::$kind => <$limit>::NESTED,)*
+                    $(Self::$more_kind => <$more_limit>::NESTED,)*
+                }
             }
         }
 
         /// Every limit of one pipeline.
-        pub(super) struct Limits { $($field: $limit,)* }
+        pub(super) struct Limits {
+            $($field: $limit,)*
+            optional: Option<Box<Optional>>,
+            surroundings: Surroundings,
+            plan: Arc<PipelinePlan>,
+        }
+
+        struct Optional {
+            $($more: $more_limit,)*
+            partitions: Partitions,
+        }
+
+        impl Optional {
+            fn new(surroundings: &Surroundings, plan: &PipelinePlan) -> Self {
+                Self { $($more: <$more_limit>::new(surroundings, plan),)* partitions: Partitions::new(plan) }
+            }
+
+            fn remembers(&self, partition: PartitionKey, now: Nanos) -> bool {
+                $(self.$more.remembers(partition, now))||*
+            }
+        }
+
+        /// Evaluates `$body` for each limit, with its kind and its type.
+        macro_rules! for_each {
+            ($limits:expr, $borrow:ident, |$it:ident: $type:ident, $its_kind:pat_param| $body:expr) => {
+                $({
+                    #[allow(dead_code)]
+                    type $type = $limit;
+                    let ($it, $its_kind) = (borrow!($borrow, $limits.$field), LimitKind::$kind);
+                    $body;
+                })*
+                if let Some(optional) = borrow!($borrow, $limits.optional) {
+                    $({
+                        #[allow(dead_code)]
+                        type $type = $more_limit;
+                        let ($it, $its_kind) = (borrow!($borrow, optional.$more), LimitKind::$more_kind);
+                        $body;
+                    })*
+                }
+            };
+        }
 
         impl Limits {
-            pub(super) fn new(lane: Lane, plan: &PipelinePlan) -> Self {
-                Self { $($field: <$limit>::new(lane, plan),)* }
-            }
-
-            pub(super) fn tune(&mut self, plan: &PipelinePlan) {
-                $(self.$field.tune(plan);)*
-            }
-
-            /// A limit with no room lets work pass only if that `can_borrow` it.
-            #[inline]
-            pub(super) fn check(
-                &self,
-                claim: Claim<'_>,
-                can_borrow: impl Fn(LimitKind) -> bool,
-            ) -> Result<Grant, Blocked> {
-                let mut grant = Grant::default();
-                $(if let Err(obstacle) = self.$field.check(claim) {
-                    if !can_borrow(LimitKind::$kind) {
-                        return Err(Blocked { kind: LimitKind::$kind, obstacle });
-                    }
-                    grant.borrowed |= 1 << LimitKind::$kind as u8;
-                })*
-                Ok(grant)
-            }
-
-            /// Whether the limits of one scope have room, so that a queue can skip what they hold up.
-            #[inline]
-            pub(super) fn has_room(&self, scope: Scope, workload: WorkloadIndex) -> bool {
-                let claim = Claim { workload, tenant: None };
-                $((<$limit>::SCOPE != scope || self.$field.check(claim).is_ok()))&&*
-            }
-
-            #[inline]
-            pub(super) fn acquire(&mut self, claim: Claim<'_>, grant: Grant) {
-                $(if grant.owns(LimitKind::$kind) { self.$field.acquire(claim) })*
-            }
-
-            #[inline]
-            pub(super) fn release(&mut self, claim: Claim<'_>, grant: Grant) {
-                $(if grant.owns(LimitKind::$kind) { self.$field.release(claim) })*
-            }
-
-            #[inline]
-            pub(super) fn learns_from(&self, workload: WorkloadIndex) -> bool {
-                $(self.$field.learns_from(workload))||*
-            }
-
-            pub(super) fn learn(&mut self, claim: Claim<'_>, grant: Grant, run: &Run, to: &mut Effects) {
-                $(if grant.owns(LimitKind::$kind) { self.$field.learn(claim, run, to) })*
+            pub(super) fn new(surroundings: Surroundings, plan: &PipelinePlan) -> Self {
+                let optional = needs_optional(plan).then(|| Box::new(Optional::new(&surroundings, plan)));
+                Self { $($field: <$limit>::new(&surroundings, plan),)* optional, surroundings, plan: Arc::new(plan.clone()) }
             }
         }
     };
 }
 
+macro_rules! borrow {
+    (shared, $place:expr) => {
+        &$place
+    };
+    (mutable, $place:expr) => {
+        &mut $place
+    };
+}
+
+// Narrow limits come before wide ones that hold up the work behind what they block.
 limits! {
-    Pipeline => pipeline: pipeline::PipelineSlots,
-    Workload => workload: workload::WorkloadSlots,
-    Tenant => tenant: tenant::TenantSlots,
+    always {
+        Pipeline => pipeline: pipeline::PipelineSlots,
+        Workload => workload: workload::WorkloadSlots,
+        Tenant => tenant: tenant::TenantSlots,
+    }
+    optional {
+        Breaker => breaker: breaker::Breakers,
+        Route => route: route::RouteSlots,
+        Pause => pause: pause::Pauses,
+        PartitionRate => partition_rate: rate::Rates<rate::CallsOfPartition>,
+        TenantRate => tenant_rate: tenant_rate::TenantRates,
+        WorkloadCost => workload_cost: cost::Costs<cost::OfWorkload>,
+        WorkloadCostRate => workload_cost_rate: rate::Rates<rate::CostOfWorkload>,
+        PipelineCost => pipeline_cost: cost::Costs<cost::OfPipeline>,
+        PipelineCostRate => pipeline_cost_rate: rate::Rates<rate::CostOfPipeline>,
+        PipelineRate => pipeline_rate: rate::Rates<rate::CallsOfPipeline>,
+    }
+}
+
+fn needs_optional(plan: &PipelinePlan) -> bool {
+    let limits = |it: &Quotas| it.rate.or(it.cost_rate).is_some() || it.max_cost.is_some();
+    plan.is_adaptive
+        || plan.rate_per_tenant.is_some()
+        || limits(&plan.quotas)
+        || plan.workloads.iter().any(|it| it.breaker.is_some() || limits(&it.quotas))
 }
 
 impl Limits {
+    pub(super) fn tune<'a>(
+        &mut self,
+        plan: &PipelinePlan,
+        now: Nanos,
+        running: impl Iterator<Item = Claim<'a>>,
+    ) {
+        self.plan = Arc::new(plan.clone());
+        if needs_optional(plan) {
+            self.add_optional(now, running);
+        }
+        for_each!(self, mutable, |limit: L, _| limit.tune(plan, now));
+    }
+
+    /// Whether it has only limits on slots, for which neither time nor terms matter.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        self.optional.is_none()
+    }
+
+    pub(super) fn add_optional<'a>(
+        &mut self,
+        now: Nanos,
+        running: impl Iterator<Item = Claim<'a>>,
+    ) {
+        if self.is_plain() {
+            let mut optional = Box::new(Optional::new(&self.surroundings, &self.plan));
+            for claim in running {
+                optional.workload_cost.acquire(claim, now);
+                optional.pipeline_cost.acquire(claim, now);
+            }
+            self.optional = Some(optional);
+        }
+    }
+
+    /// A limit with no room lets work pass only if that `can_borrow` it.
+    #[inline]
+    pub(super) fn check(
+        &self,
+        claim: Claim<'_>,
+        now: Nanos,
+        can_borrow: impl Fn(LimitKind) -> bool,
+    ) -> Result<Grant, Blocked> {
+        let mut grant = Grant::default();
+        for_each!(self, shared, |limit: L, kind| if let Err(obstacle) = limit.check(claim, now) {
+            if L::NESTED != Nested::Borrows || !can_borrow(kind) {
+                return Err(Blocked { kind, obstacle });
+            }
+            grant.borrowed |= 1 << kind as u8;
+        });
+        Ok(grant)
+    }
+
+    /// Whether the limits of one scope have room.
+    pub(super) fn has_room(&self, scope: Scope, claim: Claim<'_>, now: Nanos) -> bool {
+        for_each!(self, shared, |limit: L, _| {
+            if L::SCOPE == scope && limit.check(claim, now).is_err() {
+                return false;
+            }
+        });
+        true
+    }
+
+    /// When the last of the limits that time opens will have room, and which that is.
+    /// `ahead` gives `None` for the scopes that do not matter.
+    pub(super) fn room_at(
+        &self,
+        claim: Claim<'_>,
+        now: Nanos,
+        ahead: impl Fn(Scope) -> Option<Ahead>,
+    ) -> Option<(Nanos, Obstacle)> {
+        let mut last: Option<(Nanos, Obstacle)> = None;
+        for_each!(self, shared, |limit: L, _| {
+            let own = ahead(L::SCOPE).and_then(|ahead| limit.room_at(claim, ahead, now));
+            last = own.filter(|(at, _)| *at > last.map_or(now, |(last, _)| last)).or(last);
+        });
+        last
+    }
+
+    /// Why work that cannot start must not wait either.
+    pub(super) fn refusal(
+        &self,
+        claim: Claim<'_>,
+        now: Nanos,
+        ahead: impl Fn(Scope) -> Ahead,
+    ) -> Option<Cause> {
+        let mut cause = None;
+        for_each!(self, shared, |limit: L, _| {
+            cause = cause.or_else(|| limit.refusal(claim, ahead(L::SCOPE), now));
+        });
+        cause
+    }
+
+    #[inline]
+    pub(super) fn acquire(&mut self, claim: Claim<'_>, grant: Grant, now: Nanos) {
+        for_each!(self, mutable, |limit: L, kind| if grant.owns(kind) {
+            limit.acquire(claim, now);
+        });
+    }
+
+    #[inline]
+    pub(super) fn release(&mut self, claim: Claim<'_>, grant: Grant, now: Nanos) {
+        for_each!(self, mutable, |limit: L, kind| if grant.owns(kind) {
+            limit.release(claim, now);
+        });
+    }
+
+    #[inline]
+    pub(super) fn learns_from(&self, workload: WorkloadIndex) -> bool {
+        for_each!(self, shared, |limit: L, _| if limit.learns_from(workload) {
+            return true;
+        });
+        false
+    }
+
+    pub(super) fn learn(&mut self, claim: Claim<'_>, grant: Grant, run: &Run, to: &mut Effects) {
+        for_each!(self, mutable, |limit: L, kind| if grant.owns(kind) {
+            limit.learn(claim, run, to);
+        });
+    }
+
+    // Partitions.
+
+    /// The copy of a workload's limits for this name. It lasts until the next call, or while work is in it.
+    pub(super) fn partition(
+        &mut self,
+        workload: WorkloadIndex,
+        name: &Arc<str>,
+        now: Nanos,
+        effects: &mut Effects,
+    ) -> PartitionKey {
+        let optional = self.optional.as_mut().expect("a submission with terms has added them");
+        if let Some(key) = optional.partitions.find(workload, name, now) {
+            return key;
+        }
+        let idle = optional.partitions.next_idle(workload, now);
+        let forgotten = idle.into_iter().find(|key| !optional.remembers(*key, now));
+        let (key, name) = match optional.partitions.add(workload, name, forgotten, now) {
+            Ok(new) => new,
+            Err(shared) => return shared,
+        };
+        let new = NewPartition { key, workload, name: &name, now };
+        for_each!(self, mutable, |limit: L, _| limit.open(&new, effects));
+        key
+    }
+
+    /// Work has been accepted into a partition, or has left it.
+    #[inline]
+    pub(super) fn count_use(&mut self, partition: PartitionKey, change: isize) {
+        if let Some(optional) = &mut self.optional {
+            optional.partitions.count_use(partition, change);
+        }
+    }
+
+    /// Whether any of the workload's work has named a partition.
+    #[inline]
+    pub(super) fn is_split(&self, workload: WorkloadIndex) -> bool {
+        self.optional.as_ref().is_some_and(|it| it.partitions.is_split(workload))
+    }
+
+    /// Whether a limit may come to refuse the workload's waiting work, or must tell its partitions apart.
+    #[inline]
+    pub(super) fn goes_by_partition(&self, workload: WorkloadIndex) -> bool {
+        self.is_split(workload)
+            || self.optional.as_ref().is_some_and(|it| it.breaker.learns_from(workload))
+    }
+
+    /// The limits of the adaptive layer's routes, which also go by arrivals and by time.
+    #[inline]
+    pub(super) fn routes(&mut self) -> Option<&mut route::RouteSlots> {
+        self.optional.as_mut().map(|optional| &mut optional.route)
+    }
+
+    pub(super) fn serves_newest_first(&self, partition: PartitionKey, now: Nanos) -> bool {
+        self.optional.as_ref().is_some_and(|it| it.route.serves_newest_first(partition, now))
+    }
+
+    // Figures.
+
+    #[inline]
+    pub(super) fn has_free_slot(&self) -> bool {
+        let (in_use, limit) = self.pipeline.slots();
+        in_use < limit
+    }
+
+    /// Whether a queue should look at this workload's work. It may, and find no room.
+    #[inline]
+    pub(super) fn may_have_slot_for(&self, workload: WorkloadIndex) -> bool {
+        let (in_use, limit) = self.workload.slots(PartitionKey::unnamed(workload));
+        in_use < limit || self.is_split(workload)
+    }
+
     /// The slots in use and their number, of a workload or else of the whole pipeline.
     pub(super) fn slots(&self, of: Option<WorkloadIndex>) -> (usize, usize) {
         let (in_use, limit) = self.pipeline.slots();
-        let own = of.map(|workload| self.workload.slots(workload));
-        own.map_or((in_use, limit), |(in_use, own_limit)| (in_use, limit.min(own_limit)))
+        let Some(workload) = of else { return (in_use, limit) };
+        let own = self.partition_limit(PartitionKey::unnamed(workload));
+        (
+            self.workload.in_use(workload),
+            if self.is_split(workload) { limit } else { limit.min(own) },
+        )
     }
 
-    pub(super) fn workload_limit(&self, workload: WorkloadIndex) -> usize {
-        self.workload.slots(workload).1
+    pub(super) fn partition_limit(&self, partition: PartitionKey) -> usize {
+        let of_route = self.optional.as_ref().and_then(|it| it.route.limit(partition));
+        of_route.unwrap_or(self.workload.slots(partition).1)
     }
 
     pub(super) fn max_per_tenant(&self) -> Option<usize> {
         self.tenant.limit()
+    }
+
+    pub(super) fn cost(&self, of: Option<WorkloadIndex>) -> u64 {
+        self.optional.as_ref().map_or(0, |it| match of {
+            Some(workload) => it.workload_cost.in_use(workload),
+            None => it.pipeline_cost.in_use(WorkloadIndex::DIRECT),
+        })
+    }
+
+    /// How many of the workload's breakers are open, and how many named partitions it has.
+    pub(super) fn census(&self, workload: WorkloadIndex) -> (usize, usize) {
+        let count = |it: &Optional| (it.breaker.open_in(workload), it.partitions.len(workload));
+        self.optional.as_deref().map_or((0, 0), count)
+    }
+
+    /// The routes that have a limit at the moment.
+    pub(super) fn limited_routes(&self, most: usize) -> Vec<PartitionSnapshot> {
+        self.optional.as_ref().map(|it| it.route.describe(most)).unwrap_or_default()
     }
 }

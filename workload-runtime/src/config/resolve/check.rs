@@ -67,7 +67,8 @@ pub(super) fn check_order(
     let applies = |order| order == Order::Always || (order == Order::AtStartUp && !is_running);
     for (low, high, _) in ORDERED.into_iter().filter(|it| it.0.is_of(place) && applies(it.2)) {
         let value = |key| item.options.get(key)?.value().magnitude();
-        let Some((least, most)) = value(low).zip(value(high)).filter(|(a, b)| a > b) else {
+        let Some((least, most)) = value(low).zip(value(high)).filter(|(a, b)| a > b && *b > 0)
+        else {
             continue;
         };
         let (low_name, high_name) = (low.name(), high.name());

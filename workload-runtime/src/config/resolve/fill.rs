@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use workload_options::{Key, Place};
 
 use super::check::{check_order, check_pipeline, check_workload, conflict};
+use super::defaults::apply_purposes;
 use super::merge::{Claim, Merged, Owner};
 use crate::config::{
     ElasticPlan, Form, Item, Lane, LanePlan, Mapping, Options, PipelinePlan, Plan, Problem,
-    QueueDiscipline, Reference, Setting, Target, WorkloadPlan, option,
+    Purpose, QueueDiscipline, Quotas, Reference, Setting, Target, WorkloadPlan, option,
 };
 use crate::cpus;
 use crate::index::{PipelineIndex, WorkloadIndex};
@@ -24,6 +25,7 @@ pub(super) fn fill(merged: Merged, running: Option<&Plan>, problems: &mut Vec<Pr
     let Merged { options, mut lanes, mut pipelines, mut workloads, defaults, mappings, .. } =
         merged;
     let default_lane = get!(options, DefaultLane);
+    apply_purposes(&mut pipelines, &workloads);
     for item in pipelines.iter_mut() {
         item.options.default_to(Setting::Lane(default_lane));
         item.target.pipeline.lane = get!(item.options, Lane);
@@ -57,6 +59,7 @@ pub(super) fn fill(merged: Merged, running: Option<&Plan>, problems: &mut Vec<Pr
     Plan {
         default_lane,
         default_pipeline,
+        adaptive_pipeline: pipelines.last().expect("the built-in one is last").target,
         options,
         mappings: mappings.collect(),
         lanes: lane_plans,
@@ -124,7 +127,12 @@ fn lane_plan(
     let mut pipelines = vec![own_queue];
     for (item, label) in members {
         item.target.pipeline.index = PipelineIndex::new(pipelines.len());
-        let plan = pipeline_plan(label, &mut item.options, shared_part);
+        let is_adaptive = item.purpose == Purpose::Adaptive;
+        let plan = PipelinePlan {
+            is_adaptive,
+            is_hidden: is_adaptive && item.options.is_empty(),
+            ..pipeline_plan(label, &mut item.options, shared_part)
+        };
         check_order(item, Place::Pipeline, running.is_some(), problems);
         check_pipeline(item, &plan, problems);
         pipelines.push(plan);
@@ -152,6 +160,8 @@ fn pipeline_plan(label: &str, options: &mut Options, shared_part: usize) -> Pipe
     PipelinePlan {
         label: label.to_owned(),
         is_lanes_own: false,
+        is_adaptive: false,
+        is_hidden: false,
         description: option!(options, Description).unwrap_or_default(),
         core_threads,
         max_concurrent,
@@ -161,6 +171,8 @@ fn pipeline_plan(label: &str, options: &mut Options, shared_part: usize) -> Pipe
         when_full: get!(options, WhenFull),
         max_latency: get!(options, MaxLatency),
         max_per_tenant: get!(options, MaxPerTenant),
+        rate_per_tenant: get!(options, RatePerTenant).and_then(|it| it.parse()),
+        quotas: quotas(options),
         workloads: vec![workload_plan(label, Form::Type, &Options::default(), max_concurrent)],
     }
 }
@@ -183,6 +195,18 @@ fn workload_plan(label: &str, form: Form, options: &Options, slots: usize) -> Wo
         weight: get!(options, Weight),
         invocation: get!(options, Invocation),
         elastic,
+        breaker: get!(options, Breaker).then(|| get!(options, BreakerOpenFor)),
+        quotas: quotas(options),
+    }
+}
+
+fn quotas(options: &Options) -> Quotas {
+    Quotas {
+        timeout: get!(options, Timeout),
+        rate: get!(options, Rate).and_then(|it| it.parse()),
+        burst: get!(options, Burst),
+        max_cost: get!(options, MaxCost),
+        cost_rate: get!(options, CostRate).and_then(|it| it.parse()),
     }
 }
 
@@ -237,6 +261,7 @@ fn place_workloads(
         check_workload(item, &plan, home.lane(), problems);
         check_order(item, Place::Elastic, is_running, problems);
         item.target = Target { workload: WorkloadIndex::new(pipeline.workloads.len()), ..home };
+        pipeline.is_hidden = false;
         pipeline.workloads.push(plan);
     }
 }

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use workload_options::{Key, Place};
 
 use crate::config::{
-    Entry, Form, Item, Items, Lane, Options, Origin, Pattern, Plan, Problem, Reference, Setting,
-    Settings, Spelling, Subject, Target,
+    Entry, Form, Item, Items, Lane, Options, Origin, Pattern, Plan, Problem, Purpose, Reference,
+    Setting, Settings, Spelling, Subject, Target,
 };
 
 /// How many wrong names are told the nearest right one.
@@ -35,6 +35,7 @@ pub(super) struct Merged {
     pub(super) workloads: Items,
     pub(super) defaults: Vec<Claim>,
     pub(super) mappings: Vec<(Pattern, Claim)>,
+    is_running: bool,
     wrong_names: Cell<usize>,
 }
 
@@ -46,7 +47,7 @@ pub(super) fn merge<'a>(
     let entries_of =
         |(layer, it): (usize, &'a Settings)| it.entries.iter().map(move |it| (layer, it));
     let entries: Vec<_> = layers.into_iter().enumerate().flat_map(entries_of).collect();
-    let mut merged = Merged::new();
+    let mut merged = Merged::new(running.is_some());
 
     // Declarations go first, so that any setting can name any item.
     let mut declarations: Vec<_> = entries.iter().enumerate().collect();
@@ -56,6 +57,7 @@ pub(super) fn merge<'a>(
     let declared: HashMap<usize, Owner> = (declarations.into_iter())
         .filter_map(|(place, (_, entry))| Some((place, merged.declare(entry, problems)?)))
         .collect();
+    merged.declare_adaptive();
 
     for (place, &(layer, entry)) in entries.iter().enumerate() {
         match declared.get(&place).map_or_else(|| merged.find(&entry.subject), |new| Ok(*new)) {
@@ -91,7 +93,7 @@ impl Reference {
 }
 
 impl Merged {
-    fn new() -> Self {
+    fn new(is_running: bool) -> Self {
         Self {
             options: Options::default(),
             lanes: Default::default(),
@@ -99,6 +101,7 @@ impl Merged {
             workloads: Items::new("workload"),
             defaults: Vec::new(),
             mappings: Vec::new(),
+            is_running,
             wrong_names: Cell::new(0),
         }
     }
@@ -110,8 +113,8 @@ impl Merged {
             Subject::Manager | Subject::Lane(_) => return None,
         };
         let kind = items.kind();
-        let (name, id, form) = match reference {
-            Reference::Declared { name, id, form } => (name, id, *form),
+        let (name, id, form, purpose) = match reference {
+            Reference::Declared { name, id, form, purpose } => (name, id, *form, *purpose),
             Reference::Added(name) | Reference::AddedLoosely(name) => {
                 let mut namesakes = items.namesakes(name, reference.spelling());
                 if let Some(index) = namesakes.next() {
@@ -131,7 +134,7 @@ impl Merged {
                     problems.push(Problem::new(&entry.origin, message));
                     return Some(owner(index));
                 }
-                (name, name, Form::Type)
+                (name, name, Form::Type, Purpose::Shared)
             }
             Reference::Named(_) | Reference::Loose(_) | Reference::Nth(_) => return None,
         };
@@ -142,11 +145,27 @@ impl Merged {
             name: name.clone(),
             id: id.clone(),
             form,
+            purpose,
             origin: entry.origin.clone(),
             options: Options::default(),
             target: Target::own_queue(Lane::BestEffort),
         });
         Some(owner(place))
+    }
+
+    /// It comes last, and yields its name to a program's own pipeline.
+    fn declare_adaptive(&mut self) {
+        let (name, id) = ("Adaptive", "workload::Adaptive");
+        let is_taken = !self.pipelines.known_as(name, Spelling::Loose).is_empty();
+        self.pipelines.push(Item {
+            name: if is_taken { id } else { name }.to_owned(),
+            id: id.to_owned(),
+            form: Form::Type,
+            purpose: Purpose::Adaptive,
+            origin: Origin::text("built in"),
+            options: Options::default(),
+            target: Target::own_queue(Lane::BestEffort),
+        });
     }
 
     fn find(&self, subject: &Subject) -> Result<Owner, String> {
@@ -215,7 +234,9 @@ impl Merged {
                 found?;
             }
             setting => {
-                setting.check_range()?;
+                if !(self.is_running && setting.is_pause()) {
+                    setting.check_range()?;
+                }
                 self.set(setting, claim);
             }
         }

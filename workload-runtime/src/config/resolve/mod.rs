@@ -2,6 +2,7 @@
 //! and checks the result. Both go on after a problem, so that one report has them all.
 
 mod check;
+mod defaults;
 mod fill;
 mod fixed;
 mod merge;

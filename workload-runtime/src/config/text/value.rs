@@ -4,12 +4,13 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use workload_options::duration;
+use workload_options::{Rate, duration};
 
 use super::node::Value;
 use crate::config::kinds::Choice;
 use crate::config::problem::{fold, suggest};
 use crate::config::setting::Callback;
+use crate::config::value::{OptionValue, RateText};
 use crate::config::{InvocationType, Lane, QueueDiscipline, Reference, WhenFull};
 
 pub(super) type Parsed<T> = Result<T, String>;
@@ -34,6 +35,7 @@ readers! {
     String: text;
     Duration: duration;
     Lane, QueueDiscipline, WhenFull, InvocationType: choice;
+    RateText: rate;
     Reference: |value| text(value).map(Reference::Named);
 }
 
@@ -91,6 +93,11 @@ fn flag(value: &Value) -> Parsed<bool> {
 fn duration(value: &Value) -> Parsed<Duration> {
     let what = duration::EXPECTED;
     duration::parse(scalar(value, what)?).ok_or_else(|| expected(what, value))
+}
+
+fn rate(value: &Value) -> Parsed<RateText> {
+    let rate = RateText(scalar(value, Rate::EXPECTED)?.to_owned());
+    rate.problem().map_or(Ok(rate), Err)
 }
 
 fn choice<T: Choice>(value: &Value) -> Parsed<T> {

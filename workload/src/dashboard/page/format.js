@@ -27,5 +27,9 @@ const REFUSALS = {
   stale: 'stale in the queue',
   handlers_behind: 'error handlers behind',
   no_thread: 'the OS refused a thread',
+  rate_limited: 'over the rate',
+  breaker_open: 'breaker open',
+  too_costly: 'over max_cost',
+  route_overloaded: 'route overloaded',
   shut_down: 'shutting down',
 };

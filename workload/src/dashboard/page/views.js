@@ -75,10 +75,14 @@ function charts(pipeline) {
 function workloadTable(workloads) {
   return table(
     ['Workload', '#Running', '#~Wait p99', '#Run p99', '#~Done', '#Refused'],
-    workloads.map(({ name, elastic, stats }) => [
+    workloads.map(({ name, elastic, stats, limits, open_breakers: open, partitions }) => [
       [
         named(name),
         elastic && html('span.tag', 'elastic'),
+        limits.map((text) => html('span.tag', text)),
+        partitions > 0 && html('span.tag', plural(partitions, 'partition')),
+        open > 0 && html('span.tag.bad', plural(open, 'open breaker')),
+        stats.timed_out > 0 && html('span.tag.bad', `${count(stats.timed_out)} timed out`),
         stats.panicked > 0 && html('span.tag.bad', `${count(stats.panicked)} panicked`),
       ],
       outOf(stats.running, stats.limit),
@@ -94,6 +98,8 @@ function pipelineCard(pipeline) {
   const { stats, state, max_latency: patience, max_queue_depth: depth } = pipeline;
   const options = [pipeline.lane, pipeline.queue];
   if (patience !== null) options.push(`max_latency\u00a0${duration(patience)}`);
+  options.push(...pipeline.limits);
+  const { p99: delay } = stats.executor_delay;
   const blocked = stats.blocked > 0 && ` + ${count(stats.blocked)} blocked`;
   return html(
     `article.panel.pipeline.${state}`,
@@ -104,6 +110,9 @@ function pipelineCard(pipeline) {
     html('div.queue', html('span', 'Queue'), meter(stats.queued, Math.max(depth, 1)),
       html('b', outOf(stats.queued, depth), blocked)),
     workloadTable(workloadsInUse(pipeline)),
+    pipeline.limited_routes.length > 0 && table(['Limited route', '#Running'],
+      pipeline.limited_routes.map((it) => [html('code', named(it.name)), outOf(it.running, it.limit)])),
+    delay > 0 && html('p.note', `Executor delay, p99: ${duration(delay)}`),
     state === 'overloaded' && html('p.why', why(pipeline)),
   );
 }

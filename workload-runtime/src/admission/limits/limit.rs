@@ -1,0 +1,145 @@
+//! What a kind of limit is told, and what it answers.
+
+use std::sync::Arc;
+
+use crate::clock::{Clock, Nanos};
+use crate::config::{Lane, PipelinePlan};
+use crate::effect::Effects;
+use crate::error::{Cause, Obstacle};
+use crate::index::{PartitionKey, WorkloadIndex};
+use crate::limit::Report;
+
+/// What a limit is told of a piece of work.
+#[derive(Clone, Copy)]
+pub(crate) struct Claim<'a> {
+    pub(crate) workload: WorkloadIndex,
+    pub(crate) partition: PartitionKey,
+    pub(crate) tenant: Option<&'a Arc<str>>,
+    pub(crate) cost: u64,
+    /// When it arrived.
+    pub(crate) since: Nanos,
+}
+
+/// Work that has run.
+pub(crate) struct Run {
+    pub(crate) granted: Nanos,
+    pub(crate) started: Nanos,
+    pub(crate) ended: Nanos,
+    pub(crate) report: Report,
+}
+
+/// Which work counts together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Scope {
+    Pipeline,
+    Workload,
+    /// A workload's work with one partition, or with none.
+    Partition,
+    Tenant,
+}
+
+/// One instance of a scope. Work lends a limit only to work with the same subject.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Subject {
+    Pipeline,
+    Workload(WorkloadIndex),
+    Partition(PartitionKey),
+    Tenant(Option<Arc<str>>),
+}
+
+impl Scope {
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Pipeline, Self::Workload, Self::Partition, Self::Tenant];
+
+    pub(crate) fn subject(self, claim: Claim<'_>) -> Subject {
+        match self {
+            Self::Pipeline => Subject::Pipeline,
+            Self::Workload => Subject::Workload(claim.workload),
+            Self::Partition => Subject::Partition(claim.partition),
+            Self::Tenant => Subject::Tenant(claim.tenant.cloned()),
+        }
+    }
+}
+
+/// The waiting work of one subject that would start before a piece of work.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ahead {
+    pub(crate) calls: u64,
+    pub(crate) cost: u64,
+}
+
+/// What a limit without room does with work whose waiting ancestor holds it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Nested {
+    Borrows,
+    /// Only time makes room, so waiting cannot deadlock.
+    Waits,
+    IsRefused,
+}
+
+/// What a pipeline's limits need beside its plan.
+#[derive(Clone)]
+pub(crate) struct Surroundings {
+    pub(crate) lane: Lane,
+    pub(crate) clock: Clock,
+}
+
+pub(super) trait Limit {
+    const SCOPE: Scope;
+    const NESTED: Nested = Nested::Waits;
+
+    fn new(surroundings: &Surroundings, plan: &PipelinePlan) -> Self;
+
+    /// Takes over what can change while running.
+    fn tune(&mut self, plan: &PipelinePlan, now: Nanos);
+
+    fn check(&self, claim: Claim<'_>, now: Nanos) -> Result<(), Obstacle>;
+
+    fn acquire(&mut self, _claim: Claim<'_>, _now: Nanos) {}
+
+    fn release(&mut self, _claim: Claim<'_>, _now: Nanos) {}
+
+    /// When time alone will have made room for work that has this much ahead of it.
+    fn room_at(&self, _claim: Claim<'_>, _ahead: Ahead, _now: Nanos) -> Option<(Nanos, Obstacle)> {
+        None
+    }
+
+    /// Why work that cannot start must not wait either.
+    fn refusal(&self, _claim: Claim<'_>, _ahead: Ahead, _now: Nanos) -> Option<Cause> {
+        None
+    }
+
+    /// Whether it learns from this workload's runs, so that each must be timed.
+    fn learns_from(&self, _workload: WorkloadIndex) -> bool {
+        false
+    }
+
+    /// Comes before `release`, for work that did not borrow this limit.
+    fn learn(&mut self, _claim: Claim<'_>, _run: &Run, _effects: &mut Effects) {}
+
+    /// Makes a fresh copy of the workload's state for this partition, in place of any that it had.
+    fn open(&mut self, _partition: &NewPartition<'_>, _effects: &mut Effects) {}
+
+    /// Whether an idle partition has state that must not be forgotten yet.
+    fn remembers(&self, _partition: PartitionKey, _now: Nanos) -> bool {
+        false
+    }
+}
+
+pub(super) struct NewPartition<'a> {
+    pub(super) key: PartitionKey,
+    pub(super) workload: WorkloadIndex,
+    pub(super) name: &'a Arc<str>,
+    pub(super) now: Nanos,
+}
+
+impl NewPartition<'_> {
+    /// Keys are dense, so it is in the table or just past its end.
+    pub(super) fn put<T>(&self, table: &mut Vec<T>, state: T) -> Option<T> {
+        let Some(old) = table.get_mut(self.key.get()) else {
+            table.push(state);
+            return None;
+        };
+        Some(std::mem::replace(old, state))
+    }
+}

@@ -1,0 +1,156 @@
+//! Waiting work by partition and by tenant, so that one at its limit holds up no other.
+//!
+//! A queue's discipline knows nothing of these limits. So when the work that it offers is blocked by
+//! one, that work is *parked*: taken out of the order, under its subject. When the subject has room, the
+//! first of its parked work is put back, regains its place, and on leaving passes the turn to the next.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use super::limits::Subject;
+use crate::clock::Nanos;
+use crate::index::{EntryKey, PartitionKey};
+
+/// Bounds the time to count the work ahead of a newcomer that outranks some of it.
+const MOST_COUNTED: usize = 1024;
+
+/// By priority, where that counts, and then by age.
+pub(super) type Place = (Reverse<i32>, u64, EntryKey);
+
+#[derive(Default)]
+pub(super) struct Line(BTreeSet<Place>);
+
+impl Line {
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn ahead_of(&self, place: Place) -> usize {
+        match self.0.last() {
+            Some(last) if *last > place => self.0.range(..place).take(MOST_COUNTED).count(),
+            _ => self.0.len(),
+        }
+    }
+
+    /// The oldest, or else the newest, of the highest priority.
+    pub(super) fn first(&self, is_newest_first: bool) -> Option<EntryKey> {
+        let first = self.0.first()?;
+        let mut of_its_priority = self.0.range(..=(first.0, u64::MAX, first.2));
+        if is_newest_first { of_its_priority.next_back() } else { Some(first) }.map(|place| place.2)
+    }
+
+    /// The newest of the lowest priority.
+    pub(super) fn last(&self) -> Option<Place> {
+        self.0.last().copied()
+    }
+
+    /// The oldest of the lowest priority.
+    pub(super) fn stalest(&self) -> Option<EntryKey> {
+        let last = self.0.last()?;
+        self.0.range((last.0, 0, last.2)..).next().map(|place| place.2)
+    }
+}
+
+#[derive(Default)]
+struct Parked {
+    line: Line,
+    due: Option<Nanos>,
+}
+
+#[derive(Default)]
+pub(super) struct Lines {
+    /// Parked or not, for the partitions that limits go by.
+    waiting: FxHashMap<PartitionKey, Line>,
+    by_length: BTreeSet<(usize, PartitionKey)>,
+    parked: BTreeMap<Subject, Parked>,
+    /// When time will have made room for a subject.
+    by_time: BTreeSet<(Nanos, Subject)>,
+    /// The subjects whose limits or work have changed.
+    changed: Vec<Subject>,
+}
+
+impl Lines {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.parked.is_empty()
+    }
+
+    pub(super) fn add(&mut self, partition: PartitionKey, place: Place) {
+        let line = self.waiting.entry(partition).or_default();
+        self.by_length.remove(&(line.len(), partition));
+        line.0.insert(place);
+        self.by_length.insert((line.len(), partition));
+    }
+
+    pub(super) fn remove(&mut self, partition: PartitionKey, place: Place) {
+        let Some(line) = self.waiting.get_mut(&partition) else { return };
+        self.by_length.remove(&(line.len(), partition));
+        line.0.remove(&place);
+        match line.len() {
+            0 => drop(self.waiting.remove(&partition)),
+            length => drop(self.by_length.insert((length, partition))),
+        }
+    }
+
+    pub(super) fn waiting(&self, partition: PartitionKey) -> Option<&Line> {
+        self.waiting.get(&partition)
+    }
+
+    pub(super) fn longest(&self) -> Option<&Line> {
+        self.waiting(self.by_length.last()?.1)
+    }
+
+    pub(super) fn park(&mut self, subject: Subject, place: Place) {
+        self.parked.entry(subject).or_default().line.0.insert(place);
+    }
+
+    pub(super) fn unpark(&mut self, subject: &Subject, place: Place) {
+        let parked = self.parked.get_mut(subject).expect("it is parked there");
+        if parked.line.0.remove(&place) && parked.line.len() == 0 {
+            self.set_due(subject, None);
+            self.parked.remove(subject);
+        }
+    }
+
+    pub(super) fn parked(&self, subject: &Subject) -> Option<&Line> {
+        self.parked.get(subject).map(|parked| &parked.line)
+    }
+
+    pub(super) fn set_due(&mut self, subject: &Subject, due: Option<Nanos>) {
+        let Some(parked) = self.parked.get_mut(subject).filter(|it| it.due != due) else { return };
+        if let Some(old) = std::mem::replace(&mut parked.due, due) {
+            self.by_time.remove(&(old, subject.clone()));
+        }
+        self.by_time.extend(due.map(|due| (due, subject.clone())));
+    }
+
+    #[inline]
+    pub(super) fn next_due(&self) -> Nanos {
+        self.by_time.first().map_or(Nanos::MAX, |(due, _)| *due)
+    }
+
+    pub(super) fn note_change(&mut self, subject: Subject) {
+        let has_line =
+            matches!(subject, Subject::Partition(key) if self.waiting.contains_key(&key));
+        if (has_line || self.parked.contains_key(&subject)) && self.changed.last() != Some(&subject)
+        {
+            self.changed.push(subject);
+        }
+    }
+
+    pub(super) fn note_all_changed(&mut self) {
+        self.changed = self.parked.keys().cloned().collect();
+    }
+
+    /// A subject that must be looked at.
+    #[inline]
+    pub(super) fn pop_changed(&mut self, now: Nanos) -> Option<Subject> {
+        self.changed.pop().or_else(|| {
+            let (_, subject) = self.by_time.first().filter(|(due, _)| *due <= now)?.clone();
+            self.set_due(&subject, None);
+            Some(subject)
+        })
+    }
+}

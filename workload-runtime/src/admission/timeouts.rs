@@ -1,0 +1,101 @@
+//! `timeout`: running work that must be told when its time is up.
+//!
+//! A future that is still pending is woken, and ends itself at its next poll. A closure's outcome is
+//! settled on time, though it keeps its slot until it returns.
+
+use std::collections::BTreeSet;
+use std::task::Waker;
+use std::time::Duration;
+
+use super::entry::Payload;
+use super::{Admission, BATCH, Section};
+use crate::clock::{Nanos, nanos};
+use crate::config::PipelinePlan;
+use crate::effect::Effect;
+use crate::error::{Cause, Error};
+use crate::index::{EntryKey, WorkloadIndex};
+use crate::limit::{Judgement, Outcome, Report};
+use crate::stats::Reason;
+use crate::task::{Job, WorkId};
+
+#[derive(Default)]
+pub(super) struct Timeouts {
+    /// For each workload, the shorter of its own and its pipeline's.
+    allowed: Vec<Option<Nanos>>,
+    watched: BTreeSet<(Nanos, EntryKey)>,
+}
+
+impl Timeouts {
+    /// Work that is running keeps the time-out that it started with.
+    pub(super) fn tune(&mut self, plan: &PipelinePlan) {
+        let both = plan
+            .workloads
+            .iter()
+            .map(|it| it.quotas.timeout.into_iter().chain(plan.quotas.timeout));
+        self.allowed = both.map(|both| both.min().map(nanos)).collect();
+    }
+
+    #[inline]
+    pub(super) fn due(&self, workload: WorkloadIndex, started: Nanos) -> Option<Nanos> {
+        self.allowed[workload].map(|allowed| started + allowed)
+    }
+
+    #[inline]
+    pub(super) fn next_due(&self) -> Nanos {
+        self.watched.first().map_or(Nanos::MAX, |(due, _)| *due)
+    }
+
+    pub(super) fn forget(&mut self, due: Nanos, key: EntryKey) {
+        self.watched.remove(&(due, key));
+    }
+}
+
+impl Admission {
+    /// Has a running future woken at `due`.
+    pub(crate) fn wake_at(&mut self, s: &mut Section, id: WorkId, due: Nanos, waker: Waker) {
+        let outdated = std::mem::replace(&mut self.entries[id.key].payload, Payload::Waker(waker));
+        if let Payload::Waker(outdated) = outdated {
+            s.effects.push(Effect::Discard(Box::new(outdated)));
+        }
+        self.watch_until(s, id.key, due);
+    }
+
+    /// Keeps what it takes to fail a closure while that runs.
+    pub(super) fn fail_at(&mut self, s: &mut Section, key: EntryKey, due: Nanos, job: &mut Job) {
+        self.entries[key].extras().on_failure = Some(job.split());
+        self.watch_until(s, key, due);
+    }
+
+    fn watch_until(&mut self, s: &mut Section, key: EntryKey, due: Nanos) {
+        self.entries[key].extras().due = Some(due);
+        self.timeouts.watched.insert((due, key));
+        self.alarm.want(due, &mut s.effects);
+    }
+
+    pub(super) fn time_out_runs(&mut self, s: &mut Section) {
+        for _ in 0..BATCH {
+            let Some(&(due, key)) = self.timeouts.watched.first().filter(|it| it.0 <= s.now) else {
+                return;
+            };
+            self.timeouts.forget(due, key);
+            match self.entries[key].take_payload() {
+                Payload::Waker(waker) => s.effects.push(Effect::Wake(waker)),
+                _ => self.time_out_closure(s, key, due),
+            }
+        }
+    }
+
+    pub(super) fn time_out_closure(&mut self, s: &mut Section, key: EntryKey, due: Nanos) {
+        let error = self.time_out(s, key, due);
+        let job = self.entries[key].extras().on_failure.take();
+        self.fail(s, job.expect("a closure times out once"), error);
+    }
+
+    /// Gives running work its outcome. It keeps its slot.
+    pub(super) fn time_out(&mut self, s: &mut Section, key: EntryKey, due: Nanos) -> Error {
+        let report = Report::default().or(Judgement::Is(Outcome::Overload));
+        self.conclude(s, key, report, Reason::TimedOut);
+        let entry = &self.entries[key];
+        self.error(s, &entry.request, Cause::TimedOut(Duration::from_nanos(due - entry.started)))
+    }
+}

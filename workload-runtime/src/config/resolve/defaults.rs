@@ -1,0 +1,53 @@
+//! The defaults that depend on why a pipeline exists.
+
+use std::time::Duration;
+
+use crate::config::{
+    Form, Item, Lane, Options, Purpose, QueueDiscipline, Reference, Setting, option,
+};
+
+/// The slots of the pipeline that an async function declares for itself.
+const ASYNC_SLOTS: usize = 1024;
+
+pub(super) fn apply_purposes(pipelines: &mut [Item], workloads: &[Item]) {
+    for workload in workloads {
+        if let Some(Reference::Nth(place)) = option!(workload.options, Pipeline)
+            && let Some(slots) = option!(workload.options, MaxConcurrent)
+            && let pipeline = &mut pipelines[place]
+            && let Purpose::ForWorkload { is_partitioned, .. } = pipeline.purpose
+            && pipeline.id == workload.id
+            // There the workload's limit is that of one partition, and must not be that of all.
+            && !is_partitioned
+        {
+            pipeline.options.default_to(Setting::MaxConcurrent(slots));
+        }
+    }
+    for Item { purpose, options, .. } in pipelines {
+        match purpose {
+            Purpose::Adaptive => of_adaptive(options),
+            Purpose::ForWorkload { form: Form::Future, .. } => {
+                options.default_to(Setting::CoreThreads(0));
+                options.default_to(Setting::MaxConcurrent(ASYNC_SLOTS));
+            }
+            Purpose::ForWorkload { .. } | Purpose::Shared => {}
+        }
+    }
+}
+
+/// Its routes find their own limits. These only stand behind them.
+fn of_adaptive(options: &mut Options) {
+    if option!(options, Queue).is_some_and(|queue| queue == QueueDiscipline::Unqueued) {
+        options.default_to(Setting::MaxQueueDepth(0));
+    }
+    [
+        Setting::Description("Requests that map to nothing".to_owned()),
+        Setting::Lane(Lane::BestEffort),
+        Setting::CoreThreads(0),
+        Setting::MaxConcurrent(1_000_000),
+        Setting::Queue(QueueDiscipline::Priority),
+        Setting::MaxQueueDepth(100_000),
+        Setting::MaxLatency(Some(Duration::from_secs(10))),
+    ]
+    .into_iter()
+    .for_each(|setting| options.default_to(setting));
+}

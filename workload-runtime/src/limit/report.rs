@@ -1,0 +1,59 @@
+//! What limits are told of a run.
+
+use super::Outcome;
+
+/// How a run went. An elastic limit and a breaker draw the line in different places.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Judgement {
+    /// It is what the work has reported, or its result implies.
+    Is(Outcome),
+    /// It failed, but the backend is not to blame, as with a 404.
+    Excused,
+    /// Its caller stopped waiting.
+    Left,
+}
+
+impl Judgement {
+    pub(crate) const SUCCESS: Self = Self::Is(Outcome::Success);
+
+    pub(crate) fn outcome(self) -> Outcome {
+        if let Self::Is(outcome) = self { outcome } else { Outcome::Failure }
+    }
+}
+
+/// What is known of a run, apart from its length.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Report {
+    pub(crate) judgement: Option<Judgement>,
+    /// The other side wants no further call for this long.
+    pub(crate) pause_millis: u16,
+    /// The time in its polls, and in the longest one, if they were timed.
+    busy_micros: u32,
+    pub(crate) longest_poll_millis: u16,
+}
+
+impl Report {
+    /// With this judgement, unless it has one.
+    #[inline]
+    pub(crate) fn or(self, judgement: Judgement) -> Self {
+        Self { judgement: self.judgement.or(Some(judgement)), ..self }
+    }
+
+    #[inline]
+    pub(crate) fn judgement(&self) -> Judgement {
+        self.judgement.unwrap_or(Judgement::SUCCESS)
+    }
+
+    #[inline]
+    pub(crate) fn busy_micros(&self) -> Option<u32> {
+        Some(self.busy_micros).filter(|micros| *micros > 0)
+    }
+
+    #[inline]
+    pub(crate) fn add_poll(&mut self, nanos: u64) {
+        let micros = u32::try_from(nanos / 1000 + 1).unwrap_or(u32::MAX);
+        self.busy_micros = self.busy_micros.saturating_add(micros);
+        let millis = u16::try_from(micros / 1000).unwrap_or(u16::MAX);
+        self.longest_poll_millis = self.longest_poll_millis.max(millis);
+    }
+}

@@ -1,0 +1,38 @@
+//! Limits for calls to other services: a tower layer for hyper and tonic clients, which with the
+//! feature `reqwest` is also a middleware for `reqwest-middleware`.
+
+#[cfg(feature = "reqwest")]
+mod reqwest;
+mod signals;
+mod tower;
+
+pub use self::tower::{ClientFuture, ClientService};
+use workload_runtime::Workload;
+
+/// Runs each call in a slot of a workload, until the head of its response has come.
+///
+/// Each host is a partition, with its own copy of the workload's limit, rate and breaker. A 429, 503 or
+/// 504, or its gRPC equivalent, counts as overload. A `Retry-After` on one holds that host's calls back
+/// for up to a minute. A gRPC call is told the time that it has left.
+///
+/// ```
+/// use workload::{client::ClientLayer, elastic_workload};
+///
+/// #[elastic_workload(lane = BestEffort, max_concurrent = 200, timeout = "2s", breaker)]
+/// struct Partners;
+///
+/// let layer = ClientLayer::new(workload::manager().workload::<Partners>());
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ClientLayer {
+    workload: Workload,
+}
+
+impl ClientLayer {
+    /// If the handle names a partition, that stands in for the host. A tonic channel needs one to be
+    /// told from another, since its requests name no host.
+    pub fn new(workload: Workload) -> Self {
+        Self { workload }
+    }
+}

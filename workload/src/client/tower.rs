@@ -1,0 +1,113 @@
+//! The client layer as a tower service.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use http::{Request, Response};
+use pin_project_lite::pin_project;
+use tower_layer::Layer;
+use tower_service::Service;
+use workload_runtime::private::run_for_host;
+use workload_runtime::{Run, Workload};
+
+use super::{ClientLayer, signals};
+use crate::http::{Serve, grpc};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A client behind a [`ClientLayer`].
+///
+/// Its error is the client's own, or a [`workload::Error`](crate::Error). For a gRPC call, that is the
+/// source of a `tonic::Status` with the matching code.
+#[derive(Clone, Debug)]
+pub struct ClientService<S> {
+    inner: S,
+    workload: Workload,
+}
+
+impl<S> Layer<S> for ClientLayer {
+    type Service = ClientService<S>;
+
+    fn layer(&self, inner: S) -> ClientService<S> {
+        ClientService { inner, workload: self.workload.clone() }
+    }
+}
+
+impl<S, In, Out> Service<Request<In>> for ClientService<S>
+where
+    S: Service<Request<In>, Response = Response<Out>, Error: Into<BoxError>> + Clone,
+{
+    type Response = Response<Out>;
+    type Error = BoxError;
+    type Future = ClientFuture<S, In>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let (uri, is_grpc) = (request.uri(), grpc::content_type(request.headers()).is_some());
+        let host = signals::host(uri.host(), uri.port_u16());
+        let call = Call { serve: Serve::new(self.inner.clone(), request) };
+        ClientFuture { run: run_for_host(&self.workload, &host, call), is_grpc }
+    }
+}
+
+pin_project! {
+    /// The future of a [`ClientService`].
+    #[must_use = "a future does nothing until it is awaited"]
+    pub struct ClientFuture<S: Service<Request<B>>, B> {
+        #[pin]
+        run: Run<Call<S, B>>,
+        is_grpc: bool,
+    }
+}
+
+pin_project! {
+    struct Call<S: Service<Request<B>>, B> {
+        #[pin]
+        serve: Serve<S, Request<B>>,
+    }
+}
+
+impl<S: Service<Request<In>, Response = Response<Out>>, In, Out> Future for Call<S, In> {
+    type Output = Result<Response<Out>, S::Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut serve = self.project().serve;
+        if let Some(request) = serve.as_mut().request() {
+            signals::pass_deadline_on(request.headers_mut());
+        }
+        let result = ready!(serve.poll(cx));
+        signals::learn_from(result.as_ref().ok().map(|it| (it.status(), it.headers())));
+        Poll::Ready(result)
+    }
+}
+
+impl<S, In, Out> Future for ClientFuture<S, In>
+where
+    S: Service<Request<In>, Response = Response<Out>, Error: Into<BoxError>>,
+{
+    type Output = Result<Response<Out>, BoxError>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        Poll::Ready(match ready!(this.run.poll(cx)) {
+            Ok(result) => result.map_err(Into::into),
+            Err(error) if *this.is_grpc => {
+                let mut status = grpc::tonic_status(&error);
+                status.set_source(Arc::new(error));
+                Err(status.into())
+            }
+            Err(error) => Err(error.into()),
+        })
+    }
+}
+
+impl<S: Service<Request<B>>, B> fmt::Debug for ClientFuture<S, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientFuture").finish_non_exhaustive()
+    }
+}
