@@ -14,6 +14,7 @@ pub(super) fn expand(cx: &Context, mut function: Function) -> TokenStream {
     function.attrs.retain(|attr| !is_workload_attribute(attr));
     function.sig.constness = None;
     function.sig.abi = None;
+    terms::excuse_their_arguments(cx, &mut function.sig);
 
     let form = function.form();
     let written = signature::wrap_output(cx, &mut function);

@@ -2,17 +2,16 @@
 
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::{FnArg, Pat, Signature, Type};
+use syn::{FnArg, Pat, Signature, Type, parse_quote};
 
 use super::{Context, generated_at};
-use crate::parse::Key;
+use crate::parse::{Key, Value};
 
 /// An expression for the call's `Terms`. `written` is the signature before its patterns were moved
 /// into the work, and `now` after.
 pub(super) fn of_call(cx: &Context, written: &Signature, now: &Signature) -> TokenStream {
     let private = &cx.private;
-    let [cost, partition] =
-        [Key::Cost, Key::Partition].map(|key| cx.options.get(key).map(|it| &it.value));
+    let [cost, partition] = expressions(cx);
     let mentioned = quote!(#cost #partition);
     let bindings = written.inputs.iter().zip(&now.inputs).filter_map(|arguments| {
         let (FnArg::Typed(written), FnArg::Typed(now)) = arguments else { return None };
@@ -39,6 +38,22 @@ pub(super) fn of_call(cx: &Context, written: &Signature, now: &Signature) -> Tok
     let partition = partition
         .map(|it| quote_spanned!(generated_at(it)=> .with_partition(#private::partition(&(#it)))));
     quote!({ #(#bindings)* #private::Terms::NONE #cost #partition })
+}
+
+/// The body binds each argument anew, and need not use one that is there for these options.
+pub(super) fn excuse_their_arguments(cx: &Context, sig: &mut Signature) {
+    let [cost, partition] = expressions(cx);
+    for argument in &mut sig.inputs {
+        let (FnArg::Typed(argument), mut is_used) = (argument, false) else { continue };
+        for_each_binding(&mut argument.pat, &mut |binding| {
+            is_used |= mentions(quote!(#cost #partition), &binding.ident);
+        });
+        argument.attrs.extend(is_used.then(|| parse_quote!(#[allow(unused_variables)])));
+    }
+}
+
+fn expressions<'a>(cx: &'a Context) -> [Option<&'a Value>; 2] {
+    [Key::Cost, Key::Partition].map(|key| cx.options.get(key).map(|it| &it.value))
 }
 
 fn for_each_binding(pattern: &mut Pat, visit: &mut impl FnMut(&mut syn::PatIdent)) {

@@ -129,7 +129,8 @@ impl Admission {
 
     /// Whether a future that has just got its slot must give its executor a turn.
     pub(crate) fn starts_after_turn(&self, id: WorkId) -> bool {
-        self.entries[id.key].request.start == Start::AfterTurn
+        let entry = &self.entries[id.key];
+        entry.request.start == Start::AfterTurn && entry.stage == Stage::Ready
     }
 
     /// `payload` is called only if the submission is accepted, and for a future only if it waits.

@@ -100,7 +100,8 @@ impl Admission {
             self.books.ran(request.workload, started, s.now, entry.is_timed);
         }
         if is_learnt {
-            let run = Run { granted: entry.granted, started, ended: s.now, report };
+            let (submitted, granted) = (request.since, entry.granted);
+            let run = Run { submitted, granted, started, ended: s.now, report };
             self.limits.learn(request.claim(), entry.grant, &run, &mut s.effects);
             self.backlog.review_lines_of(request);
         }

@@ -9,7 +9,6 @@ use std::sync::Arc;
 pub(crate) enum Origin {
     Code(&'static str, u32),
     /// Already in words: a file and line, or the name of a variable.
-    #[cfg_attr(not(feature = "config"), allow(dead_code))]
     Text(Arc<str>),
 }
 

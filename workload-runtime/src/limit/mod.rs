@@ -12,7 +12,7 @@ pub use algorithm::{Bounds, LimitAlgorithm, Outcome, Sample};
 use governor::Governor;
 pub use report::Judgement;
 pub(crate) use report::Report;
-pub(crate) use route::RouteLimit;
+pub(crate) use route::{RequestTimes, RouteLimit};
 
 /// High enough that a cold start seldom fills the queue, and a few halvings from any small backend.
 const DEFAULT_INITIAL: usize = 20;

@@ -88,6 +88,9 @@ impl Slot {
         if !self.is_running() {
             self.stage = match mem::replace(&mut self.stage, Stage::Ended) {
                 Stage::Unsubmitted(target, terms) => self.submit(target, terms, waker)?,
+                Stage::Waiting(id, _) if self.is_request && self.takes_turn(id, waker) => {
+                    Stage::Turn(id)
+                }
                 Stage::Waiting(id, waiters) => {
                     self.look_again(id, Some(&waiters), Goal::Run, waker)?
                 }
@@ -173,6 +176,17 @@ impl Slot {
             scheduler.hooks.notice(Notice::Refused(error));
         }
         found
+    }
+
+    /// An executor may poll a task that another has woken ahead of its backlog, as tokio does.
+    fn takes_turn(&self, id: WorkId, waker: &Waker) -> bool {
+        let mut guard = self.scheduler().lock_pipeline(id.pipeline);
+        let is_due = guard.pipeline(id.pipeline.index).0.starts_after_turn(id);
+        drop(guard);
+        if is_due {
+            waker.wake_by_ref();
+        }
+        is_due
     }
 
     /// `known` are the holders that last polled it, if it has been waiting.

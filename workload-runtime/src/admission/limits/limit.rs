@@ -22,6 +22,7 @@ pub(crate) struct Claim<'a> {
 
 /// Work that has run.
 pub(crate) struct Run {
+    pub(crate) submitted: Nanos,
     pub(crate) granted: Nanos,
     pub(crate) started: Nanos,
     pub(crate) ended: Nanos,

@@ -10,7 +10,7 @@ use crate::effect::{Effect, Effects};
 use crate::error::{Cause, Obstacle};
 use crate::incident::IncidentKind;
 use crate::index::{PartitionKey, WorkloadIndex};
-use crate::limit::RouteLimit;
+use crate::limit::{RequestTimes, RouteLimit};
 use crate::snapshot::PartitionSnapshot;
 
 /// A poll this long is an incident, which is reported once in `QUIET_FOR` for each route.
@@ -162,9 +162,12 @@ impl Limit for RouteSlots {
     fn learn(&mut self, claim: Claim<'_>, run: &Run, effects: &mut Effects) {
         let (now, report) = (self.seconds(run.ended), run.report);
         let Some(route) = &mut self.routes[claim.partition] else { return };
-        let latency = (run.ended - run.granted) as f64 * 1e-9;
-        let busy = f64::from(report.busy_micros().unwrap_or(0)) * 1e-6;
-        route.limit.ended(now, latency, report.judgement(), busy);
+        let times = RequestTimes {
+            waited: (run.granted - run.submitted) as f64 * 1e-9,
+            latency: (run.ended - run.granted) as f64 * 1e-9,
+            busy: f64::from(report.busy_micros().unwrap_or(0)) * 1e-6,
+        };
+        route.limit.ended(now, times, report.judgement());
         if report.longest_poll_millis >= BLOCKING_MILLIS && run.ended >= route.quiet_until {
             route.quiet_until = run.ended + QUIET_FOR;
             let message = format!(

@@ -162,7 +162,7 @@ impl Merged {
             id: id.to_owned(),
             form: Form::Type,
             purpose: Purpose::Adaptive,
-            origin: Origin::text("built in"),
+            origin: Origin::Text("built in".into()),
             options: Options::default(),
             target: Target::own_queue(Lane::BestEffort),
         });

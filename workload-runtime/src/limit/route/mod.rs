@@ -12,8 +12,10 @@
 //! | `Cut` | Half of what was in flight | The cost has been measured. If it has halved too, it cuts again. |
 //! | `Hold` | The capacity, plus some slack | Demand is met, the cost rises, or a check is due. |
 //!
-//! A first cut that brings no relief opens the limit again. Requests are refused only while the
-//! limit is held and arrivals outrun it for good, so that no wait would help them.
+//! When most requests come to nothing, a cut goes below the capacity, so that abandoned work behind the handlers
+//! drains. A first cut that brings no relief opens the limit again.
+//! Requests are refused only while the limit is held and arrivals outrun it for good, so that no wait
+//! would help them.
 
 mod demand;
 mod round;
@@ -23,15 +25,18 @@ use round::Round;
 
 use super::Judgement;
 
-/// The cost that a held limit adds to the usual: this part of it, or this many seconds if that is more.
+/// The cost that a held limit adds to the usual: this part of it, and for quick routes up to `JITTER`.
 const SLACK: f64 = 0.4;
-const LEAST_SLACK: f64 = 0.02;
-/// A cost is suspect at this many slacks above the usual one.
-const SUSPECT: f64 = 2.5;
+/// Executors and timers delay a request by this many seconds for no reason of its own.
+const JITTER: f64 = 0.02;
+/// A cost is suspect when it has doubled, and risen by this many seconds.
+const LEAST_RISE: f64 = 0.05;
 /// With fewer requests in flight, a high cost is chance.
 const LEAST_IN_FLIGHT: f64 = 4.0;
 /// How far the usual cost rises in a second while the limit is open.
 const CREEP: f64 = 0.1;
+/// While the limit is open, a throughput counts as the capacity for about this many seconds.
+const MEMORY: f64 = 1.0;
 /// Slower requests are not steered: an experiment would keep others waiting for too long.
 const SLOWEST: f64 = 2.0;
 
@@ -45,7 +50,7 @@ const RELIEF: f64 = 1.25;
 const STILL_FULL: f64 = 1.7;
 /// Checks come at least this many costs apart, and at least `LEAST_CHECK_PERIOD` seconds.
 const CHECK_PERIOD: f64 = 48.0;
-const LEAST_CHECK_PERIOD: f64 = 2.0;
+const LEAST_CHECK_PERIOD: f64 = 4.0;
 /// A limit opens when it has not been needed for this many seconds.
 const IDLE: f64 = 1.0;
 
@@ -67,10 +72,20 @@ struct Cut {
     /// It ends by then, whatever it has measured.
     ends_by: f64,
     cost_before: f64,
+    /// What was admitted before it is still in flight, or nobody is served yet.
     is_draining: bool,
+    /// It goes below the capacity.
+    is_deep: bool,
     has_evidence: bool,
     /// It goes on until the cost stops falling, and so finds the cost without the load.
     is_check: bool,
+}
+
+/// In seconds: in the queue, with a slot, and of that in its polls.
+pub(crate) struct RequestTimes {
+    pub(crate) waited: f64,
+    pub(crate) latency: f64,
+    pub(crate) busy: f64,
 }
 
 /// What a limited route asks of the resources that it may share with others.
@@ -109,7 +124,7 @@ pub(crate) struct RouteLimit {
     load: Load,
     is_checked: bool,
     is_refusing: bool,
-    /// When a caller last gave up in the queue.
+    /// When a caller last gave up under a limit.
     abandoned_at: f64,
 }
 
@@ -189,12 +204,17 @@ impl RouteLimit {
         self.in_flight -= 1;
     }
 
-    /// `busy` is the time in its polls.
     #[inline]
-    pub(crate) fn ended(&mut self, now: f64, latency: f64, judgement: Judgement, busy: f64) {
+    pub(crate) fn ended(&mut self, now: f64, times: RequestTimes, judgement: Judgement) {
+        let RequestTimes { waited, latency, busy } = times;
         let is_served = matches!(judgement, Judgement::SUCCESS | Judgement::Excused);
+        let has_left = judgement == Judgement::Left;
         // A quick failure, or a caller that leaves early, says nothing of load.
-        if is_served || latency > self.usual_latency.max(LEAST_SLACK) {
+        let taken = if has_left { waited + latency } else { latency };
+        if is_served || taken > self.usual_latency.max(JITTER) {
+            if has_left && self.limit.is_finite() {
+                self.abandoned(now);
+            }
             let is_fresh = !matches!(self.phase, Phase::Cut(cut) if now - latency < cut.began);
             self.round.add_end(latency, is_served, is_fresh, busy);
         }
@@ -207,9 +227,13 @@ impl RouteLimit {
         let (length, ends) = (self.round.length(), self.round.fresh());
         let has_enough = ends >= ENDS || (length >= LONG_ROUND && ends >= ENDS / 4.0);
         let least_length = match &mut self.phase {
+            Phase::Cut(cut) if !cut.is_deep && self.round.is_collapsed() => return true,
             Phase::Cut(cut) if cut.is_draining => {
-                if self.in_flight as f64 <= self.limit + 0.5 {
+                let is_over = !cut.is_deep || self.round.served_latency() > 0.0;
+                if is_over && self.in_flight as f64 <= self.limit + 0.5 {
                     (cut.is_draining, self.round) = (false, Round::starting(now));
+                    // What has started so far has met the abandoned work.
+                    cut.began = if cut.is_deep { now } else { cut.began };
                 }
                 f64::INFINITY
             }
@@ -227,7 +251,7 @@ impl RouteLimit {
         self.load = Load {
             slots: arrivals * self.usual,
             executor_threads: arrivals * round.executor_cost(),
-            added_cost: (round.proven_cost() - self.usual).max(self.slack()),
+            added_cost: (round.proven_cost() - self.usual).max(self.slack()).max(JITTER),
         };
         let explained = explained(&self.load);
         if explained > 0.0 && round.proven_cost() < self.suspect() + explained {
@@ -249,6 +273,7 @@ impl RouteLimit {
 
     fn watch(&mut self, round: &Round, now: f64) {
         let cost = round.proven_cost();
+        self.capacity = round.throughput().max(self.capacity * (-round.length() / MEMORY).exp());
         if round.serves_any() && self.usual == 0.0 {
             (self.usual, self.usual_latency) = (cost, round.served_latency());
         } else if cost < self.suspect() {
@@ -259,7 +284,6 @@ impl RouteLimit {
         } else if round.in_flight() < LEAST_IN_FLIGHT || round.fresh_latency() > 8.0 * SLOWEST {
             self.learn_usual(round);
         } else if self.in_flight as f64 >= 0.8 * round.in_flight() && self.is_steered(round) {
-            self.capacity = 0.0;
             self.cut(round, false, false, now);
         }
     }
@@ -271,7 +295,13 @@ impl RouteLimit {
     fn cut(&mut self, round: &Round, has_evidence: bool, is_check: bool, now: f64) {
         let from = if self.limit.is_finite() { self.limit } else { self.in_flight as f64 };
         self.capacity = self.capacity.max(round.throughput());
-        self.limit = (from / 2.0).round().max(1.0);
+        let most = match (round.is_collapsed(), has_evidence) {
+            (true, _) => self.capacity * self.usual,
+            (false, true) => self.capacity * 4.0 * self.target(),
+            (false, false) => from,
+        };
+        let most = most.max(LEAST_IN_FLIGHT);
+        self.limit = (from.min(most) / 2.0).round().max(1.0);
         let time_for_ends = ENDS / 2.0 / self.capacity.max(ENDS / 4.0);
         self.phase = Phase::Cut(Cut {
             began: now,
@@ -279,19 +309,20 @@ impl RouteLimit {
             // What has ended lags behind a backlog that grows, so go by what is in flight.
             cost_before: round.cost() * from / round.in_flight().clamp(1.0, from.max(1.0)),
             is_draining: true,
+            is_deep: round.is_collapsed(),
             has_evidence,
             is_check,
         });
     }
 
     fn conclude(&mut self, cut: Cut, round: &Round, now: f64) {
+        // While nobody is served, a low limit can do no harm.
+        let may_drain = !round.serves_any() && self.has_impatient_callers(now);
+        if round.is_collapsed() && (!cut.is_deep || may_drain) {
+            return self.cut(round, cut.has_evidence, cut.is_check, now);
+        }
         if !round.serves_any() {
-            // Nobody is served anyway, so a lower limit can do no harm.
-            let least = (self.demand.latest() * self.usual / 8.0).max(2.0);
-            return match round.fresh() > 0.0 && self.limit > least {
-                true => self.cut(round, cut.has_evidence, cut.is_check, now),
-                false => self.open(),
-            };
+            return self.open();
         }
         // Just after a cut, requests end in waves, and either measure alone can be too low.
         let cost = round.cost().max(round.fresh_latency());
@@ -302,7 +333,8 @@ impl RouteLimit {
             return self.open();
         }
         let is_needed = round.saturation() > 0.5;
-        let is_still_full = relief >= STILL_FULL && is_needed && self.limit > 1.0;
+        let keeps_pace = round.throughput() * STILL_FULL > self.capacity;
+        let is_still_full = relief >= STILL_FULL && keeps_pace && is_needed && self.limit > 1.0;
         if self.usual == 0.0 || cost < self.usual || (is_needed && !is_still_full) {
             self.learn_usual(round);
         }
@@ -366,7 +398,7 @@ impl RouteLimit {
     }
 
     fn slack(&self) -> f64 {
-        (SLACK * self.usual).max(LEAST_SLACK)
+        (SLACK * self.usual).max(JITTER.min(2.0 * self.usual))
     }
 
     fn target(&self) -> f64 {
@@ -374,6 +406,6 @@ impl RouteLimit {
     }
 
     fn suspect(&self) -> f64 {
-        self.usual + SUSPECT * self.slack()
+        self.usual + self.usual.max(LEAST_RISE)
     }
 }

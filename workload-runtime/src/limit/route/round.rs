@@ -62,6 +62,12 @@ impl Round {
         self.served > 0.05 * self.wasted
     }
 
+    /// Most requests have taken long and then come to nothing.
+    #[inline]
+    pub fn is_collapsed(&self) -> bool {
+        self.wasted >= 16.0 && self.wasted > self.served
+    }
+
     pub fn throughput(&self) -> f64 {
         self.served / self.length()
     }
