@@ -51,6 +51,14 @@ fn healthy_backends_lose_nothing_to_drift() {
 }
 
 #[test]
+fn nor_do_healthy_routes_behind_the_adaptive_layer() {
+    for seed in SEED..SEED + 4 {
+        let figure = Target::ALL[0].draw(seed, 1).judge(Limiter::Adaptive);
+        assert!(figure.is_met(), "{seed}: {figure:?}");
+    }
+}
+
+#[test]
 fn instant_preflights_do_not_pass_for_the_backends_latency() {
     let record = cases::preflights(SEED).run();
     assert!(record.score(SETTLING..1500).meets(STEADY), "{:?}", record.score(SETTLING..1500));

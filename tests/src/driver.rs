@@ -7,7 +7,9 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use workload::{Builder, CallContext, Error, ErrorKind, ManualClock, Pipeline, WorkloadManager};
+use workload::{
+    Builder, CallContext, Error, ErrorKind, ManualClock, Pipeline, Workload, WorkloadManager,
+};
 
 use crate::receive;
 
@@ -139,7 +141,10 @@ impl Driver {
 
     /// Submits to a workload of the pipeline, which also names the call.
     pub fn submit_to(&mut self, name: &'static str, context: CallContext) {
-        let workload = self.manager.workload_named(name).unwrap().with_context(context);
+        self.submit_via(name, &self.manager.workload_named(name).unwrap().with_context(context));
+    }
+
+    pub fn submit_via(&mut self, name: &'static str, workload: &Workload) {
         match self.form {
             Form::Closure => self.submit_by(name, |cue| workload.spawn(|| cue.block())),
             Form::Future => self.submit_by(name, |cue| workload.run(cue.pend())),
@@ -236,7 +241,7 @@ impl Driver {
 
     /// Waits until every start and every outcome that the pipeline has counted has been seen here.
     fn settle(&mut self) {
-        let known = self.running.len();
+        let known = self.running();
         loop {
             while let Ok(signal) = self.signals.1.try_recv() {
                 self.handle(signal);
@@ -245,7 +250,9 @@ impl Driver {
             if (self.running.len(), self.calls.len())
                 == (stats.running, stats.running + stats.queued)
             {
-                return self.running[known..].sort_by_key(|call| call.id);
+                let is_known = |call: &&Running| known.iter().any(|it| it.id == call.id);
+                let new = self.running.iter().take_while(is_known).count();
+                return self.running[new..].sort_by_key(|call| call.id);
             }
             self.handle(receive(&self.signals.1));
         }
@@ -261,6 +268,7 @@ impl Driver {
                 if let Poll::Ready(result) = polled {
                     self.errors.extend(result.err().map(|error| (name, error)));
                     self.calls.remove(&id);
+                    self.running.retain(|running| running.id != id);
                 }
             }
         }

@@ -61,13 +61,14 @@ pub fn kind<T>(result: Result<T, Error>) -> ErrorKind {
 /// Checks that nothing runs or waits, and that each submission has had one outcome.
 #[track_caller]
 pub fn assert_at_rest(stats: &Stats) {
-    let Stats { completed, rejected, expired, cancelled, panicked, .. } = stats;
+    let Stats { completed, rejected, expired, cancelled, panicked, timed_out, .. } = stats;
     assert_eq!(
         (stats.running, stats.queued, stats.blocked, stats.threads),
         (0, 0, 0, 0),
         "{stats:?}"
     );
-    assert_eq!(stats.submitted, completed + rejected + expired + cancelled + panicked, "{stats:?}");
+    let outcomes = completed + rejected + expired + cancelled + panicked + timed_out;
+    assert_eq!((stats.submitted, stats.cost), (outcomes, 0), "{stats:?}");
 }
 
 /// The number in an environment variable, for making a seeded test longer.

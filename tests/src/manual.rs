@@ -4,6 +4,14 @@
 #[doc = include_str!("../../docs/attributes.md")]
 mod attributes {}
 
+#[cfg(feature = "recipes")]
+#[doc = include_str!("../../docs/calls.md")]
+mod calls {}
+
+#[cfg(feature = "actix-web")]
+#[doc = include_str!("../../docs/async-service.md")]
+mod async_service {}
+
 #[doc = include_str!("../../docs/configuration.md")]
 mod configuration {}
 
@@ -34,3 +42,21 @@ mod promises {}
 
 #[doc = include_str!("../../docs/queues-and-limits.md")]
 mod queues_and_limits {}
+
+#[cfg(feature = "recipes")]
+mod recipes {
+    #[doc = include_str!("../../docs/recipes/consumer.md")]
+    mod consumer {}
+
+    #[doc = include_str!("../../docs/recipes/customer-quota.md")]
+    mod customer_quota {}
+
+    #[doc = include_str!("../../docs/recipes/database.md")]
+    mod database {}
+
+    #[doc = include_str!("../../docs/recipes/partner.md")]
+    mod partner {}
+
+    #[doc = include_str!("../../docs/recipes/uploads.md")]
+    mod uploads {}
+}

@@ -15,11 +15,6 @@ struct DropFromEmptyQueue;
 #[elastic_workload(overload_if = Option::is_none)]
 struct NoResultToJudge;
 
-#[static_workload(map_err)]
-fn plain() -> Result<(), workload::Error> {
-    Ok(())
-}
-
 #[static_workload(clone_self)]
 fn no_receiver() {}
 

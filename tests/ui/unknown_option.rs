@@ -9,7 +9,7 @@ struct Misspelt;
 #[pipeline_config(colour = "red")]
 struct NothingLikeIt;
 
-#[static_workload(pipeline = Misspelt, lane = WillBlock)]
+#[static_workload(pipeline = Misspelt, queue = Fair)]
 fn of_a_pipeline() {}
 
 #[static_workload(pipeline = Misspelt, target_latency = "5ms")]

@@ -1,12 +1,15 @@
 //! What the slot of a future costs, beside tokio's `Semaphore`.
 
+use std::future::poll_fn;
 use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::routing::get;
+use governor::{Quota, RateLimiter};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -60,6 +63,38 @@ pub fn free() {
             ("Fair, tenant", &|| run_empty(&fair)),
         ],
     );
+}
+
+/// The rate is never reached. Work that is pending once has to arm its time-out.
+pub fn metered() {
+    const TIMEOUT: Duration = Duration::from_secs(1);
+    let builder = WorkloadManager::builder().add_pipeline("p", |p| {
+        p.max_concurrent(SLOTS).rate("1000000000/s").burst(1000).timeout(TIMEOUT)
+    });
+    let (pipeline, semaphore) =
+        (builder.build().unwrap().pipeline_named("p").unwrap(), Semaphore::new(SLOTS));
+    let rate = RateLimiter::direct(Quota::per_second(1_000_000_000.try_into().unwrap()));
+    for (title, is_pending) in [("at once", false), ("at its second poll", true)] {
+        let work = || {
+            let mut is_pending = is_pending;
+            poll_fn(move |cx| match std::mem::take(&mut is_pending) {
+                true => (cx.waker().wake_by_ref(), Poll::Pending).1,
+                false => Poll::Ready(()),
+            })
+        };
+        let by_hand = async || {
+            let _permit = semaphore.acquire().await;
+            rate.until_ready().await;
+            tokio::time::timeout(TIMEOUT, work()).await.unwrap();
+        };
+        compare(
+            &format!("A rate and a time-out, on work that ends {title}"),
+            &[
+                ("Semaphore, governor, timeout", &|| repeat(by_hand)),
+                ("workload", &|| repeat(async || pipeline.run(work()).await.unwrap())),
+            ],
+        );
+    }
 }
 
 pub fn contended() {

@@ -9,6 +9,7 @@ mod identity;
 mod macro_rules;
 mod mappings;
 mod methods;
+mod own_pipeline;
 mod pipeline_options;
 mod plain;
 mod support;

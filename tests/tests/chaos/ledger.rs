@@ -14,8 +14,10 @@ pub struct Ledger {
     closed: AtomicU64,
     pub returned: AtomicU64,
     pub panicked: AtomicU64,
-    /// The errors that the hook for unobserved ones should hear of, and has.
+    /// The errors that the hook for unobserved ones should hear of, and has, time-outs aside.
     pub unobserved: (AtomicU64, AtomicU64),
+    /// Late panics that it may not hear of, since a time-out came first.
+    excused: AtomicU64,
     pub no_thread: AtomicU64,
     faults: Mutex<Vec<String>>,
 }
@@ -26,8 +28,13 @@ impl Ledger {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.closed.load(SeqCst) == self.opened.load(SeqCst)
-            && self.unobserved.0.load(SeqCst) == self.unobserved.1.load(SeqCst)
+        let is_closed = self.closed.load(SeqCst) == self.opened.load(SeqCst);
+        let (due, heard) = (self.unobserved.0.load(SeqCst), self.unobserved.1.load(SeqCst));
+        is_closed && (heard..=heard + self.excused.load(SeqCst)).contains(&due)
+    }
+
+    pub fn hear_unobserved(&self, error: &Error) {
+        self.unobserved.1.fetch_add(u64::from(error.kind() != ErrorKind::TimedOut), SeqCst);
     }
 
     pub fn fault(&self, what: String) {
@@ -41,9 +48,9 @@ impl Ledger {
         self.faults.lock().unwrap().clone()
     }
 
-    pub fn open(&'static self, audience: Audience) -> Arc<Ticket> {
+    pub fn open(&'static self, audience: Audience, may_time_out: bool) -> Arc<Ticket> {
         self.opened.fetch_add(1, SeqCst);
-        Arc::new(Ticket { ledger: self, audience, marks: AtomicU8::new(0) })
+        Arc::new(Ticket { ledger: self, audience, may_time_out, marks: AtomicU8::new(0) })
     }
 }
 
@@ -63,11 +70,13 @@ pub const PANICKED: u8 = 1 << 2;
 const TOLD_SUCCESS: u8 = 1 << 3;
 const TOLD_PANIC: u8 = 1 << 4;
 const TOLD_REFUSAL: u8 = 1 << 5;
+const TOLD_TIME_OUT: u8 = 1 << 6;
 
 /// The story of one submission. It is checked when the last holder lets go.
 pub struct Ticket {
     ledger: &'static Ledger,
     audience: Audience,
+    may_time_out: bool,
     marks: AtomicU8,
 }
 
@@ -86,6 +95,7 @@ impl Ticket {
         self.mark(match kind {
             None => TOLD_SUCCESS,
             Some(ErrorKind::Panicked) => TOLD_PANIC,
+            Some(ErrorKind::TimedOut) => TOLD_TIME_OUT,
             Some(_) => TOLD_REFUSAL,
         });
     }
@@ -100,8 +110,12 @@ impl Drop for Ticket {
         let (ledger, marks) = (self.ledger, *self.marks.get_mut());
         match (self.audience, marks & 0b111, marks & !0b111) {
             (Hook, 0 | BROKE, 0) | (TaskOwner, BROKE, 0) => {
-                _ = ledger.unobserved.0.fetch_add(1, SeqCst)
+                ledger.excused.fetch_add(u64::from(self.may_time_out && marks != 0), SeqCst);
+                ledger.unobserved.0.fetch_add(1, SeqCst);
             }
+            (Handler | TaskOwner, RAN | BROKE, TOLD_TIME_OUT)
+            | (FutureOwner, STARTED, TOLD_TIME_OUT)
+                if self.may_time_out => {}
             (Handler | TaskOwner | FutureOwner, 0, TOLD_REFUSAL)
             | (Handler | TaskOwner | FutureOwner, BROKE, TOLD_PANIC)
             | (TaskOwner | FutureOwner, RAN, TOLD_SUCCESS)

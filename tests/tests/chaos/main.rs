@@ -1,5 +1,5 @@
 //! Everything at once: closures and futures, nesting, panics, cancellations, time-outs, refused
-//! threads and retuning. It measures the whole process, so it has one to itself.
+//! threads, rates, costs, breakers, partitions and retuning. It measures the whole process, so it has one to itself.
 //!
 //! `CHAOS_SEED` fixes what each submitter does, though not how the threads interleave. A long run:
 //! `CHAOS_TASKS=100_000_000 cargo test --release -p workload-tests --test chaos -- --nocapture`

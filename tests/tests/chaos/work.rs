@@ -68,13 +68,17 @@ pub fn hear(ticket: &Ticket, result: Result<Bomb, Error>) {
 
 impl Plan {
     fn prepare(self, audience: Audience) -> (Arc<Ticket>, Body) {
-        let (ticket, mut rng) = (self.world.ledger.open(audience), Rng::with_seed(self.seed));
+        let ticket = self.world.ledger.open(audience, self.place.has_quotas());
+        let mut rng = Rng::with_seed(self.seed);
         (Arc::clone(&ticket), Body { plan: self, ticket, bomb: Bomb::maybe(&mut rng), rng })
     }
 
-    /// Now and then with a priority and a short deadline.
+    /// Now and then with a priority and a short deadline, or with a cost.
     fn submit<R>(self, submit: impl FnOnce(&Workload) -> R) -> R {
         let handle = self.world.handle(self.place);
+        if self.place.has_quotas() && self.seed % 8 == 1 {
+            return submit(&handle.with_cost(self.seed % 5));
+        }
         if !self.seed.is_multiple_of(64) {
             return submit(handle);
         }

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use workload::QueueDiscipline::{AdaptiveLifo, Fair, Fifo, Priority, Unqueued};
 use workload::{
-    CallContext, IncidentKind, Lane, Pipeline, QueueDiscipline, Settings, Stats, WhenFull,
-    Workload, WorkloadManager,
+    CallContext, IncidentKind, Lane, Pipeline, PipelineSettings, QueueDiscipline, Settings, Stats,
+    WhenFull, Workload, WorkloadManager,
 };
 use workload_tests::{PATIENCE, assert_at_rest, poll_once};
 
@@ -21,6 +21,7 @@ use crate::work::one_in;
 const LANES: [Lane; 2] = [Lane::BestEffort, Lane::WillBlock];
 /// Three to a lane. Only the first is ever set to `Block`, and nothing nests into it from another.
 const QUEUES: [QueueDiscipline; 6] = [Fifo, Priority, Fifo, Fair, AdaptiveLifo, Unqueued];
+const PARTITIONED: usize = 4;
 const TENANTS: usize = 2;
 const MAX_SLOTS: usize = 4;
 const MAX_RUNNING: usize = 7;
@@ -31,7 +32,7 @@ pub const MAX_THREADS: usize = LANES.len() * MAX_RUNNING * 3 + 8 + 1;
 #[derive(Clone, Copy)]
 pub struct Place {
     pipeline: usize,
-    /// The first is fixed and the second elastic.
+    /// The first is fixed and the second elastic. In `PARTITIONED`, each tenant is a partition.
     workload: usize,
     tenant: usize,
 }
@@ -45,6 +46,10 @@ impl Place {
         Self { workload: usize::from(one_in(rng, 4)), tenant: rng.usize(..TENANTS), ..self }
     }
 
+    pub fn has_quotas(self) -> bool {
+        !self.pipeline.is_multiple_of(3)
+    }
+
     /// Nested work takes limits in one order.
     pub fn same_or_later(self, rng: &mut Rng) -> Self {
         let other = Self::any(rng);
@@ -55,7 +60,7 @@ impl Place {
 #[derive(Default)]
 struct Gauges {
     slots: Gauge,
-    workloads: [Gauge; 2],
+    workloads: [[Gauge; TENANTS]; 2],
     tenants: [Gauge; TENANTS],
 }
 
@@ -73,11 +78,30 @@ fn name(pipeline: usize, workload: usize) -> String {
     format!("p{pipeline}w{workload}")
 }
 
+/// Each lane's first pipeline keeps to slots, and so to its short cuts.
+fn with_quotas(settings: Settings, pipeline: usize, rng: &mut Rng) -> Settings {
+    if pipeline.is_multiple_of(3) {
+        return settings;
+    }
+    let mut rate = || one_in(rng, 6).then_some("40000/s");
+    let rates = [rate(), rate(), rate(), rate()];
+    let timeout = one_in(rng, 4).then(|| Duration::from_micros(rng.u64(1..300)));
+    let max_cost = one_in(rng, 4).then(|| rng.u64(2..8));
+    settings
+        .pipeline(&format!("p{pipeline}"), |p| {
+            p.rate(rates[0]).rate_per_tenant(rates[1]).max_cost(max_cost).burst(rng.u32(1..20))
+        })
+        .workload(&name(pipeline, 0), |w| {
+            let w = w.rate(rates[2]).cost_rate(rates[3]).timeout(timeout);
+            w.breaker(one_in(rng, 3)).breaker_open_for(Duration::from_micros(200))
+        })
+}
+
 impl World {
     pub fn leak() -> &'static Self {
         let ledger: &Ledger = Box::leak(Box::default());
         let mut builder = workload_tests::checked_builder()
-            .on_unobserved_error(|_| _ = ledger.unobserved.1.fetch_add(1, SeqCst))
+            .on_unobserved_error(|error| ledger.hear_unobserved(error))
             .on_incident(|incident| match incident.kind() {
                 IncidentKind::Panic | IncidentKind::NoTimer => {}
                 _ => ledger.fault(incident.to_string()),
@@ -99,7 +123,10 @@ impl World {
         let pipelines = (0..QUEUES.len()).map(|index| {
             let handles = [0, 1].map(|workload| {
                 let workload = manager.workload_named(&name(index, workload)).unwrap();
-                ["x", "y"].map(|it| workload.with_context(CallContext::new().with_tenant(it)))
+                ["x", "y"].map(|it| {
+                    let handle = workload.with_context(CallContext::new().with_tenant(it));
+                    if index == PARTITIONED { handle.with_partition(it) } else { handle }
+                })
             });
             (manager.pipeline_named(&format!("p{index}")).unwrap(), handles, Gauges::default())
         });
@@ -125,9 +152,10 @@ impl World {
     pub fn enter(&'static self, place: Place, is_closure: bool) -> [Option<Inside>; 4] {
         let (gauges, ledger) = (&self.pipelines[place.pipeline].2, self.ledger);
         let has_tenants = QUEUES[place.pipeline] == Fair;
+        let partition = if place.pipeline == PARTITIONED { place.tenant } else { 0 };
         [
             Some(gauges.slots.enter(ledger, "pipeline")),
-            Some(gauges.workloads[place.workload].enter(ledger, "workload")),
+            Some(gauges.workloads[place.workload][partition].enter(ledger, "workload")),
             has_tenants.then(|| gauges.tenants[place.tenant].enter(ledger, "tenant")),
             is_closure.then(|| self.lanes[place.pipeline / 3].enter(ledger, "lane")),
         ]
@@ -136,11 +164,11 @@ impl World {
     /// Draws the ceilings that the limits keep under in this round.
     pub fn begin_round(&self, rng: &mut Rng) {
         for (index, (.., gauges)) in self.pipelines.iter().enumerate() {
-            for gauge in gauges.workloads.iter().chain([&gauges.slots]) {
-                gauge.ceiling.store(rng.usize(1..=MAX_SLOTS), Relaxed);
+            gauges.slots.ceiling.store(rng.usize(1..=MAX_SLOTS), Relaxed);
+            for alike in gauges.workloads.iter().chain([&gauges.tenants]) {
+                let ceiling = rng.usize(1..=MAX_SLOTS);
+                alike.iter().for_each(|gauge| gauge.ceiling.store(ceiling, Relaxed));
             }
-            let per_tenant = rng.usize(1..=MAX_SLOTS);
-            gauges.tenants.iter().for_each(|gauge| gauge.ceiling.store(per_tenant, Relaxed));
             self.retune(index, rng);
         }
         for (gauge, lane) in self.lanes.iter().zip(LANES) {
@@ -184,10 +212,11 @@ impl World {
         };
         let (slots, per_tenant) = (under(&gauges.slots), under(&gauges.tenants[0]));
         let mut settings = Settings::new();
-        for (workload, gauge) in gauges.workloads.iter().enumerate() {
+        for (workload, [gauge, _]) in gauges.workloads.iter().enumerate() {
             settings =
                 settings.workload(&name(index, workload), |w| w.max_concurrent(under(gauge)));
         }
+        settings = with_quotas(settings, index, rng);
         let (depth, when_full) = match (queue, rng.u32(..4)) {
             (Unqueued, _) => (0, WhenFull::Reject),
             (_, 0) => (rng.usize(1..200), WhenFull::DropOldest),
@@ -221,30 +250,35 @@ impl World {
         }
         assert_eq!(ledger.faults(), [""; 0]);
         assert_eq!(self.total(|it| it.submitted), ledger.opened());
-        assert_eq!(self.total(|it| it.completed), ledger.returned.load(SeqCst));
-        assert_eq!(self.total(|it| it.panicked), ledger.panicked.load(SeqCst));
+        // A closure that has timed out still returns or panics.
+        let returned = ledger.returned.load(SeqCst).checked_sub(self.total(|it| it.completed));
+        let panicked = ledger.panicked.load(SeqCst).checked_sub(self.total(|it| it.panicked));
+        assert!(returned.unwrap() + panicked.unwrap() <= self.total(|it| it.timed_out));
         LANES.into_iter().for_each(|lane| assert_eq!(self.manager.lane(lane).active(), 0));
         for (pipeline, handles, _) in &self.pipelines {
+            let slots_only = |p: PipelineSettings| p.rate(None).max_cost(None);
+            self.manager.retune(Settings::new().pipeline(pipeline.name(), slots_only)).unwrap();
             let stats = pipeline.stats();
             assert_at_rest(&stats);
             handles.iter().for_each(|workload| assert_at_rest(&workload[0].stats()));
             let mut probes: Vec<_> =
                 (0..stats.limit).map(|_| pipeline.run(pending::<()>())).collect();
             for probe in &mut probes {
-                drop(ledger.open(crate::ledger::Audience::FutureOwner));
+                drop(ledger.open(crate::ledger::Audience::FutureOwner, false));
                 assert!(poll_once(probe).is_pending());
             }
             assert_eq!(pipeline.stats().running, stats.limit);
         }
     }
 
-    fn counts(&self) -> [(&str, u64); 8] {
+    fn counts(&self) -> [(&str, u64); 9] {
         [
             ("completed", self.total(|it| it.completed)),
             ("rejected", self.total(|it| it.rejected)),
             ("expired", self.total(|it| it.expired)),
             ("cancelled", self.total(|it| it.cancelled)),
             ("panicked", self.total(|it| it.panicked)),
+            ("timed out", self.total(|it| it.timed_out)),
             ("told NoThread", self.ledger.no_thread.load(SeqCst)),
             ("unobserved errors", self.ledger.unobserved.1.load(SeqCst)),
             ("retunings", self.retunings.load(SeqCst)),

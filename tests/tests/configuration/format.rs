@@ -7,7 +7,7 @@ use workload::WorkloadManager;
 
 use crate::support::*;
 
-const RELEASED: [&str; 1] = [include_str!("formats/0.1.toml")];
+const RELEASED: [&str; 2] = [include_str!("formats/0.1.toml"), include_str!("formats/0.2.toml")];
 const MANUAL: &str = include_str!("../../../docs/configuration.md");
 
 /// Each value, by the path to it.
@@ -40,16 +40,18 @@ fn the_files_of_every_release_open_whole() {
 
 #[test]
 fn variables_set_every_key_too() {
-    // A variable cannot tell a new name's letter case.
-    let text = ["Mail", "Probes", "Audit"]
-        .iter()
-        .fold(RELEASED[0].to_owned(), |text, name| text.replace(name, &name.to_lowercase()));
-    let expected = options(&text.parse().unwrap());
-    let variables = expected.iter().map(|(path, value)| {
-        let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        (format!("WORKLOAD_{}", path.join("_").to_uppercase()), value)
-    });
-    assert_in_force(&builder().environment(variables).build().unwrap(), &expected);
+    for text in RELEASED {
+        // A variable cannot tell a new name's letter case.
+        let text = ["Mail", "Probes", "Audit"]
+            .iter()
+            .fold(text.to_owned(), |text, name| text.replace(name, &name.to_lowercase()));
+        let expected = options(&text.parse().unwrap());
+        let variables = expected.iter().map(|(path, value)| {
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            (format!("WORKLOAD_{}", path.join("_").to_uppercase()), value)
+        });
+        assert_in_force(&builder().environment(variables).build().unwrap(), &expected);
+    }
 }
 
 #[test]

@@ -1,13 +1,22 @@
 //! Routing, and the layer in front of real servers on loopback.
 
+#[cfg(feature = "actix-web")]
+mod actix;
+mod adaptive;
 mod admission;
+mod backlog;
+#[cfg(feature = "clients")]
+mod clients;
 mod context;
 mod functions;
 #[cfg(feature = "grpc")]
 mod grpc;
+#[cfg(feature = "grpc")]
+mod grpc_flow;
 mod headers;
 mod options;
 mod outcomes;
+mod quotas;
 mod refusals;
 mod routes;
 mod site;

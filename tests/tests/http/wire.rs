@@ -9,8 +9,8 @@ use tokio::runtime::{Builder, Runtime};
 use workload_tests::PATIENCE;
 
 pub struct Server {
-    address: SocketAddr,
-    _runtime: Runtime,
+    pub address: SocketAddr,
+    pub runtime: Runtime,
 }
 
 pub fn listen() -> (Runtime, TcpListener) {
@@ -24,7 +24,7 @@ impl Server {
         let (runtime, listener) = listen();
         let address = listener.local_addr().unwrap();
         runtime.spawn(axum::serve(listener, app).into_future());
-        Self { address, _runtime: runtime }
+        Self { address, runtime }
     }
 
     /// `request` is `"METHOD /path"`, and then a line for each header.

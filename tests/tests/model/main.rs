@@ -5,6 +5,7 @@
 
 mod discipline;
 mod generate;
+mod quotas;
 mod reference;
 mod step;
 mod subject;
