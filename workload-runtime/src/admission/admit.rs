@@ -152,6 +152,11 @@ impl Admission {
                 let payload = if kind == Kind::Closure { payload() } else { Payload::None };
                 let key = self.accept(request, payload);
                 self.grant(s, key, &permission);
+                if !self.limits.is_plain() {
+                    // It may be a breaker's last trial.
+                    self.backlog.review_lines_of(&self.entries[key].request);
+                    self.note_change();
+                }
                 Admitted::Granted(self.work_id(key))
             }
             Verdict::Wait(room) => {

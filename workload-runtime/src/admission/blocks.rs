@@ -4,13 +4,19 @@
 //! by trying the work that is next. If that is blocked, so is the rest of its pipeline or workload until
 //! the next dispatch, or only its own partition or tenant (see `lines`).
 
+use smallvec::SmallVec;
+
 use super::dispatch::Step;
 use super::limits::{Ahead, Blocked, Scope, Subject};
+use super::lines::Line;
 use super::request::Request;
 use super::{Admission, Section};
 use crate::clock::Nanos;
 use crate::error::{Cause, Obstacle};
 use crate::index::{EntryKey, WorkloadIndex};
+
+/// Bounds the time to review a line.
+const MOST_LOOKED_AT: usize = 64;
 
 /// What the last dispatch found in the way.
 pub(super) struct Blocks {
@@ -107,15 +113,29 @@ impl Admission {
             _ => (Scope::Tenant, false),
         };
         let parked = self.backlog.lines().parked(&subject);
-        if let Some(key) = parked.and_then(|line| line.first(is_newest_first)) {
-            let request = &self.entries[key].request;
-            if self.limits.has_room(scope, request.claim(), s.now) {
-                self.backlog.unfile(&mut self.entries, key, s);
-                self.backlog.file(&mut self.entries, key, s);
-            } else {
-                let due = Some(self.room_at(s, request, scope)).filter(|at| *at != Nanos::MAX);
-                self.backlog.lines().set_due(&subject, due);
+        let Some(first) = parked.and_then(|line| line.first(is_newest_first)) else {
+            return Step::Tidied;
+        };
+        let request = &self.entries[first].request;
+        if !self.limits.has_room(scope, request.claim(), s.now) {
+            let due = Some(self.room_at(s, request, scope)).filter(|at| *at != Nanos::MAX);
+            self.backlog.lines().set_due(&subject, due);
+            return Step::Tidied;
+        }
+        // The first may go on to wait for its workload or for a thread, and must not hold up the others.
+        let mut firsts = SmallVec::<[EntryKey; 4]>::from_slice(&[first]);
+        let is_mixed = scope == Scope::Tenant || self.backlog.has_closures();
+        let line = self.backlog.lines().parked(&subject).filter(|_| is_mixed);
+        let class =
+            |key: EntryKey| (self.entries[key].request.workload, self.entries[key].request.kind);
+        for key in line.into_iter().flat_map(Line::keys).take(MOST_LOOKED_AT) {
+            if firsts.iter().all(|known| class(*known) != class(key)) {
+                firsts.push(key);
             }
+        }
+        for key in firsts {
+            self.backlog.unfile(&mut self.entries, key, s);
+            self.backlog.file(&mut self.entries, key, s);
         }
         Step::Tidied
     }

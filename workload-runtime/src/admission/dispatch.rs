@@ -195,6 +195,13 @@ impl Admission {
         let has_thread = wants_thread && s.lane().has_thread_for(self.id.index);
         if wants_thread && !has_thread {
             let Some(first) = self.next_in_line(s, true) else { return self.start_arrival(s) };
+            // Or it would ask for a thread, decline it and ask again, without end.
+            if !self.limits.is_plain()
+                && let Err(by) =
+                    self.limits.check(self.entries[first].request.claim(), s.now, |_| false)
+            {
+                return self.step_past(s, first, by);
+            }
             s.lane().wait_for_thread(self.id.index);
             let is_closure = self.entries[first].request.kind == Kind::Closure;
             if is_closure && s.lane().defer_if_thread_is_free(self.id.index) {
@@ -468,8 +475,16 @@ impl Admission {
     /// borrow and takes a free thread may.
     #[inline]
     fn lend(&mut self, s: &mut Section, is_ahead_of_queue: bool) -> Step {
-        let is_closure = |(key, _)| self.entries[key].request.kind == Kind::Closure;
-        if self.loans.needs_thread() || self.loans.candidate().is_some_and(is_closure) {
+        let would_take_thread = |(key, lenders)| {
+            let request: &Request = &self.entries[key].request;
+            request.kind == Kind::Closure
+                && (self.limits.is_plain()
+                    || matches!(
+                        self.may_start(s, request, Some(lenders)),
+                        Ok(_) | Err((Need::Thread, _))
+                    ))
+        };
+        if self.loans.needs_thread() || self.loans.candidate().is_some_and(would_take_thread) {
             if s.lane().has_thread_for(self.id.index) {
                 self.loans.thread_is_free();
             } else {

@@ -27,6 +27,10 @@ impl Line {
         self.0.len()
     }
 
+    pub(super) fn keys(&self) -> impl Iterator<Item = EntryKey> {
+        self.0.iter().map(|place| place.2)
+    }
+
     pub(super) fn ahead_of(&self, place: Place) -> usize {
         match self.0.last() {
             Some(last) if *last > place => self.0.range(..place).take(MOST_COUNTED).count(),

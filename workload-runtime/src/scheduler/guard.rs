@@ -1,5 +1,6 @@
 //! Taking a lane's and a pipeline's locks, and restoring the invariants before they are released.
 
+use std::io::Write;
 use std::sync::Arc;
 
 use super::Scheduler;
@@ -219,13 +220,22 @@ impl<'a> Guard<'a> {
     fn unlock(&mut self) {
         self.settle();
         if self.scheduler.checks_invariants {
-            self.check_invariants();
+            self.check_or_abort();
         }
         self.leave();
         self.section.unlock_lane();
     }
 
+    /// The timer and the callback pool contain panics, so a failed check ends the process.
     #[cold]
+    fn check_or_abort(&mut self) {
+        if let Err(message) = contain::catch(|| self.check_invariants()) {
+            // Past the test harness, which would keep `eprintln` to itself.
+            let _ = writeln!(std::io::stderr(), "an invariant is broken: {message}");
+            std::process::abort();
+        }
+    }
+
     fn check_invariants(&mut self) {
         if std::thread::panicking() {
             return;

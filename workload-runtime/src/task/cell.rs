@@ -182,10 +182,14 @@ impl<F: FnOnce() -> T + Send, T: Send> Join<T> for Cell<F, T> {
     fn poll(&self, waker: &Waker) -> Poll<Result<T, Error>> {
         let mut state = self.state.lock();
         if state.settled {
-            return Poll::Ready(match state.error.take() {
-                Some(error) => Err(*error),
-                None => Ok(state.take_value().expect("a settled task has a value or an error")),
-            });
+            let (error, value) = (state.error.take(), state.take_value());
+            drop(state);
+            let Some(error) = error else {
+                return Poll::Ready(Ok(value.expect("a settled task has a value or an error")));
+            };
+            // It may have returned just as it timed out.
+            contain::discard(value);
+            return Poll::Ready(Err(*error));
         }
         if !state.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
             let replaced = state.waker.replace(waker.clone());

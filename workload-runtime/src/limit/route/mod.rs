@@ -122,6 +122,8 @@ pub(crate) struct RouteLimit {
     /// The throughput when it is full.
     capacity: f64,
     load: Load,
+    /// The last round called for a cut, but was no base for one.
+    awaits_second_round: bool,
     is_checked: bool,
     is_refusing: bool,
     /// When a caller last gave up under a limit.
@@ -140,6 +142,7 @@ impl RouteLimit {
             usual_latency: 0.0,
             capacity: 0.0,
             load: Load::default(),
+            awaits_second_round: false,
             is_checked: false,
             is_refusing: false,
             abandoned_at: f64::NEG_INFINITY,
@@ -273,6 +276,9 @@ impl RouteLimit {
 
     fn watch(&mut self, round: &Round, now: f64) {
         let cost = round.proven_cost();
+        // When latency jumps, nothing ends for a while. Any later round would look like relief.
+        let is_stalled = round.throughput() < self.capacity / 2.0 && !round.is_collapsed();
+        let has_waited = std::mem::take(&mut self.awaits_second_round);
         self.capacity = round.throughput().max(self.capacity * (-round.length() / MEMORY).exp());
         if round.serves_any() && self.usual == 0.0 {
             (self.usual, self.usual_latency) = (cost, round.served_latency());
@@ -284,7 +290,10 @@ impl RouteLimit {
         } else if round.in_flight() < LEAST_IN_FLIGHT || round.fresh_latency() > 8.0 * SLOWEST {
             self.learn_usual(round);
         } else if self.in_flight as f64 >= 0.8 * round.in_flight() && self.is_steered(round) {
-            self.cut(round, false, false, now);
+            self.awaits_second_round = is_stalled && !has_waited;
+            if !self.awaits_second_round {
+                self.cut(round, false, false, now);
+            }
         }
     }
 
