@@ -6,6 +6,8 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Manager,
+    /// The manager's fleet. In a file, these options lose their prefix and go under `[fleet]`.
+    Fleet,
     Lane,
     Pipeline,
     Workload,
@@ -59,6 +61,7 @@ macro_rules! kind {
     (ThreadHook) => { Kind::Function };
     (AlgorithmFactory) => { Kind::Function };
     (String) => { Kind::Text };
+    (StoreUrl) => { Kind::Text };
     (Texts) => { Kind::Texts };
     (Duration) => { Kind::Duration };
     (RateText) => { Kind::Rate };
@@ -132,6 +135,14 @@ impl Key {
 
     pub fn name(self) -> &'static str {
         self.row().name
+    }
+
+    /// Its key within its table of a file.
+    pub fn name_in_file(self) -> &'static str {
+        self.name()
+            .strip_prefix("fleet_")
+            .filter(|_| self.is_of(Place::Fleet))
+            .unwrap_or(self.name())
     }
 
     pub fn kind(self) -> Kind {

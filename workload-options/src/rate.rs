@@ -15,10 +15,12 @@ pub struct Rate {
 
 impl Rate {
     /// For messages.
+    #[doc(hidden)]
     pub const EXPECTED: &str =
         "a whole number above zero and a span of time, like \"50/s\", \"3000/min\" or \"10/250ms\"";
 
     /// Reads `"50/s"` or `"10/250ms"`.
+    #[doc(hidden)]
     pub fn parse(text: &str) -> Option<Self> {
         let (units, span) = text.split_once('/')?;
         let span = span.trim();
@@ -28,6 +30,7 @@ impl Rate {
     }
 
     /// The nanoseconds that it takes to earn these units, rounded up.
+    #[doc(hidden)]
     #[inline]
     pub fn time_for(self, units: u64) -> u64 {
         match self.nanos.checked_mul(units) {
@@ -39,6 +42,14 @@ impl Rate {
         }
     }
 
+    /// The nearest rate that is no faster, or else the slowest that there is.
+    #[doc(hidden)]
+    pub fn at_most(per_second: f64) -> Self {
+        let units = NonZeroU64::new((per_second * 16.0) as u64).unwrap_or(NonZeroU64::MIN);
+        Self { units, nanos: (units.get() as f64 * 1e9 / per_second).ceil().max(1.0) as u64 }
+    }
+
+    /// The units in one second.
     pub fn per_second(self) -> f64 {
         self.units.get() as f64 * 1e9 / self.nanos as f64
     }

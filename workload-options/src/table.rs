@@ -93,6 +93,15 @@ macro_rules! table {
                 "Whether calls fail at once for a while, when most of the recent ones have failed.";
             BreakerOpenFor breaker_open_for [Duration] [Duration::from_secs(5)] [Workload] Live AboveZero "\"5s\""
                 "How long an open breaker waits before it tries calls again.";
+            Observe observe [bool] [false] [Pipeline Workload] Live Any ""
+                "Whether its own limits only count what they would have done, and let all work through.";
+
+            Fleet fleet [bool] [false] [Pipeline Workload] Fixed Any ""
+                "Whether its limits count over all processes of the fleet. Needs the `fleet` feature.";
+            FleetFloor fleet_floor [usize] [1] [Pipeline Workload] Live Any "2"
+                "The slots, and starts a second, that this process takes without the fleet's store.";
+            FleetUrl fleet_url [StoreUrl] [] [Fleet] Fixed Any "";
+            FleetName fleet_name [String] [] [Fleet] Fixed Any "";
         }
         attributes_only {
             Name name [String] [Pipeline Workload] "\"reports\"";

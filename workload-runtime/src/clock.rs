@@ -114,6 +114,10 @@ impl Clock {
         self.since_epoch + Duration::from_nanos(reading)
     }
 
+    pub(crate) fn system_time(&self, reading: Nanos) -> SystemTime {
+        SystemTime::UNIX_EPOCH + self.since_epoch(reading)
+    }
+
     pub(crate) fn manual(&self) -> Option<&ManualClock> {
         self.manual.as_ref()
     }

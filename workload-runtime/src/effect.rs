@@ -35,6 +35,8 @@ pub(crate) enum Effect {
     Announce(Lane),
     /// The figures have changed, and nothing is set to publish them yet.
     Publish,
+    /// What an item wants of its fleet has changed.
+    WakeFleet(PipelineId),
     /// The manager is draining and has nothing left.
     Drained,
 }

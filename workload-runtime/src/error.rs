@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use workload_options::{Key, Rate};
+pub use crate::obstacle::Limit;
+pub(crate) use crate::obstacle::Obstacle;
 
 /// Why a submission produced no result. The message names the pipeline and the limit that was hit.
 #[derive(Clone)]
@@ -45,17 +46,28 @@ pub enum ErrorKind {
 pub(crate) struct Label {
     pub(crate) consumer: Box<str>,
     pub(crate) name: Box<str>,
-    in_pipeline: bool,
+    owner: Owner,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Owner {
+    Lane,
+    Pipeline,
+    Workload,
 }
 
 impl Label {
     pub(crate) fn new(pipeline: &str, name: &str) -> Arc<Self> {
-        Arc::new(Self { consumer: pipeline.into(), name: name.into(), in_pipeline: true })
+        Arc::new(Self { consumer: pipeline.into(), name: name.into(), owner: Owner::Pipeline })
+    }
+
+    pub(crate) fn of_workload(pipeline: &str, name: &str) -> Arc<Self> {
+        Arc::new(Self { consumer: pipeline.into(), name: name.into(), owner: Owner::Workload })
     }
 
     /// For work in a lane's own queue.
     pub(crate) fn without_pipeline(consumer: &str, name: &str) -> Arc<Self> {
-        Arc::new(Self { consumer: consumer.into(), name: name.into(), in_pipeline: false })
+        Arc::new(Self { consumer: consumer.into(), name: name.into(), owner: Owner::Lane })
     }
 
     pub(crate) fn renamed(&self, name: &str) -> Arc<Self> {
@@ -115,30 +127,6 @@ pub(crate) enum Cause {
     },
 }
 
-/// What kept work from starting at once.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Obstacle {
-    Pipeline(usize),
-    Workload(usize),
-    Elastic(usize),
-    Tenant(usize),
-    Lane(usize),
-    Qualifier,
-    Rate(Key, Rate),
-    /// The other side has asked for a pause.
-    RetryAfter,
-    Cost(u64),
-    Breaker,
-    Route(usize),
-}
-
-impl Obstacle {
-    /// Whether only time removes it.
-    pub(crate) fn is_rate(self) -> bool {
-        matches!(self, Self::Rate(..) | Self::RetryAfter)
-    }
-}
-
 impl Cause {
     pub(crate) fn kind(&self) -> ErrorKind {
         match self {
@@ -178,7 +166,36 @@ impl Error {
 
     /// The name of the pipeline that the work was submitted to. A schedulable has none.
     pub fn pipeline(&self) -> Option<&str> {
-        self.label.as_deref().filter(|label| label.in_pipeline).map(|label| &*label.consumer)
+        self.label
+            .as_deref()
+            .filter(|label| label.owner != Owner::Lane)
+            .map(|label| &*label.consumer)
+    }
+
+    /// The name of the workload, unless the work was submitted to a pipeline or a lane itself.
+    pub fn workload(&self) -> Option<&str> {
+        self.label
+            .as_deref()
+            .filter(|label| label.owner == Owner::Workload)
+            .map(|label| &*label.name)
+    }
+
+    /// The limit that the work hit. Where the queue was full, it is what kept the work from starting.
+    pub fn limit(&self) -> Option<Limit> {
+        Some(match self.cause {
+            Cause::QueueFull { limit, .. } | Cause::RateLimited(limit) => limit.into(),
+            Cause::Evicted { depth } => Limit::QueueDepth(depth),
+            Cause::MaxLatency(wait) => Limit::MaxLatency(wait),
+            Cause::Deadline => Limit::Deadline,
+            Cause::BreakerOpen => Limit::Breaker,
+            Cause::TimedOut(time) => Limit::Timeout(time),
+            Cause::TooCostly { max_cost, .. } | Cause::NestedCost { max_cost } => {
+                Limit::Cost(max_cost)
+            }
+            Cause::RouteOverloaded { limit } => Limit::RouteSlots(limit),
+            Cause::BodiesWaiting { max_bytes } => Limit::WaitingBytes(max_bytes),
+            _ => return None,
+        })
     }
 
     /// For a refusal under load: about how long the work ahead of this one needs to clear.
@@ -206,7 +223,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.label.as_deref() {
-            Some(label) if !label.in_pipeline => write!(f, "{label} ")?,
+            Some(label) if label.owner == Owner::Lane => write!(f, "{label} ")?,
             Some(label) if label.name == label.consumer => write!(f, "work in pipeline {label} ")?,
             Some(Label { name, consumer, .. }) => write!(f, "{name:?} in pipeline {consumer:?} ")?,
             None => f.write_str("the request ")?,
@@ -251,24 +268,6 @@ impl fmt::Display for Error {
             Cause::RouteOverloaded { limit } => {
                 write!(f, "was rejected: its route is overloaded (a limit of {limit} for now)")
             }
-        }
-    }
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Pipeline(n) => write!(f, "the pipeline is at its limit (max_concurrent = {n})"),
-            Self::Workload(n) => write!(f, "the workload is at its limit (max_concurrent = {n})"),
-            Self::Elastic(n) => write!(f, "the workload is at its elastic limit ({n} for now)"),
-            Self::Tenant(n) => write!(f, "the tenant is at its limit (max_per_tenant = {n})"),
-            Self::Lane(n) => write!(f, "the lane has no thread to spare (max_running = {n})"),
-            Self::Qualifier => f.write_str("a qualifier holds it back"),
-            Self::Rate(key, rate) => write!(f, "the rate is used up ({} = \"{rate}\")", key.name()),
-            Self::RetryAfter => f.write_str("the other side has asked for a pause (Retry-After)"),
-            Self::Cost(n) => write!(f, "its cost does not fit yet (max_cost = {n})"),
-            Self::Breaker => f.write_str("its breaker is open"),
-            Self::Route(n) => write!(f, "its route is at its limit ({n} for now)"),
         }
     }
 }

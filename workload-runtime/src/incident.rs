@@ -33,6 +33,10 @@ pub enum IncidentKind {
     Misconfigured,
     /// A handler behind the adaptive layer kept its executor's thread for a long time in one poll.
     BlockedExecutor,
+    /// The fleet's store does not answer, so this process keeps its last shares.
+    StoreLost,
+    /// The fleet's store answers again.
+    StoreRegained,
 }
 
 impl Incident {

@@ -2,6 +2,7 @@
 #![warn(missing_docs)]
 
 mod admission;
+mod advice;
 mod call;
 mod callbacks;
 mod clock;
@@ -11,16 +12,20 @@ mod coop;
 mod cpus;
 mod effect;
 mod error;
+#[doc(hidden)]
+pub mod fleet;
 mod handle;
 mod hooks;
 mod incident;
 mod index;
 mod lane;
+mod lease;
 #[doc(hidden)]
 pub mod limit;
 mod manager;
 #[cfg(workload_loom)]
 mod models;
+mod obstacle;
 mod os;
 mod policy;
 #[doc(hidden)]
@@ -31,20 +36,23 @@ mod registry;
 mod routing;
 mod scheduler;
 mod server;
-mod snapshot;
+pub mod snapshot;
 mod stats;
+#[cfg(feature = "fleet")]
+mod store;
 mod strategy;
 mod sync;
 mod task;
 mod timer;
 
+pub use advice::Advice;
 pub use call::CallContext;
 pub use clock::ManualClock;
 pub use config::{
     ConfigError, InvocationType, Lane, LaneSettings, PipelineSettings, QueueDiscipline, Settings,
     WhenFull, WorkloadSettings,
 };
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, Limit};
 pub use handle::{
     Acquire, LaneHandle, Permit, Pipeline, Process, QualifierInUse, Run, Schedulable,
     SchedulableState, Workload,
@@ -57,8 +65,9 @@ pub use registry::{PipelineType, WorkloadType};
 pub use routing::RequestType;
 pub use scheduler::{Scoped, Shutdown, ShutdownReport, caller_is_gone, report, time_left};
 pub use snapshot::StrategyCounts;
-pub use stats::{Percentiles, Stats};
+pub use stats::{FleetStats, Percentiles, Share, Stats, StoreState};
 pub use strategy::{
     AdaptiveExecutionStrategy, Job, Producer, invoke_non_blocking, is_non_blocking,
 };
 pub use task::Task;
+pub use workload_options::Rate;

@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 
 use crate::call::CallContext;
 pub use crate::call::Terms;
-pub use crate::config::{Form, Purpose, Quotas};
+pub use crate::config::{Form, Purpose};
 pub use crate::coop::Refusal;
 use crate::error::Error;
 pub use crate::handle::KeptSlot;
@@ -27,7 +27,6 @@ pub use crate::registry::{
 pub use crate::routing::{RouteSet, route_problem};
 pub use crate::scheduler::{Testing, report_implied, report_pause};
 pub use crate::server::*;
-pub use crate::snapshot::*;
 use crate::task::Task;
 pub use crate::task::{Ambient, Carried};
 
@@ -173,9 +172,24 @@ pub fn run_for_host<F>(workload: &crate::Workload, host: &str, call: F) -> Run<F
     Run::in_slot(address.slot(), call)
 }
 
-/// Everything about a manager at this moment.
-pub fn snapshot(manager: &WorkloadManager) -> Snapshot {
-    manager.snapshot()
+/// Builds a manager whose fleet has no threads and no store, so that a simulation can play both.
+pub fn build_with_member(builder: Builder) -> (WorkloadManager, crate::fleet::Member) {
+    let (manager, member) = builder.build_with_member().expect("the configuration is valid");
+    (manager, member.expect("an item has `fleet`, and a store is named"))
+}
+
+/// The advice that goes with a snapshot of this manager.
+pub fn advice_from(
+    manager: &WorkloadManager,
+    snapshot: &crate::snapshot::Snapshot,
+) -> crate::Advice {
+    manager.advice_from(snapshot)
+}
+
+/// How far a simulation may move a manual clock with nothing falling due.
+pub fn time_to_next_alarm(manager: &WorkloadManager) -> Option<std::time::Duration> {
+    let due = manager.scheduler.timer.next_due()?;
+    Some(std::time::Duration::from_nanos(due.saturating_sub(manager.scheduler.clock.now())))
 }
 
 /// Has `gate` asked before each thread is started, so that a test can play an OS that refuses.

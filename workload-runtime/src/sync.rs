@@ -115,3 +115,16 @@ pub(crate) fn park_timeout(timeout: Duration) {
     #[cfg(not(workload_loom))]
     thread::park_timeout(timeout);
 }
+
+/// Into how many parts to split what many threads write.
+pub(crate) const SHARDS: usize = 32;
+
+#[inline]
+pub(crate) fn shard_of_thread() -> usize {
+    static NEXT: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    thread_local!(static SHARD: std::cell::Cell<usize> = const { std::cell::Cell::new(SHARDS) });
+    if SHARD.get() == SHARDS {
+        SHARD.set(NEXT.fetch_add(1, Ordering::Relaxed) % SHARDS);
+    }
+    SHARD.get()
+}

@@ -67,6 +67,10 @@ impl Timer {
         timer
     }
 
+    pub(crate) fn next_due(&self) -> Option<Nanos> {
+        self.state.lock().next().map(|(at, _)| at)
+    }
+
     pub(crate) fn new_alarm(&self) -> AlarmId {
         let mut state = self.state.lock();
         state.ids += 1;

@@ -33,3 +33,4 @@ pub use workload_runtime::{
 pub use workload_runtime::{
     AdaptiveExecutionStrategy, Job, Producer, StrategyCounts, invoke_non_blocking, is_non_blocking,
 };
+pub use workload_runtime::{Advice, FleetStats, Limit, Rate, Share, StoreState, snapshot};

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use workload::__private::{PipelineSnapshot, snapshot};
+use workload::snapshot::PipelineSnapshot;
 use workload::{
     CallContext, ErrorKind, Lane, ManualClock, QueueDiscipline, WorkloadManager, pipeline_config,
 };
@@ -12,7 +12,7 @@ use workload_tests::{Gate, PATIENCE, kind, poll_once};
 use crate::support::{manager, occupy};
 
 fn describe(name: &str) -> (Lane, PipelineSnapshot) {
-    let lanes = snapshot(&manager()).lanes.into_iter();
+    let lanes = manager().snapshot().lanes.into_iter();
     let mut pipelines = lanes.flat_map(|it| it.pipelines.into_iter().map(move |p| (it.lane, p)));
     pipelines.find(|(_, pipeline)| pipeline.name == name).unwrap()
 }

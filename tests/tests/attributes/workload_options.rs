@@ -3,7 +3,6 @@
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
-use workload::__private::snapshot;
 use workload::{
     ManualClock, Settings, WorkloadManager, WorkloadType, elastic_workload, pipeline_config,
     static_workload,
@@ -61,7 +60,7 @@ async fn a_type_is_reached_through_its_handle() {
     assert_eq!(manager.workload::<Tuned>().run(async { 2 }).await.unwrap(), 2);
     assert_eq!(manager.pipeline::<Chosen>().stats().submitted, 2);
 
-    let pipelines = snapshot(&manager).lanes.into_iter().flat_map(|lane| lane.pipelines);
+    let pipelines = manager.snapshot().lanes.into_iter().flat_map(|lane| lane.pipelines);
     let workloads: Vec<_> = pipelines.flat_map(|pipeline| pipeline.workloads).collect();
     let is_elastic = |name| workloads.iter().find(|it| it.name == name).unwrap().elastic;
     assert_eq!(["Fixed", "Tuned"].map(is_elastic), [false, true]);

@@ -92,8 +92,8 @@ pub(super) fn mapping(cx: &Context) -> TokenStream {
 
 fn workload(cx: &Context, ident: &Ident, form: TokenStream) -> TokenStream {
     let private = &cx.private;
+    let is_partitioned = cx.options.has(Key::Partition);
     let own = cx.options.has_own_pipeline().then(|| {
-        let is_partitioned = cx.options.has(Key::Partition);
         let purpose =
             quote!(ForWorkload { form: #private::Form::#form, is_partitioned: #is_partitioned });
         let fields = pipeline_fields(cx, ident, Part::OwnPipeline, &purpose);
@@ -101,7 +101,7 @@ fn workload(cx: &Context, ident: &Ident, form: TokenStream) -> TokenStream {
     });
     let pipeline = optional(own.as_ref().map(|_| quote!(|| &__WORKLOAD_OWN)).or(pipeline_def(cx)));
     let shared = shared_fields(cx, ident, Part::Item);
-    let fields = quote!(pipeline: #pipeline, form: #private::Form::#form, #shared);
+    let fields = quote!(pipeline: #pipeline, form: #private::Form::#form, is_partitioned: #is_partitioned, #shared);
     let registered = register(cx, quote!(Workload), quote!(#private::WorkloadDef), fields);
     quote!(#own #registered)
 }

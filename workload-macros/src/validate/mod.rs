@@ -37,6 +37,13 @@ fn needs(options: &Options, mistakes: &mut Mistakes) {
             options.has(Key::Breaker),
             "`breaker_open_for` needs `breaker`; add it",
         ),
+        (Key::FleetFloor, options.has(Key::Fleet), "`fleet_floor` needs `fleet`; add it"),
+        (
+            Key::Fleet,
+            !options.has(Key::Partition) && !options.has(Key::RatePerTenant),
+            "a fleet shares no limits of partitions or tenants; remove `fleet`, or move `partition` \
+             or `rate_per_tenant` to another item",
+        ),
         (
             Key::OverloadIf,
             is_elastic || options.has(Key::Breaker),

@@ -81,7 +81,10 @@ impl Admission {
         workload: WorkloadIndex,
         (call, terms): (&CallContext, &Terms),
     ) -> Option<AtOnce> {
-        if !(self.has_short_cuts && self.phase == Phase::Open && self.is_quiet()) {
+        // An observed limit lets all work pass, and so would not show that it could have borrowed.
+        if !(self.has_short_cuts && self.phase == Phase::Open && self.is_quiet())
+            || self.limits.observes_any()
+        {
             return None;
         }
         let is_timed = !(self.limits.is_plain() && terms.is_plain())
@@ -314,6 +317,9 @@ impl Admission {
             self.books.submitted(request.workload);
         }
         self.limits.count_use(request.partition, 1);
+        if let Some(demands) = &mut self.demands {
+            demands.arrived(&request, false, &self.limits);
+        }
         let key = self.entries.insert(request, payload);
         if let Payload::Job(Job::Joined(task)) = &self.entries[key].payload {
             task.set_key(key);
@@ -366,7 +372,10 @@ impl Admission {
     ) -> Error {
         if !matches!(of.patience, Patience::NowOrNever | Patience::Persistent) {
             self.books.submitted(request.workload);
-            self.books.ended(request.workload, Reason::of(&cause));
+            self.books.ended(Reason::of(&cause), request.caller(&self.limits), s.now);
+        }
+        if let Some(demands) = &mut self.demands {
+            demands.arrived(request, true, &self.limits);
         }
         self.error(s, request, cause)
     }
@@ -378,7 +387,7 @@ impl Admission {
             ErrorKind::RateLimited | ErrorKind::BreakerOpen => {
                 let ahead = self.backlog.ahead_by_scope(request);
                 let room =
-                    self.limits.room_at(request.claim(), s.now, |it| Some(ahead[it as usize]));
+                    self.limits.soonest_room(request.claim(), s.now, |it| ahead[it as usize]);
                 Some(Duration::from_nanos(room.map_or(0, |(at, _)| at - s.now)))
             }
             _ => None,

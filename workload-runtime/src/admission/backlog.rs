@@ -32,6 +32,8 @@ pub(super) enum Room {
 }
 
 pub(super) struct Backlog {
+    /// Then it refuses nothing.
+    is_observed: bool,
     depth: usize,
     when_full: WhenFull,
     max_latency: Option<Nanos>,
@@ -63,6 +65,7 @@ struct WorkloadBacklog {
 impl Backlog {
     pub(super) fn new(plan: &PipelinePlan) -> Self {
         let mut backlog = Self {
+            is_observed: false,
             depth: 0,
             when_full: plan.when_full,
             max_latency: None,
@@ -85,8 +88,9 @@ impl Backlog {
     }
 
     pub(super) fn tune(&mut self, plan: &PipelinePlan) {
-        (self.depth, self.when_full) = (plan.max_queue_depth, plan.when_full);
-        self.max_latency = plan.max_latency.map(nanos);
+        (self.is_observed, self.when_full) = (plan.is_observed, plan.when_full);
+        self.depth = if plan.is_observed { usize::MAX } else { plan.max_queue_depth };
+        self.max_latency = plan.max_latency.map(nanos).filter(|_| !plan.is_observed);
         self.queue.set_max_latency(self.max_latency);
         self.queue.resume_all_tenants();
         self.lines.note_all_changed();
@@ -117,6 +121,10 @@ impl Backlog {
         let of_workload =
             |it: WorkloadIndex| (self.workloads[it].queued, self.workloads[it].blocked);
         of.map_or((self.queued, self.blocked.len()), of_workload)
+    }
+
+    pub(super) fn cost(&self, of: Option<WorkloadIndex>) -> u128 {
+        of.map_or(self.cost, |workload| self.workloads[workload].cost)
     }
 
     #[inline]
@@ -431,7 +439,9 @@ impl Backlog {
         {
             return Some((oldest, Cause::MaxLatency(Duration::from_nanos(wait))));
         }
-        if let Some(stale) = self.queue.stale(now) {
+        if !self.is_observed
+            && let Some(stale) = self.queue.stale(now)
+        {
             return Some((key(stale), Cause::Stale));
         }
         self.deadlines.first().filter(|(at, _)| *at <= now).map(|(_, key)| (*key, Cause::Deadline))
@@ -443,7 +453,9 @@ impl Backlog {
         let Some(oldest) = self.by_age.oldest() else { return Nanos::MAX };
         let others = self.deadlines.first().map(|(at, _)| *at).into_iter();
         let expiry = self.max_latency.map_or(Nanos::MAX, |it| entries[oldest].request.since + it);
-        others.chain(self.queue.next_review()).fold(expiry.min(self.lines.next_due()), Nanos::min)
+        others
+            .chain(self.queue.next_review().filter(|_| !self.is_observed))
+            .fold(expiry.min(self.lines.next_due()), Nanos::min)
     }
 
     pub(super) fn check_invariants(&self, entries: &Entries) {

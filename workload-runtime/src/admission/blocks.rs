@@ -154,7 +154,7 @@ impl Admission {
         let patience = self.backlog.expiry(new.since).min(new.deadline);
         self.limits.refusal(new.claim(), s.now, |scope| ahead[scope as usize]).or_else(|| {
             let (at, obstacle) =
-                self.limits.room_at(new.claim(), s.now, |it| Some(ahead[it as usize]))?;
+                self.limits.soonest_room(new.claim(), s.now, |it| ahead[it as usize])?;
             let is_too_late = obstacle.is_rate() && at >= patience && !new.is_persistent();
             is_too_late.then_some(Cause::RateLimited(obstacle))
         })

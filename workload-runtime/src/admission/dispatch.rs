@@ -333,13 +333,31 @@ impl Admission {
     }
 
     #[inline(always)]
-    pub(super) fn acquire(&mut self, s: &Section, key: EntryKey, grant: Grant) {
+    pub(super) fn acquire(&mut self, s: &Section, key: EntryKey, mut grant: Grant) {
+        if self.limits.observes_any() {
+            self.forecast(s, key, &mut grant);
+        }
         let entry = &mut self.entries[key];
         (entry.grant, entry.stage, entry.granted, entry.started) =
             (grant, Stage::Ready, s.now, s.now);
         self.limits.acquire(entry.request.claim(), grant, s.now);
         self.backlog.note_start(&entry.request, s.now);
         self.granted.push(&mut self.entries, key);
+    }
+
+    #[cold]
+    fn forecast(&mut self, s: &Section, key: EntryKey, grant: &mut Grant) {
+        let request = &self.entries[key].request;
+        // While nothing ends, the stall is all there is to go by.
+        let stall = self.granted.oldest().map_or(0, |oldest| {
+            s.now.saturating_sub(self.entries[oldest].granted.max(self.books.last_end()))
+        });
+        let run = self.books.time_for(Some(request.workload), 0, 1).max(stall);
+        if let Some(forecast) =
+            self.limits.forecast(request.claim(), grant, [s.now, request.deadline, run])
+        {
+            self.books.forecast(request.workload, forecast);
+        }
     }
 
     /// Moves a ready entry to running, unless its deadline has passed on the way.

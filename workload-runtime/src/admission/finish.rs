@@ -11,7 +11,7 @@ use crate::effect::Effect;
 use crate::error::{Cause, Error};
 use crate::index::EntryKey;
 use crate::limit::{Judgement, Outcome, Report};
-use crate::stats::Reason;
+use crate::stats::{Forecast, Reason};
 use crate::task::{Job, Runnable, WorkId};
 
 /// How work that had started came to its end.
@@ -98,7 +98,11 @@ impl Admission {
         {
             s.read_clock(&self.clock);
             self.books.ran(request.workload, started, s.now, entry.is_timed);
+            if self.timeouts.would_have_passed(request.workload, s.now - started) {
+                self.books.forecast(request.workload, Forecast::TimedOut);
+            }
         }
+        self.books.used(request.caller(&self.limits), s.now);
         if is_learnt {
             let (submitted, granted) = (request.since, entry.granted);
             let run = Run { submitted, granted, started, ended: s.now, report };
@@ -108,14 +112,14 @@ impl Admission {
         if let Some(micros) = report.busy_micros() {
             self.turns.record(request.partition, micros);
         }
-        self.count_outcome(key, reason);
+        self.count_outcome(s, key, reason);
     }
 
     #[inline(always)]
-    fn count_outcome(&mut self, key: EntryKey, reason: Reason) {
+    fn count_outcome(&mut self, s: &Section, key: EntryKey, reason: Reason) {
         let entry = &self.entries[key];
         if entry.is_counted {
-            self.books.ended(entry.request.workload, reason);
+            self.books.ended(reason, entry.request.caller(&self.limits), s.now);
         }
     }
 
@@ -138,7 +142,7 @@ impl Admission {
                 }
             }
         }
-        self.count_outcome(key, reason);
+        self.count_outcome(s, key, reason);
         self.end(s, key);
     }
 
@@ -191,7 +195,7 @@ impl Admission {
             s.read_clock(&self.clock);
             self.limits.routes().map(|routes| routes.abandoned(partition, s.now));
         }
-        self.count_outcome(id.key, Reason::Cancelled);
+        self.count_outcome(s, id.key, Reason::Cancelled);
         self.end(s, id.key);
     }
 

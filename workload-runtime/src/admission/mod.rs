@@ -8,6 +8,7 @@ mod admit;
 mod arrivals;
 mod backlog;
 mod blocks;
+mod demands;
 mod dispatch;
 mod entry;
 mod finish;
@@ -40,6 +41,7 @@ use crate::task::WorkId;
 pub(crate) use admit::{Admitted, AtOnce};
 use backlog::Backlog;
 use blocks::Blocks;
+use demands::Demands;
 pub(crate) use dispatch::Assignment;
 pub(crate) use entry::Payload;
 use entry::{Entries, List};
@@ -84,6 +86,7 @@ pub(crate) struct Admission {
     /// Whether the queue and the inbox's lock may be skipped. Only tests say no.
     has_short_cuts: bool,
     limits: Limits,
+    demands: Option<Box<Demands>>,
     books: Books,
     entries: Entries,
     /// The entries that have a slot.
@@ -119,13 +122,15 @@ impl Admission {
     ) -> Self {
         let mut timeouts = Timeouts::default();
         timeouts.tune(plan);
+        let mut limits = Limits::new(Surroundings { lane: id.lane, clock: clock.clone() }, plan);
         Self {
             now: 0,
             last_seq: 0,
             phase: Phase::Open,
             duty: Duty::None,
             has_short_cuts,
-            limits: Limits::new(Surroundings { lane: id.lane, clock: clock.clone() }, plan),
+            demands: Demands::new(plan, &mut limits),
+            limits,
             books: Books::new(plan.workloads.len()),
             entries: Entries::default(),
             granted: List::default(),
@@ -159,6 +164,7 @@ impl Admission {
     #[inline(always)]
     pub(crate) fn begin_section(&mut self, s: &mut Section) {
         s.now = s.now.max(self.now);
+        self.check_leases(s);
         self.follow_policies(s);
     }
 
@@ -166,6 +172,9 @@ impl Admission {
     #[inline(always)]
     pub(crate) fn end_section(&mut self, s: &mut Section) -> bool {
         self.now = s.now;
+        if self.demands.as_mut().is_some_and(|it| it.have_news(&self.limits, &self.backlog)) {
+            s.effects.push(Effect::WakeFleet(self.id));
+        }
         self.tell_lane(s);
         self.books.end_section(&mut s.effects)
     }
@@ -243,7 +252,8 @@ impl Admission {
             self.limits.add_optional(s.now, running);
         }
         request.cost = terms.cost();
-        if let Some(name) = terms.partition() {
+        let is_shared = self.limits.plan().workloads[request.workload].fleet.is_some();
+        if let Some(name) = terms.partition().filter(|_| !is_shared) {
             request.partition =
                 self.limits.partition(request.workload, name, s.now, &mut s.effects);
             request.is_in_line = true;
@@ -287,6 +297,7 @@ impl Admission {
             && self.phase == Phase::Open
             && self.backlog.is_plain_fifo()
             && self.limits.is_plain()
+            && self.demands.is_none()
             && !self.handlers_are_behind()
             && s.lane().allows_inboxes()
     }
@@ -317,8 +328,14 @@ impl Admission {
         let limit = |limits: &Limits, place| limits.slots(Some(WorkloadIndex::new(place))).1;
         let before = Vec::from_iter((0..self.labels.len()).map(|it| limit(&self.limits, it)));
         self.close_inbox(s);
+        let was_observed = self.limits.observes_any();
         let running = self.granted.iter(&self.entries).map(|key| self.entries[key].request.claim());
         self.limits.tune(plan, s.now, running);
+        for key in Vec::from_iter(self.granted.iter(&self.entries).filter(|_| was_observed)) {
+            let entry = &mut self.entries[key];
+            self.limits.enforce(entry.request.claim(), &mut entry.grant, s.now);
+        }
+        s.effects.extend(self.demands.as_ref().map(|_| Effect::WakeFleet(self.id)));
         self.timeouts.tune(plan);
         self.backlog.tune(plan);
         self.loans.retuned();

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::limits::Claim;
+use super::limits::{Claim, Limits};
 use crate::call::{CallContext, Terms};
 use crate::clock::Nanos;
 use crate::config::Target;
 use crate::error::Label;
 use crate::index::{PartitionKey, WorkloadIndex};
 use crate::policy::Work;
+use crate::stats::Caller;
 use crate::task::{Lineage, WorkId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -108,6 +109,12 @@ impl Request {
     pub(super) fn claim(&self) -> Claim<'_> {
         let Self { workload, partition, cost, since, .. } = *self;
         Claim { workload, partition, tenant: self.call.tenant_key(), cost, since }
+    }
+
+    #[inline]
+    pub(super) fn caller<'a>(&'a self, limits: &'a Limits) -> Caller<'a> {
+        let (tenant, partition) = (self.call.tenant_key(), limits.partition_name(self.partition));
+        Caller { workload: self.workload, since: self.since, tenant, partition }
     }
 
     #[inline]

@@ -22,17 +22,28 @@ use crate::task::{Job, WorkId};
 pub(super) struct Timeouts {
     /// For each workload, the shorter of its own and its pipeline's.
     allowed: Vec<Option<Nanos>>,
+    /// The same among those that are only observed.
+    observed: Vec<Option<Nanos>>,
     watched: BTreeSet<(Nanos, EntryKey)>,
 }
 
 impl Timeouts {
     /// Work that is running keeps the time-out that it started with.
     pub(super) fn tune(&mut self, plan: &PipelinePlan) {
-        let both = plan
-            .workloads
-            .iter()
-            .map(|it| it.quotas.timeout.into_iter().chain(plan.quotas.timeout));
-        self.allowed = both.map(|both| both.min().map(nanos)).collect();
+        let shortest = |is_observed: bool| {
+            let of_pipeline = plan.quotas.timeout.filter(|_| plan.is_observed == is_observed);
+            let own = plan
+                .workloads
+                .iter()
+                .map(|it| it.quotas.timeout.filter(|_| it.is_observed == is_observed));
+            own.map(|own| own.into_iter().chain(of_pipeline).min().map(nanos)).collect()
+        };
+        (self.allowed, self.observed) = (shortest(false), shortest(true));
+    }
+
+    #[inline]
+    pub(super) fn would_have_passed(&self, workload: WorkloadIndex, ran: Nanos) -> bool {
+        self.observed[workload].is_some_and(|allowed| ran >= allowed)
     }
 
     #[inline]

@@ -6,8 +6,9 @@ use super::entry::{Entry, List, Stage};
 use super::request::Kind;
 use super::{Admission, Duty, Phase, Section};
 use crate::call::{CallContext, Terms};
+use crate::error::Obstacle;
 use crate::index::WorkloadIndex;
-use crate::snapshot::{PartitionSnapshot, WorkSnapshot};
+use crate::snapshot::{RouteSnapshot, WorkSnapshot};
 use crate::stats::{Books, Stats};
 
 /// With more work than this, a check after every step would take too long.
@@ -20,7 +21,8 @@ impl Admission {
         let threads = s.lane().threads_of(self.id.index, of);
         let (room, peak_threads, threads) = (self.backlog.room(), threads.peak, threads.now);
         Stats {
-            running,
+            running: running + self.limits.skipped(of),
+            fleet: self.demands.as_ref().and_then(|it| it.stats(of)),
             queued,
             limit,
             room,
@@ -43,7 +45,7 @@ impl Admission {
         if !terms.is_plain() {
             self.apply_terms(s, &mut request, terms);
         }
-        self.limits.slots(None).1.min(self.limits.partition_limit(request.partition))
+        self.limits.enforced_slots(request.claim())
     }
 
     pub(crate) fn books(&self) -> &Books {
@@ -55,8 +57,14 @@ impl Admission {
         self.limits.census(workload)
     }
 
-    pub(crate) fn limited_routes(&self, most: usize) -> Vec<PartitionSnapshot> {
+    pub(crate) fn limited_routes(&self, most: usize) -> Vec<RouteSnapshot> {
         self.limits.limited_routes(most)
+    }
+
+    /// What holds up the work that has waited longest.
+    pub(crate) fn binding_limit(&self, s: &mut Section) -> Option<Obstacle> {
+        let request = &self.entries[self.backlog.by_age().oldest()?].request;
+        self.may_start(s, request, None).err().map(|(_, obstacle)| obstacle)
     }
 
     /// What has a slot, longest first.

@@ -7,14 +7,14 @@ use super::problem::{fold, suggest};
 use super::{Form, Lane, Options, Origin, Purpose};
 use crate::index::{PipelineIndex, WorkloadIndex};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PipelineId {
     pub(crate) lane: Lane,
     pub(crate) index: PipelineIndex,
 }
 
 /// Where work goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Target {
     pub(crate) pipeline: PipelineId,
     pub(crate) workload: WorkloadIndex,

@@ -1,5 +1,6 @@
 //! What can be configured, and how layers of settings become one plan.
 
+mod diff;
 mod items;
 mod kinds;
 mod options;
@@ -13,12 +14,15 @@ mod settings;
 mod text;
 mod value;
 
+pub(crate) use diff::differences;
 pub(crate) use items::{Item, Items, PipelineId, Spelling, Target};
 pub use kinds::{InvocationType, Lane, QueueDiscipline, WhenFull};
 pub(crate) use options::{Options, option};
 pub use plan::Quotas;
-pub(crate) use plan::{ElasticPlan, LanePlan, Mapping, Pattern, PipelinePlan, Plan, WorkloadPlan};
-pub(crate) use print::Printed;
+pub(crate) use plan::{
+    ElasticPlan, FleetPlan, LanePlan, Mapping, Pattern, PipelinePlan, Plan, WorkloadPlan,
+};
+pub(crate) use print::{Printed, heading};
 pub use problem::ConfigError;
 pub(crate) use problem::{Origin, Problem};
 pub(crate) use resolve::resolve;

@@ -19,6 +19,8 @@ pub(crate) struct Plan {
     pub(crate) default_pipeline: Option<Target>,
     pub(crate) adaptive_pipeline: Target,
     pub(crate) options: Options,
+    /// Whether any item has `fleet`. If not, the fleet's options are not looked at.
+    pub(crate) has_fleet: bool,
     pub(crate) lanes: [LanePlan; 4],
     pub(crate) lane_options: [Options; 4],
     /// In order of declaration, attributes first.
@@ -62,6 +64,8 @@ pub(crate) struct PipelinePlan {
     pub(crate) max_per_tenant: Option<usize>,
     pub(crate) rate_per_tenant: Option<Rate>,
     pub(crate) quotas: Quotas,
+    pub(crate) is_observed: bool,
+    pub(crate) fleet: Option<FleetPlan>,
     pub(crate) workloads: Vec<WorkloadPlan>,
 }
 
@@ -69,7 +73,23 @@ impl PipelinePlan {
     /// How errors and events name the work of each workload.
     pub(crate) fn labels(&self) -> Vec<Arc<Label>> {
         let new = if self.is_lanes_own { Label::without_pipeline } else { Label::new };
-        self.workloads.iter().map(|workload| new(&self.label, &workload.label)).collect()
+        let declared =
+            self.workloads.iter().skip(1).map(|it| Label::of_workload(&self.label, &it.label));
+        [new(&self.label, &self.label)].into_iter().chain(declared).collect()
+    }
+
+    /// What a fleet shares of a workload, or else of the pipeline.
+    pub(crate) fn fleet_of(&self, item: Option<WorkloadIndex>) -> Option<(FleetPlan, Quotas)> {
+        match item.map(|workload| &self.workloads[workload]) {
+            Some(workload) => Some((workload.fleet?, workload.quotas)),
+            None => Some((self.fleet?, self.quotas)),
+        }
+    }
+
+    /// The pipeline, as `None`, and its workloads, where a fleet shares their limits.
+    pub(crate) fn fleet_items(&self) -> impl Iterator<Item = Option<WorkloadIndex>> {
+        let workloads = (1..self.workloads.len()).map(WorkloadIndex::new).map(Some);
+        [None].into_iter().chain(workloads).filter(|item| self.fleet_of(*item).is_some())
     }
 }
 
@@ -85,17 +105,32 @@ pub(crate) struct WorkloadPlan {
     /// How long its breaker stays open, if it has one.
     pub(crate) breaker: Option<Duration>,
     pub(crate) quotas: Quotas,
+    pub(crate) is_observed: bool,
+    pub(crate) fleet: Option<FleetPlan>,
 }
 
 /// The limits that a pipeline and a workload can both have.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs, reason = "hidden from users; the fields are named as the options are")]
+#[non_exhaustive]
 pub struct Quotas {
+    /// The option `timeout`.
     pub timeout: Option<Duration>,
+    /// The option `rate`.
     pub rate: Option<Rate>,
+    /// The option `burst`.
     pub burst: u32,
+    /// The option `max_cost`.
     pub max_cost: Option<u64>,
+    /// The option `cost_rate`.
     pub cost_rate: Option<Rate>,
+}
+
+/// An item has one only if it has `fleet` and a store is named.
+#[derive(Clone, Copy)]
+pub(crate) struct FleetPlan {
+    /// Its `max_concurrent`, if that was set.
+    pub(crate) slots: Option<usize>,
+    pub(crate) floor: usize,
 }
 
 #[derive(Clone)]
@@ -107,7 +142,7 @@ pub(crate) struct ElasticPlan {
     pub(crate) algorithm: Option<AlgorithmFactory>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Pattern {
     Route(String),
     Key(String),

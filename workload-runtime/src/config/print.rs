@@ -24,6 +24,11 @@ impl Display for Printed<'_> {
         let mut top = Table { f, options: &plan.options };
         top.options(&[Place::Manager], Some)?;
         top.mappings("unmap_", &self.unmapped)?;
+        if plan.has_fleet && Key::of(&[Place::Fleet]).any(|key| plan.options.origin(key).is_some())
+        {
+            writeln!(top.f, "\n[fleet]")?;
+            top.options(&[Place::Fleet], Some)?;
+        }
         plan.lanes.iter().try_for_each(|lane| self.lane(f, lane))?;
         let mut by_target = BTreeMap::<_, Vec<_>>::new();
         for mapping in self.mapped {
@@ -73,6 +78,14 @@ impl Printed<'_> {
     }
 }
 
+/// The line that opens an item's table.
+pub(crate) fn heading(kind: &str, label: &str, item: &Item) -> String {
+    let is_bare = label.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it));
+    let key = if is_bare { label.to_owned() } else { quoted(label) };
+    let add = if item.is_added() { "add_" } else { "" };
+    format!("[{add}{kind}.{key}]")
+}
+
 struct Table<'a, 'f> {
     f: &'a mut Formatter<'f>,
     options: &'a Options,
@@ -86,11 +99,8 @@ impl<'a, 'f> Table<'a, 'f> {
         item: &'a Item,
     ) -> Result<Self, fmt::Error> {
         writeln!(f)?;
-        let is_bare = label.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it));
-        let key = if is_bare { label.to_owned() } else { quoted(label) };
-        let add = if item.is_added() { "add_" } else { "" };
         let mut table = Self { f, options: &item.options };
-        table.line(&format!("[{add}{kind}.{key}]"), &item.origin)?;
+        table.line(&heading(kind, label, item), &item.origin)?;
         Ok(table)
     }
 
@@ -107,13 +117,14 @@ impl<'a, 'f> Table<'a, 'f> {
         for key in Key::of(places).filter(|key| key.kind() != Kind::Texts) {
             let planned = self.options.get(key);
             let Some(setting) = planned.clone().and_then(&in_force) else { continue };
-            let name = key.name();
+            let name = key.name_in_file();
             if !key.is_in_first_format() && self.options.origin(key).is_none() {
                 continue;
             }
             let text = match setting.value().to_toml() {
                 // A pause, or no reserved thread: a start-up would refuse these.
                 Some(value) if setting.check_range().is_err() => format!("# {name} = {value}"),
+                Some(value) if setting.value().is_secret() => format!("# {name} = {value}"),
                 Some(value) => format!("{name} = {value}"),
                 None => format!("# {name} is a function"),
             };

@@ -8,7 +8,7 @@ use workload_options::{Key, Range};
 
 #[cfg(feature = "config")]
 use super::text::{FromValue, Value};
-use super::value::{OptionValue, RateText};
+use super::value::{OptionValue, RateText, StoreUrl};
 use super::{InvocationType, Lane, Origin, QueueDiscipline, WhenFull};
 use crate::limit::LimitAlgorithm;
 
@@ -23,13 +23,13 @@ pub enum Form {
     Future,
 }
 
-/// Why a pipeline exists.
+/// Why a pipeline or a workload exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Purpose {
     /// It was declared or added in its own right.
     #[default]
     Shared,
-    /// A workload attribute with `lane` has declared it.
+    /// A workload attribute has declared it: the workload, or with `lane` its pipeline.
     ForWorkload {
         /// What that attribute stands on.
         form: Form,

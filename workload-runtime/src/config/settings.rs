@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::setting::Callback;
-use super::value::RateText;
+use super::value::{RateText, StoreUrl};
 use super::{
     Entry, InvocationType, Lane, Origin, QueueDiscipline, Reference, Setting, Subject, WhenFull,
 };
@@ -102,6 +102,19 @@ impl Settings {
     pub fn default_pipeline(self, name: &str) -> Self {
         let subject = Subject::Pipeline(Reference::Named(name.to_owned()));
         self.with(subject, vec![(Setting::Default(true), Origin::caller())])
+    }
+
+    /// Names the Valkey or Redis that holds the limits of items with `fleet`.
+    #[track_caller]
+    pub fn fleet_url(self, url: &str) -> Self {
+        let setting = Setting::FleetUrl(StoreUrl(url.to_owned()));
+        self.with(Subject::Manager, vec![(setting, Origin::caller())])
+    }
+
+    /// Separates this fleet from others in the same store.
+    #[track_caller]
+    pub fn fleet_name(self, name: &str) -> Self {
+        self.with(Subject::Manager, vec![(Setting::FleetName(name.to_owned()), Origin::caller())])
     }
 
     /// Removes the mapping of a route.

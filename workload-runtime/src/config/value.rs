@@ -1,6 +1,6 @@
 //! What every option's value can do.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::time::Duration;
 
 use workload_options::Rate;
@@ -11,6 +11,11 @@ use super::{InvocationType, Lane, QueueDiscipline, Reference, WhenFull};
 pub(crate) trait OptionValue {
     /// As a file would give it, if one can.
     fn to_toml(&self) -> Option<String>;
+
+    /// Whether `to_toml` leaves a part of it out.
+    fn is_secret(&self) -> bool {
+        false
+    }
 
     /// What its range is checked against, and other options are compared with.
     fn magnitude(&self) -> Option<u128> {
@@ -41,6 +46,34 @@ impl OptionValue for RateText {
     fn problem(&self) -> Option<String> {
         self.parse().is_none().then(|| format!("takes {}, not {:?}", Rate::EXPECTED, self.0))
     }
+}
+
+/// The address of a fleet's store. It may hold a password, which is never printed.
+#[derive(Clone, PartialEq)]
+pub(crate) struct StoreUrl(pub(crate) String);
+
+impl fmt::Debug for StoreUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", hide_password(&self.0))
+    }
+}
+
+impl OptionValue for StoreUrl {
+    fn to_toml(&self) -> Option<String> {
+        Some(quoted(&hide_password(&self.0)))
+    }
+
+    fn is_secret(&self) -> bool {
+        hide_password(&self.0) != self.0
+    }
+}
+
+/// Blanks whatever could be a password, if the text looks like the address of a store.
+pub(super) fn hide_password(text: &str) -> String {
+    let Some((before, rest)) = text.split_once("://") else { return text.to_owned() };
+    let (hidden, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, rest)| ("***@", rest));
+    let (rest, query) = rest.split_once('?').map_or((rest, ""), |(rest, _)| (rest, "?***"));
+    format!("{before}://{hidden}{rest}{query}")
 }
 
 macro_rules! values {

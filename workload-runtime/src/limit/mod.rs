@@ -21,7 +21,12 @@ const DEFAULT_INITIAL: usize = 20;
 pub struct ElasticLimit {
     limit: usize,
     bounds: Bounds,
-    algorithm: Box<dyn LimitAlgorithm>,
+    algorithm: Algorithm,
+}
+
+enum Algorithm {
+    Default(Box<Governor>),
+    Custom(Box<dyn LimitAlgorithm>),
 }
 
 impl ElasticLimit {
@@ -32,7 +37,11 @@ impl ElasticLimit {
         algorithm: Option<Box<dyn LimitAlgorithm>>,
     ) -> Self {
         let limit = bounds.clamp(initial.unwrap_or(DEFAULT_INITIAL));
-        Self { limit, bounds, algorithm: algorithm.unwrap_or_else(|| default_algorithm(limit)) }
+        Self {
+            limit,
+            bounds,
+            algorithm: algorithm.map_or_else(|| default_algorithm(limit), Algorithm::Custom),
+        }
     }
 
     /// How much work may run at once.
@@ -58,12 +67,30 @@ impl ElasticLimit {
     ) {
         let Self { limit, bounds, .. } = *self;
         let sample = Sample { latency, now, outcome, in_flight, saturated, limit, bounds };
-        self.limit = bounds.clamp(self.algorithm.next_limit(&sample));
+        self.limit = bounds.clamp(match &mut self.algorithm {
+            Algorithm::Default(governor) => governor.next_limit(&sample),
+            Algorithm::Custom(algorithm) => algorithm.next_limit(&sample),
+        });
+    }
+
+    /// What it would put to a fleet. Only the default algorithm has anything.
+    pub(crate) fn found_level(&self) -> Option<f64> {
+        let Algorithm::Default(governor) = &self.algorithm else { return None };
+        governor.found_level()
+    }
+
+    pub(crate) fn follow_fleet(&mut self, level: Option<f64>, clock_offset: f64) {
+        if let Algorithm::Default(governor) = &mut self.algorithm {
+            governor.follow_fleet(level, clock_offset);
+        }
     }
 
     /// Returns the old algorithm, so that the caller can drop it with no lock held.
     pub fn replace_with_default(&mut self) -> Box<dyn LimitAlgorithm> {
-        std::mem::replace(&mut self.algorithm, default_algorithm(self.limit))
+        match std::mem::replace(&mut self.algorithm, default_algorithm(self.limit)) {
+            Algorithm::Default(governor) => governor,
+            Algorithm::Custom(algorithm) => algorithm,
+        }
     }
 }
 
@@ -76,6 +103,6 @@ impl fmt::Debug for ElasticLimit {
     }
 }
 
-fn default_algorithm(limit: usize) -> Box<dyn LimitAlgorithm> {
-    Box::new(Governor::new(limit))
+fn default_algorithm(limit: usize) -> Algorithm {
+    Algorithm::Default(Box::new(Governor::new(limit)))
 }

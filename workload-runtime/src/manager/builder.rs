@@ -10,6 +10,7 @@ use crate::config::{
     ConfigError, Lane, LaneSettings, PipelineSettings, Settings, WorkloadSettings,
 };
 use crate::error::Error;
+use crate::fleet::Member;
 use crate::incident::{Incident, Reporter};
 use crate::os::Spawner;
 use crate::scheduler::{Parts, Scheduler, Testing};
@@ -74,6 +75,10 @@ impl Builder {
         fn default_lane(lane: Lane);
         /// Sets the pipeline for unmapped requests and for workloads that name none.
         fn default_pipeline(name: &str);
+        /// Names the Valkey or Redis that holds the limits of items with `fleet`.
+        fn fleet_url(url: &str);
+        /// Separates this fleet from others in the same store.
+        fn fleet_name(name: &str);
         /// Removes the mapping of a route.
         fn unmap_route(route: &str);
         /// Removes the mapping of a key.
@@ -118,6 +123,16 @@ impl Builder {
     ///
     /// If the configuration is bad.
     pub fn build(self) -> Result<WorkloadManager, ConfigError> {
+        let (manager, _member) = self.build_with_member()?;
+        #[cfg(feature = "fleet")]
+        _member.map_or(Ok(()), |member| manager.start_member(member))?;
+        Ok(manager)
+    }
+
+    /// Leaves it to the caller to join the member to a store.
+    pub(crate) fn build_with_member(
+        self,
+    ) -> Result<(WorkloadManager, Option<Member>), ConfigError> {
         let Self { earlier, settings, reporter, clock, inline, testing, spawner, .. } = self;
         let mut layers = Layers { builder: earlier, ..Layers::default() };
         layers.builder.push(settings);
@@ -141,7 +156,25 @@ impl Builder {
         if let Some(incident) = live.router.unknown_methods(None) {
             manager.scheduler.report(incident);
         }
-        Ok(manager)
+        let member = Member::new(&manager.scheduler, &live.plan);
+        Ok((manager, member))
+    }
+}
+
+#[cfg(feature = "fleet")]
+impl WorkloadManager {
+    fn start_member(&self, member: Member) -> Result<(), crate::config::Problem> {
+        let (scheduler, options) = (&self.scheduler, &self.catalog().live.load().plan.options);
+        let url = crate::config::option!(options, FleetUrl).expect("a member has a store");
+        let address = crate::store::Address::parse(&url.0).expect("it has been checked");
+        let events = scheduler.fleet.events().expect("the member has joined");
+        crate::fleet::start(member, &address, events, &scheduler.spawner).map_err(|error| {
+            let origin = options.origin(workload_options::Key::FleetUrl).expect("it is set");
+            crate::config::Problem::new(
+                origin,
+                format!("the fleet got no thread from the OS: {error}"),
+            )
+        })
     }
 }
 

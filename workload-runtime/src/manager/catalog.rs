@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
+use super::history::History;
 use crate::config::{ConfigError, Lane, Plan, Problem, Settings, Target, resolve};
 use crate::registry;
 use crate::routing::Router;
@@ -21,6 +22,7 @@ pub(crate) struct Catalog {
     pub(crate) workloads: Box<[Target]>,
     pub(super) default_lane: Mutex<Lane>,
     pub(super) strategies: Arc<StrategyBooks>,
+    pub(super) history: History,
     /// Locked for the whole of a retuning, and before any lane.
     pub(super) layers: Mutex<Layers>,
 }
@@ -81,6 +83,7 @@ impl Catalog {
             workloads: live.plan.workloads.iter().map(|item| item.target).collect(),
             default_lane: Mutex::new(live.plan.default_lane),
             strategies: Arc::default(),
+            history: History::default(),
             layers: Mutex::new(layers),
             first: Arc::clone(&live),
             is_retuned: AtomicBool::new(false),

@@ -1,13 +1,10 @@
-//! A manager's state, as data and as text.
+//! A manager's state, as text.
 
 use std::fmt::{self, Write};
 
 use super::WorkloadManager;
-use crate::config::Pattern;
-use crate::index::WorkloadIndex;
 use crate::snapshot::{
-    LaneSnapshot, MappingSnapshot, PartitionSnapshot, PipelineSnapshot, Snapshot, StrategyCounts,
-    StrategySnapshot,
+    LaneSnapshot, PipelineSnapshot, RouteSnapshot, Snapshot, StrategyCounts, StrategySnapshot,
 };
 use crate::stats::Stats;
 
@@ -18,24 +15,6 @@ impl WorkloadManager {
         let mut text = String::new();
         write_all(&mut text, &self.snapshot()).expect("a `String` takes any text");
         text
-    }
-
-    pub(crate) fn snapshot(&self) -> Snapshot {
-        let live = self.catalog().live.load_full();
-        let lanes = live.plan.lanes.iter().map(|plan| self.scheduler.snapshot(plan));
-        let mappings = live.router.in_force.iter().filter_map(|mapping| {
-            let (Pattern::Route(pattern) | Pattern::Key(pattern)) = &mapping.pattern;
-            let target = mapping.target?;
-            Some(MappingSnapshot {
-                pattern: pattern.clone(),
-                is_key: matches!(mapping.pattern, Pattern::Key(_)),
-                pipeline: live.plan.pipeline(target).label.clone(),
-                workload: (target.workload != WorkloadIndex::DIRECT)
-                    .then(|| live.plan.workload(target).label.clone()),
-            })
-        });
-        let strategies = self.catalog().strategies.snapshot();
-        Snapshot { lanes: lanes.collect(), mappings: mappings.collect(), strategies }
     }
 }
 
@@ -62,7 +41,7 @@ fn write_lane(out: &mut String, lane: &LaneSnapshot) -> fmt::Result {
         }
         write_stats(out, &pipeline.stats, if pipeline.overloaded { ", OVERLOADED" } else { "" })?;
         write_limits(out, "    ", &pipeline.stats, pipeline.described())?;
-        for PartitionSnapshot { name, running, limit } in &pipeline.limited_routes {
+        for RouteSnapshot { name, running, limit } in &pipeline.limited_routes {
             writeln!(out, "    route {name:?}: {running}/{limit} running")?;
         }
         for workload in pipeline.workloads.iter().skip(1) {
@@ -100,6 +79,16 @@ fn write_limits(
     limits.extend(
         (stats.cost > stats.running as u64).then(|| format!("a cost of {} running", stats.cost)),
     );
+    let Stats { would_wait, would_refuse, would_time_out, .. } = stats;
+    limits.extend((would_wait + would_refuse + would_time_out > 0).then(|| {
+        format!("observed: {would_wait} would wait, {would_refuse} be refused, {would_time_out} time out")
+    }));
+    if let Some(fleet) = &stats.fleet {
+        limits.push(format!("fleet of {}: store {:?}", fleet.replicas, fleet.store));
+        limits.extend(fleet.shares().map(|(name, it)| {
+            format!("{name} {:.1} here and {:.1} in all of {:.1}", it.own, it.total, it.limit)
+        }));
+    }
     if limits.is_empty() { Ok(()) } else { writeln!(out, "{indent}{}", limits.join(", ")) }
 }
 

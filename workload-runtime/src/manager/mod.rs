@@ -4,10 +4,12 @@ mod builder;
 mod catalog;
 mod dump;
 mod global;
+mod history;
 mod integration;
 #[cfg(feature = "config")]
 mod reload;
 mod retune;
+mod snapshot;
 mod strategies;
 
 use std::fmt;

@@ -80,7 +80,7 @@ impl WorkloadManager {
     #[track_caller]
     pub fn reload(&self) -> Result<(), ConfigError> {
         let caller = Origin::caller();
-        self.reconfigure(|layers, problems| {
+        self.reconfigure("reload", |layers, problems| {
             let Some(source) = &mut layers.source else {
                 let message = "there is no file to reload; name one at start-up, with \
                                WORKLOAD_CONFIG or the builder's config_file";

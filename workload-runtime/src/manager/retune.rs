@@ -21,7 +21,7 @@ impl WorkloadManager {
     /// pipelines and workloads exist and where, `core_threads`, `queue`, whether a limit is
     /// elastic, where it starts and its algorithm, and how threads are started.
     pub fn retune(&self, settings: Settings) -> Result<(), ConfigError> {
-        self.reconfigure(|layers, _| {
+        self.reconfigure("retune", |layers, _| {
             layers.proposed = settings;
             Ok(())
         })
@@ -33,7 +33,7 @@ impl WorkloadManager {
     ///
     /// If they would now make a bad configuration. Nothing changes then.
     pub fn undo_retuning(&self) -> Result<(), ConfigError> {
-        self.reconfigure(|layers, _| {
+        self.reconfigure("undo_retuning", |layers, _| {
             layers.retuned.clear();
             Ok(())
         })
@@ -60,6 +60,7 @@ impl WorkloadManager {
     /// `change` fails if it has nothing to offer, and adds lesser problems to the list.
     pub(super) fn reconfigure(
         &self,
+        call: &'static str,
         change: impl FnOnce(&mut Layers, &mut Vec<Problem>) -> Result<(), Problem>,
     ) -> Result<(), ConfigError> {
         contain::forbid_in_policy();
@@ -69,8 +70,17 @@ impl WorkloadManager {
         let mut current = catalog.layers.lock();
         layers = current.clone();
         let (old, mut problems) = (catalog.live.load_full(), Vec::new());
-        change(&mut layers, &mut problems)?;
-        let new = Arc::new(layers.resolve(Some(&old.plan), problems)?);
+        let (at, changed) = (
+            self.scheduler.clock.system_time(self.scheduler.clock.now()),
+            change(&mut layers, &mut problems),
+        );
+        let resolved = changed
+            .map_err(ConfigError::from)
+            .and_then(|()| layers.resolve(Some(&old.plan), problems));
+        let mut new = resolved.inspect_err(|error| catalog.history.refused(at, call, error))?;
+        new.router.inherit(&old.router);
+        catalog.history.accepted(at, call, &old, &new);
+        let new = Arc::new(new);
         let proposed = layers.proposed.clone();
         layers.accept_proposal();
         *current = layers;

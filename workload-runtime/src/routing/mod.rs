@@ -1,5 +1,6 @@
 //! From a request to where it goes.
 
+mod hits;
 mod methods;
 mod owned;
 mod request;

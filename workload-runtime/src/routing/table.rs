@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::hits::Hits;
 use super::request::Name;
 use super::route::Route;
 use super::tree::Tree;
@@ -14,8 +15,10 @@ use crate::incident::Incident;
 /// Only configuration fills the tables, so requests cannot make their hashes collide.
 #[derive(Default)]
 pub(crate) struct Router {
-    routes: Tree<Target>,
-    keys: FxHashMap<Box<str>, Target>,
+    /// Each with its place in `in_force`.
+    routes: Tree<(Target, u32)>,
+    keys: FxHashMap<Box<str>, (Target, u32)>,
+    hits: Hits,
     default: Option<Target>,
     /// In the order of their first appearance.
     pub(crate) in_force: Vec<Mapping>,
@@ -70,10 +73,30 @@ impl Router {
                 router.removed.push((first.layer, last.clone()));
             }
         }
+        router.hits = Hits::new(router.in_force.len());
         router
     }
 
+    /// Takes over what the router before it has seen.
+    pub(crate) fn inherit(&mut self, old: &Self) {
+        let hit: FxHashSet<_> =
+            old.mappings().filter(|(_, is_hit)| *is_hit).map(|it| &it.0.pattern).collect();
+        let places = self.in_force.iter().enumerate().filter(|(_, it)| hit.contains(&it.pattern));
+        places.for_each(|(place, _)| self.hits.note(Some(place as u32)));
+        self.hits.continue_from(&old.hits);
+    }
+
+    /// Each with whether any request has matched it.
+    pub(crate) fn mappings(&self) -> impl Iterator<Item = (&Mapping, bool)> {
+        self.in_force.iter().enumerate().map(|(place, mapping)| (mapping, self.hits.has(place)))
+    }
+
+    pub(crate) fn unmapped_requests(&self) -> u64 {
+        self.hits.misses()
+    }
+
     fn insert(&mut self, parsed: Parsed<'_>, target: Target) {
+        let target = (target, self.in_force.len() as u32);
         match parsed {
             Parsed::Key(key) => drop(self.keys.insert(key.into(), target)),
             Parsed::Route(route) => self.routes.insert(route, target),
@@ -106,10 +129,12 @@ impl Router {
 
     #[inline]
     pub(crate) fn find_mapped(&self, request: &RequestType<'_>) -> Option<Target> {
-        match request.name {
+        let found = match request.name {
             Name::Key(key) => self.keys.get(key).copied(),
             Name::Http { method, path } => self.routes.find(method, path),
-        }
+        };
+        self.hits.note(found.map(|(_, place)| place));
+        found.map(|(target, _)| target)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Frame, Guard, Scheduler};
+use super::{FleetEvent, Frame, Guard, Scheduler};
 use crate::clock::Nanos;
 use crate::config::{Lane, PipelineId};
 use crate::contain;
@@ -61,6 +61,7 @@ impl Scheduler {
             Effect::Announce(lane) => self.post(move |scheduler| scheduler.announce(lane)),
             Effect::Publish => self.publisher.schedule(self),
             Effect::RunInline(lane) => self.run_inline(lane),
+            Effect::WakeFleet(id) => self.fleet.send(FleetEvent::Demand(id)),
             Effect::Drained => self.close(),
         }
         None

@@ -3,6 +3,7 @@
 
 mod drain;
 mod effects;
+mod fleet_link;
 mod frame;
 mod guard;
 mod hand_over;
@@ -15,13 +16,14 @@ mod view;
 mod worker;
 
 use std::any::Any;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 
 use crate::admission::{Admission, Inbox};
 use crate::callbacks::CallbackPool;
-use crate::clock::Clock;
+use crate::clock::{Clock, Nanos};
 use crate::config::{Lane, LanePlan, PipelineId, Target, ThreadHook};
 use crate::effect::Effects;
 use crate::error::Label;
@@ -34,6 +36,8 @@ use crate::sync::{AtomicU32, YieldableMutex};
 use crate::timer::{AlarmId, Timer};
 use drain::Drain;
 pub use drain::ShutdownReport;
+pub(crate) use fleet_link::FleetEvent;
+use fleet_link::FleetLink;
 pub(crate) use frame::{Frame, current_scheduler};
 pub use frame::{Scoped, caller_is_gone, report, report_implied, report_pause, time_left};
 pub(crate) use guard::Guard;
@@ -45,6 +49,10 @@ pub use shutdown::Shutdown;
 pub(crate) use slot::Slot;
 
 pub(crate) struct Scheduler {
+    /// Tells this manager from any other, in any process.
+    pub(crate) id: u64,
+    pub(crate) started: Nanos,
+    pub(crate) fleet: FleetLink,
     pub(crate) clock: Clock,
     pub(crate) hooks: Hooks,
     pub(crate) timer: Arc<Timer>,
@@ -55,7 +63,7 @@ pub(crate) struct Scheduler {
     publisher: Publisher,
     is_inline: bool,
     checks_invariants: bool,
-    spawner: Spawner,
+    pub(crate) spawner: Spawner,
     drain: Drain,
     lanes: [LaneCell; 4],
     owners: Owners,
@@ -126,6 +134,9 @@ impl Scheduler {
             }
         });
         Owner::first(Self {
+            id: RandomState::new().hash_one(std::process::id()),
+            started: clock.now(),
+            fleet: FleetLink::default(),
             callbacks: CallbackPool::new((!inline).then(|| spawner.clone())),
             drain: Drain::new(timer.new_alarm()),
             publisher: Publisher::new(publish, timer.new_alarm()),
@@ -197,6 +208,7 @@ impl Scheduler {
 
 impl Drop for Scheduler {
     fn drop(&mut self) {
+        self.fleet.send(FleetEvent::Leave);
         let of_pipelines = self.all_pipelines().map(|id| self.pipeline(id).alarm);
         let alarms = self.lanes.iter().map(|lane| lane.alarm).chain(of_pipelines);
         alarms.chain([self.publisher.alarm()]).for_each(|alarm| self.timer.cancel(alarm));

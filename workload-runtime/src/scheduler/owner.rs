@@ -1,6 +1,5 @@
 //! References to a scheduler: users' handles, and those of work in flight.
 
-use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
@@ -8,9 +7,7 @@ use crossbeam_utils::CachePadded;
 
 use super::Scheduler;
 use crate::config::Lane;
-use crate::sync::{AtomicUsize, Ordering};
-
-const SHARDS: usize = 32;
+use crate::sync::{AtomicUsize, Ordering, SHARDS, shard_of_thread};
 
 /// Keeps a scheduler alive. Threads count these in different shards, so that submitting writes no
 /// memory that all of them share.
@@ -56,16 +53,6 @@ impl Scheduler {
 #[cold]
 fn new_shard(scheduler: &Arc<Scheduler>) -> SchedulerRef {
     Arc::new(Shard(Arc::clone(scheduler).into()))
-}
-
-#[inline]
-fn shard_of_thread() -> usize {
-    static NEXT: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
-    thread_local!(static SHARD: Cell<usize> = const { Cell::new(SHARDS) });
-    if SHARD.get() == SHARDS {
-        SHARD.set(NEXT.fetch_add(1, Ordering::Relaxed) % SHARDS);
-    }
-    SHARD.get()
 }
 
 /// A user's handle on a scheduler. With the last one gone, its threads end as they become idle.

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use super::{Scheduler, ShutdownReport};
+use super::{FleetEvent, Scheduler, ShutdownReport};
 use crate::admission::Kind;
 use crate::clock::nanos;
 use crate::config::Lane;
@@ -70,14 +70,21 @@ impl Scheduler {
         }
         self.perform(effects);
         with_waiters.into_iter().for_each(|id| drop(self.lock_caught_up(id, Kind::Future)));
+        self.fleet.send(FleetEvent::Leave);
         (refused, still_running)
+    }
+
+    /// The process may end as soon as it has the report, so the fleet must have heard by then.
+    fn poll_shutdown(&self, waker: &Waker) -> Poll<ShutdownReport> {
+        let report = ready!(self.drain.poll_report(waker));
+        self.fleet.poll_left(waker).map(|()| report)
     }
 }
 
 impl Shutdown {
     /// Blocks until the work has drained or the time-out has passed.
     pub fn wait(self) -> ShutdownReport {
-        block_on(|waker| self.0.drain.poll_report(waker))
+        block_on(|waker| self.0.poll_shutdown(waker))
     }
 }
 
@@ -85,7 +92,7 @@ impl Future for Shutdown {
     type Output = ShutdownReport;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ShutdownReport> {
-        self.0.drain.poll_report(cx.waker())
+        self.0.poll_shutdown(cx.waker())
     }
 }
 

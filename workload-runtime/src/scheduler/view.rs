@@ -67,8 +67,15 @@ impl Scheduler {
             !plan.is_hidden
                 || self.pipeline(*id).admission.lock().books().counts(None).submitted > 0
         };
-        let pipelines =
-            pipelines.filter(is_shown).map(|(id, it)| self.snapshot_of(id, it)).collect();
+        let cap = self.lock_lane(plan.lane).lane().max_running();
+        let reserved =
+            plan.pipelines.iter().map(|it| it.core_threads).fold(0, usize::saturating_add);
+        let most_threads =
+            |it: &PipelinePlan| cap.min(it.core_threads + cap.saturating_sub(reserved));
+        let pipelines = pipelines
+            .filter(is_shown)
+            .map(|(id, it)| self.snapshot_of(id, it, most_threads(it)))
+            .collect();
         let mut guard = self.lock_lane(plan.lane);
         let lane = guard.lane();
         let threads = lane.pool().threads();
@@ -83,7 +90,12 @@ impl Scheduler {
         }
     }
 
-    fn snapshot_of(self: &Arc<Self>, id: PipelineId, plan: &PipelinePlan) -> PipelineSnapshot {
+    fn snapshot_of(
+        self: &Arc<Self>,
+        id: PipelineId,
+        plan: &PipelinePlan,
+        most_threads: usize,
+    ) -> PipelineSnapshot {
         self.let_others_in(id);
         let mut guard = self.lock_caught_up(id, Kind::Closure);
         let (admission, section) = guard.pipeline(id.index);
@@ -99,6 +111,8 @@ impl Scheduler {
         };
         let (workloads, counts) =
             (Vec::from_iter(workloads.map(read)), admission.counts(section, None));
+        let (obstacle, books) = (admission.binding_limit(section), admission.books());
+        let (profile, trouble) = (books.profile().levels(), books.trouble().clone());
         let (now, mut of_all) = (section.now, RecentTimes::new(section.now));
         drop(guard);
 
@@ -110,6 +124,7 @@ impl Scheduler {
             WorkloadSnapshot {
                 name: plan.workloads[workload].label.clone(),
                 elastic: plan.workloads[workload].elastic.is_some(),
+                observed: plan.workloads[workload].is_observed,
                 stats: recent.complete(counts),
                 outcomes,
                 wait_times,
@@ -121,7 +136,16 @@ impl Scheduler {
                 partitions: census.1,
             }
         });
+        let [tenants, partitions] = trouble.callers(now);
         PipelineSnapshot {
+            most_threads,
+            max_per_tenant: plan.max_per_tenant,
+            observed: plan.is_observed,
+            overloads: trouble.overloads(&self.clock, now),
+            tenants,
+            partitions,
+            obstacle,
+            profile,
             name: plan.label.clone(),
             description: plan.description.clone(),
             queue: plan.queue,

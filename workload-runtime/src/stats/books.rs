@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Reason, Stats, Times};
+use super::{Caller, Forecast, Profile, Reason, Stats, Times, Trouble};
 use crate::clock::{Clock, Nanos};
 use crate::effect::{Effect, Effects};
 use crate::index::WorkloadIndex;
@@ -23,6 +23,8 @@ pub(crate) struct Books {
     undelivered: usize,
     has_changed: bool,
     pace: Pace,
+    profile: Profile,
+    trouble: Trouble,
     last_end: Nanos,
     /// During a shutdown: the manager's count of pipelines with unfinished work, and whether this
     /// one is in it.
@@ -34,6 +36,9 @@ pub(crate) struct Books {
 struct Account {
     submitted: u64,
     outcomes: [u64; Reason::ALL.len()],
+    forecasts: [u64; 3],
+    /// The last run that was entered, which is an estimate if it was not timed.
+    last_run: Nanos,
     wait_times: Times,
     run_times: Times,
     executor_delays: Times,
@@ -63,6 +68,8 @@ impl Books {
             undelivered: 0,
             has_changed: false,
             pace: Pace::default(),
+            profile: Profile::default(),
+            trouble: Trouble::default(),
             last_end: 0,
             busy: None,
         }
@@ -82,6 +89,7 @@ impl Books {
     #[inline]
     pub(crate) fn submitted(&mut self, workload: WorkloadIndex) {
         self.accounts[workload].submitted += 1;
+        self.profile.arrived();
     }
 
     pub(crate) fn was_polled(&mut self, workload: WorkloadIndex, delay: Nanos, now: Nanos) {
@@ -112,11 +120,10 @@ impl Books {
     pub(crate) fn ran_briefly(&mut self, of: WorkloadIndex, started: Nanos, clock: &Clock) -> bool {
         let account = &mut self.accounts[of];
         let is_brief = |_: &Nanos| started >= account.tick && clock.tick() == Some(account.tick);
-        account
-            .brief_run
-            .filter(is_brief)
-            .map(|ran| account.run_times.record(ran, started))
-            .is_some()
+        let Some(ran) = account.brief_run.filter(is_brief) else { return false };
+        account.run_times.record(ran, started);
+        account.last_run = ran;
+        true
     }
 
     #[inline]
@@ -124,6 +131,7 @@ impl Books {
         let (account, ran) = (&mut self.accounts[of], now - started);
         account.run_times.record(ran, now);
         account.pace.record(ran);
+        account.last_run = ran;
         if is_exact && started >= account.tick {
             account.brief_run = Some(ran);
         }
@@ -131,10 +139,36 @@ impl Books {
         self.last_end = now;
     }
 
+    /// Comes after `ran` or `ran_briefly`.
     #[inline]
-    pub(crate) fn ended(&mut self, workload: WorkloadIndex, reason: Reason) {
-        self.accounts[workload].outcomes[reason as usize] += 1;
+    pub(crate) fn used(&mut self, caller: Caller<'_>, now: Nanos) {
+        let ran = self.accounts[caller.workload].last_run;
+        self.profile.ran(ran);
+        self.trouble.used(caller, ran, now);
+    }
+
+    #[inline]
+    pub(crate) fn ended(&mut self, reason: Reason, caller: Caller<'_>, now: Nanos) {
+        self.accounts[caller.workload].outcomes[reason as usize] += 1;
         self.has_changed = true;
+        match reason {
+            Reason::Completed => self.profile.completed(now),
+            Reason::Cancelled => self.profile.left(now.saturating_sub(caller.since), now),
+            _ if reason.is_overload() => self.trouble.refused(reason, caller, now),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn forecast(&mut self, workload: WorkloadIndex, forecast: Forecast) {
+        self.accounts[workload].forecasts[forecast as usize] += 1;
+    }
+
+    pub(crate) fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    pub(crate) fn trouble(&self) -> &Trouble {
+        &self.trouble
     }
 
     pub(crate) fn await_delivery(&mut self) {
@@ -193,7 +227,9 @@ impl Books {
     pub(crate) fn counts(&self, of: Option<WorkloadIndex>) -> Stats {
         let accounts = of.map_or(&self.accounts[..], |it| std::slice::from_ref(&self.accounts[it]));
         let mut stats = Stats::default();
-        accounts.iter().for_each(|account| stats.add(account.submitted, account.outcomes));
+        accounts
+            .iter()
+            .for_each(|account| stats.add(account.submitted, account.outcomes, account.forecasts));
         stats
     }
 

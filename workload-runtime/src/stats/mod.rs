@@ -1,13 +1,21 @@
 //! Counts and distributions, as they are kept and as users see them.
 
 mod books;
+mod fleet;
+mod profile;
 mod times;
+mod top;
+mod trouble;
 
 use std::time::Duration;
 
 use crate::error::{Cause, ErrorKind};
 pub(crate) use books::Books;
+pub use fleet::{FleetStats, Share, StoreState};
+pub(crate) use profile::{Level, Profile};
 pub(crate) use times::{RecentTimes, Times};
+pub(crate) use trouble::{Caller, Trouble};
+pub use trouble::{CallerSnapshot, Overload};
 
 /// A snapshot of a pipeline or workload. At rest, `submitted` is the sum of `completed`,
 /// `rejected`, `expired`, `cancelled`, `panicked` and `timed_out`.
@@ -51,6 +59,22 @@ pub struct Stats {
     /// How long futures that had their slot waited for their executor to poll them, over the last
     /// 30 to 60 seconds. It is part of `wait_time`. A future that starts at once adds no sample.
     pub executor_delay: Percentiles,
+    /// Under `observe`: work that would have waited, and then started. It is an estimate.
+    pub would_wait: u64,
+    /// Under `observe`: work that would have been refused or have expired. It is an estimate.
+    pub would_refuse: u64,
+    /// Under `observe`: work that ran for longer than its `timeout`.
+    pub would_time_out: u64,
+    /// For an item with `fleet`, if a store is named.
+    pub fleet: Option<FleetStats>,
+}
+
+/// What an observed limit would have done.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Forecast {
+    Waited,
+    Refused,
+    TimedOut,
 }
 
 /// A distribution of times, each at most 7% above the true one. All are zero with no samples.
@@ -109,6 +133,15 @@ impl Reason {
         ("timed_out", Some(ErrorKind::TimedOut)),
     ];
 
+    /// Whether work was refused for want of room or time.
+    pub(crate) fn is_overload(self) -> bool {
+        use ErrorKind::{BreakerOpen, Expired, NoThread, RateLimited, Rejected};
+        matches!(
+            Self::ALL[self as usize].1,
+            Some(Rejected | Expired | RateLimited | BreakerOpen | NoThread)
+        )
+    }
+
     pub(crate) fn of(cause: &Cause) -> Self {
         match cause {
             Cause::QueueFull { .. } | Cause::BodiesWaiting { .. } => Self::QueueFull,
@@ -146,8 +179,11 @@ impl Gauge {
 }
 
 impl Stats {
-    fn add(&mut self, submitted: u64, outcomes: [u64; Reason::ALL.len()]) {
+    fn add(&mut self, submitted: u64, outcomes: [u64; Reason::ALL.len()], forecasts: [u64; 3]) {
         self.submitted += submitted;
+        self.would_wait += forecasts[Forecast::Waited as usize];
+        self.would_refuse += forecasts[Forecast::Refused as usize];
+        self.would_time_out += forecasts[Forecast::TimedOut as usize];
         for ((_, kind), count) in Reason::ALL.into_iter().zip(outcomes) {
             *match kind {
                 None => &mut self.completed,

@@ -7,6 +7,7 @@ use crate::config::{Lane, PipelinePlan};
 use crate::effect::Effects;
 use crate::error::{Cause, Obstacle};
 use crate::index::{PartitionKey, WorkloadIndex};
+use crate::lease::{Allowance, Usage};
 use crate::limit::Report;
 
 /// What a limit is told of a piece of work.
@@ -88,6 +89,10 @@ pub(crate) struct Surroundings {
 pub(super) trait Limit {
     const SCOPE: Scope;
     const NESTED: Nested = Nested::Waits;
+    /// Whose `observe` it follows: the pipeline's, or else the workload's.
+    const IS_OF_PIPELINE: bool = matches!(Self::SCOPE, Scope::Pipeline | Scope::Tenant);
+    /// Under `observe`, whether it counts even the work that would have been refused.
+    const SEES_ALL_WORK: bool = false;
 
     fn new(surroundings: &Surroundings, plan: &PipelinePlan) -> Self;
 
@@ -104,6 +109,22 @@ pub(super) trait Limit {
     fn room_at(&self, _claim: Claim<'_>, _ahead: Ahead, _now: Nanos) -> Option<(Nanos, Obstacle)> {
         None
     }
+
+    /// The same, if all goes as well as it can. Work is refused only if that is too late.
+    fn soonest_room(
+        &self,
+        claim: Claim<'_>,
+        ahead: Ahead,
+        now: Nanos,
+    ) -> Option<(Nanos, Obstacle)> {
+        self.room_at(claim, ahead, now)
+    }
+
+    /// Takes over what a fleet allows a workload, or else the pipeline.
+    fn follow_fleet(&mut self, _item: Option<WorkloadIndex>, _allowance: &Allowance, _now: Nanos) {}
+
+    /// Adds its part to a reading for the fleet.
+    fn tell_fleet(&self, _item: Option<WorkloadIndex>, _usage: &mut Usage, _now: Nanos) {}
 
     /// Why work that cannot start must not wait either.
     fn refusal(&self, _claim: Claim<'_>, _ahead: Ahead, _now: Nanos) -> Option<Cause> {

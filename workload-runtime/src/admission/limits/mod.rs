@@ -8,6 +8,8 @@
 
 mod breaker;
 mod cost;
+mod forecast;
+mod grant;
 mod limit;
 mod partitions;
 mod pause;
@@ -21,40 +23,19 @@ mod workload;
 use std::sync::Arc;
 
 use crate::clock::Nanos;
-use crate::config::{PipelinePlan, Quotas};
+use crate::config::{PipelinePlan, Quotas, WorkloadPlan};
 use crate::effect::Effects;
 use crate::error::{Cause, Obstacle};
 use crate::index::{PartitionKey, WorkloadIndex};
-use crate::snapshot::PartitionSnapshot;
+use crate::lease::{Allowance, Usage};
+use crate::snapshot::RouteSnapshot;
+use crate::stats::Forecast;
+use forecast::{ImaginedQueue, Prospect};
+pub(super) use grant::Grant;
+use grant::Kinds;
 pub(super) use limit::{Ahead, Claim, Run, Scope, Subject, Surroundings};
 use limit::{Limit, Nested, NewPartition};
 use partitions::Partitions;
-
-/// Leave to start, and which limits it counts against. It borrows the others.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Grant {
-    borrowed: u16,
-}
-
-impl Grant {
-    #[inline]
-    pub(super) fn owns(self, kind: LimitKind) -> bool {
-        self.borrowed & 1 << kind as u8 == 0
-    }
-
-    #[inline]
-    pub(super) fn borrows(self) -> bool {
-        self.borrowed != 0
-    }
-
-    /// A lender that ends leaves its own limit to its borrower.
-    pub(super) fn pass_on(&mut self, kind: LimitKind, borrower: &mut Self) {
-        if self.owns(kind) {
-            self.borrowed |= 1 << kind as u8;
-            borrower.borrowed &= !(1 << kind as u8);
-        }
-    }
-}
 
 /// The first limit in the way.
 pub(super) struct Blocked {
@@ -82,6 +63,13 @@ macro_rules! limits {
                 }
             }
 
+            fn is_of_pipeline(self) -> bool {
+                match self {
+                    $(Self::$kind => <$limit>::IS_OF_PIPELINE,)*
+                    $(Self::$more_kind => <$more_limit>::IS_OF_PIPELINE,)*
+                }
+            }
+
             /// Whether work that it blocks must fail, if a waiting ancestor holds it.
             pub(super) fn refuses_nested(self) -> bool {
                 Nested::IsRefused == match self {
@@ -95,6 +83,8 @@ macro_rules! limits {
         pub(super) struct Limits {
             $($field: $limit,)*
             optional: Option<Box<Optional>>,
+            /// For each workload, the limits that only count. It is empty if there are none.
+            observed: Vec<Kinds>,
             surroundings: Surroundings,
             plan: Arc<PipelinePlan>,
         }
@@ -102,11 +92,14 @@ macro_rules! limits {
         struct Optional {
             $($more: $more_limit,)*
             partitions: Partitions,
+            imagined: ImaginedQueue,
+            /// For each workload, the running work that has skipped the pipeline's slots, and its own.
+            skipped: Vec<[usize; 2]>,
         }
 
         impl Optional {
             fn new(surroundings: &Surroundings, plan: &PipelinePlan) -> Self {
-                Self { $($more: <$more_limit>::new(surroundings, plan),)* partitions: Partitions::new(plan) }
+                Self { $($more: <$more_limit>::new(surroundings, plan),)* partitions: Partitions::new(plan), imagined: ImaginedQueue::default(), skipped: vec![[0; 2]; plan.workloads.len()] }
             }
 
             fn remembers(&self, partition: PartitionKey, now: Nanos) -> bool {
@@ -137,7 +130,7 @@ macro_rules! limits {
         impl Limits {
             pub(super) fn new(surroundings: Surroundings, plan: &PipelinePlan) -> Self {
                 let optional = needs_optional(plan).then(|| Box::new(Optional::new(&surroundings, plan)));
-                Self { $($field: <$limit>::new(&surroundings, plan),)* optional, surroundings, plan: Arc::new(plan.clone()) }
+                Self { $($field: <$limit>::new(&surroundings, plan),)* optional, observed: observed_kinds(plan), surroundings, plan: Arc::new(plan.clone()) }
             }
         }
     };
@@ -176,9 +169,23 @@ limits! {
 fn needs_optional(plan: &PipelinePlan) -> bool {
     let limits = |it: &Quotas| it.rate.or(it.cost_rate).is_some() || it.max_cost.is_some();
     plan.is_adaptive
+        || !observed_kinds(plan).is_empty()
         || plan.rate_per_tenant.is_some()
         || limits(&plan.quotas)
         || plan.workloads.iter().any(|it| it.breaker.is_some() || limits(&it.quotas))
+}
+
+fn observed_kinds(plan: &PipelinePlan) -> Vec<Kinds> {
+    let of_workload = |(place, workload): (usize, &WorkloadPlan)| {
+        let mut kinds = Kinds::default();
+        for kind in LimitKind::ALL {
+            let follows_pipeline = kind.is_of_pipeline() || place == WorkloadIndex::DIRECT.get();
+            kinds.set(kind, if follows_pipeline { plan.is_observed } else { workload.is_observed });
+        }
+        kinds
+    };
+    let all = Vec::from_iter(plan.workloads.iter().enumerate().map(of_workload));
+    if all.iter().all(|kinds| kinds.is_empty()) { Vec::new() } else { all }
 }
 
 impl Limits {
@@ -188,7 +195,7 @@ impl Limits {
         now: Nanos,
         running: impl Iterator<Item = Claim<'a>>,
     ) {
-        self.plan = Arc::new(plan.clone());
+        (self.plan, self.observed) = (Arc::new(plan.clone()), observed_kinds(plan));
         if needs_optional(plan) {
             self.add_optional(now, running);
         }
@@ -226,18 +233,22 @@ impl Limits {
     ) -> Result<Grant, Blocked> {
         let mut grant = Grant::default();
         for_each!(self, shared, |limit: L, kind| if let Err(obstacle) = limit.check(claim, now) {
-            if L::NESTED != Nested::Borrows || !can_borrow(kind) {
+            if L::NESTED == Nested::Borrows && can_borrow(kind) {
+                grant.borrowed.set(kind, true);
+            } else if self.enforces(kind, claim.workload) {
                 return Err(Blocked { kind, obstacle });
             }
-            grant.borrowed |= 1 << kind as u8;
         });
         Ok(grant)
     }
 
     /// Whether the limits of one scope have room.
     pub(super) fn has_room(&self, scope: Scope, claim: Claim<'_>, now: Nanos) -> bool {
-        for_each!(self, shared, |limit: L, _| {
-            if L::SCOPE == scope && limit.check(claim, now).is_err() {
+        for_each!(self, shared, |limit: L, kind| {
+            if L::SCOPE == scope
+                && limit.check(claim, now).is_err()
+                && self.enforces(kind, claim.workload)
+            {
                 return false;
             }
         });
@@ -252,9 +263,31 @@ impl Limits {
         now: Nanos,
         ahead: impl Fn(Scope) -> Option<Ahead>,
     ) -> Option<(Nanos, Obstacle)> {
+        self.last_room(claim, now, false, ahead)
+    }
+
+    /// The same, if all goes as well as it can.
+    pub(super) fn soonest_room(
+        &self,
+        claim: Claim<'_>,
+        now: Nanos,
+        ahead: impl Fn(Scope) -> Ahead,
+    ) -> Option<(Nanos, Obstacle)> {
+        self.last_room(claim, now, true, |scope| Some(ahead(scope)))
+    }
+
+    fn last_room(
+        &self,
+        claim: Claim<'_>,
+        now: Nanos,
+        is_hopeful: bool,
+        ahead: impl Fn(Scope) -> Option<Ahead>,
+    ) -> Option<(Nanos, Obstacle)> {
         let mut last: Option<(Nanos, Obstacle)> = None;
-        for_each!(self, shared, |limit: L, _| {
-            let own = ahead(L::SCOPE).and_then(|ahead| limit.room_at(claim, ahead, now));
+        for_each!(self, shared, |limit: L, kind| {
+            let room = if is_hopeful { L::soonest_room } else { L::room_at };
+            let ahead = ahead(L::SCOPE).filter(|_| self.enforces(kind, claim.workload));
+            let own = ahead.and_then(|ahead| room(limit, claim, ahead, now));
             last = own.filter(|(at, _)| *at > last.map_or(now, |(last, _)| last)).or(last);
         });
         last
@@ -268,7 +301,7 @@ impl Limits {
         ahead: impl Fn(Scope) -> Ahead,
     ) -> Option<Cause> {
         let mut cause = None;
-        for_each!(self, shared, |limit: L, _| {
+        for_each!(self, shared, |limit: L, kind| if self.enforces(kind, claim.workload) {
             cause = cause.or_else(|| limit.refusal(claim, ahead(L::SCOPE), now));
         });
         cause
@@ -286,6 +319,9 @@ impl Limits {
         for_each!(self, mutable, |limit: L, kind| if grant.owns(kind) {
             limit.release(claim, now);
         });
+        if !grant.skipped.is_empty() {
+            self.count_skipped(claim, grant, -1);
+        }
     }
 
     #[inline]
@@ -302,7 +338,116 @@ impl Limits {
         });
     }
 
+    // `observe`.
+
+    #[inline]
+    pub(super) fn observes_any(&self) -> bool {
+        !self.observed.is_empty()
+    }
+
+    #[inline]
+    fn enforces(&self, kind: LimitKind, workload: WorkloadIndex) -> bool {
+        self.observed.get(workload.get()).is_none_or(|kinds| !kinds.has(kind))
+    }
+
+    /// What the observed limits would have done with work that starts now. `run` is the usual run time.
+    pub(super) fn forecast(
+        &mut self,
+        claim: Claim<'_>,
+        grant: &mut Grant,
+        [now, deadline, run]: [Nanos; 3],
+    ) -> Option<Forecast> {
+        let (observed, queue) = (self.observed[claim.workload], &self.optional.as_ref()?.imagined);
+        let (mut prospect, mut skipped) = (Prospect::default(), Kinds::default());
+        for_each!(self, shared, |limit: L, kind| if observed.has(kind) && grant.owns(kind) {
+            let obstacle = limit.check(claim, now).err();
+            skipped.set(kind, !L::SEES_ALL_WORK);
+            prospect.is_refused |=
+                obstacle.and_then(|_| limit.refusal(claim, Ahead::default(), now)).is_some();
+            if L::NESTED != Nested::Waits {
+                let full_at = obstacle.and_then(|it| it.calls_at_once(claim.cost));
+                queue.consider((kind, L::SCOPE.subject(claim)), full_at, (now, run), &mut prospect);
+            } else if let Some((at, _)) = limit.room_at(claim, Ahead::default(), now) {
+                prospect.start = prospect.start.max(at);
+            }
+        });
+        let queue = &mut self.optional.as_mut().filter(|_| !observed.is_empty())?.imagined;
+        let forecast = queue.join(prospect, &self.plan, [claim.since, now, deadline]);
+        if forecast == Some(Forecast::Refused) {
+            grant.skipped = skipped;
+            self.count_skipped(claim, *grant, 1);
+        }
+        forecast
+    }
+
+    /// Has running work count against the slots and costs that it skipped, if they are enforced now.
+    pub(super) fn enforce(&mut self, claim: Claim<'_>, grant: &mut Grant, now: Nanos) {
+        let observed = self.observed.get(claim.workload.get()).copied().unwrap_or_default();
+        self.count_skipped(claim, *grant, -1);
+        for_each!(self, mutable, |limit: L, kind| {
+            if grant.skipped.has(kind) && !observed.has(kind) && L::NESTED != Nested::Waits {
+                grant.skipped.set(kind, false);
+                limit.acquire(claim, now);
+            }
+        });
+        self.count_skipped(claim, *grant, 1);
+    }
+
+    fn count_skipped(&mut self, claim: Claim<'_>, grant: Grant, change: isize) {
+        let counts = self.optional.iter_mut().flat_map(|it| &mut it.skipped[claim.workload]);
+        for (count, kind) in counts.zip([LimitKind::Pipeline, LimitKind::Workload]) {
+            *count = count.wrapping_add_signed(change * isize::from(grant.skipped.has(kind)));
+        }
+    }
+
+    /// The running work that `slots` leaves out.
+    pub(super) fn skipped(&self, of: Option<WorkloadIndex>) -> usize {
+        self.optional.as_ref().map_or(0, |it| match of {
+            Some(workload) => it.skipped[workload][1],
+            None => it.skipped.iter().map(|counts| counts[0]).sum(),
+        })
+    }
+
+    /// How much of this work can run at once.
+    pub(super) fn enforced_slots(&self, claim: Claim<'_>) -> usize {
+        let slots = [
+            (LimitKind::Pipeline, self.slots(None).1),
+            (LimitKind::Workload, self.partition_limit(claim.partition)),
+        ];
+        let enforced = slots.into_iter().filter(|(kind, _)| self.enforces(*kind, claim.workload));
+        enforced.fold(usize::MAX, |least, (_, slots)| least.min(slots))
+    }
+
+    // A fleet.
+
+    pub(super) fn plan(&self) -> &PipelinePlan {
+        &self.plan
+    }
+
+    pub(super) fn follow_fleet(
+        &mut self,
+        item: Option<WorkloadIndex>,
+        allowance: &Allowance,
+        now: Nanos,
+    ) {
+        for_each!(self, mutable, |limit: L, _| limit.follow_fleet(item, allowance, now));
+    }
+
+    pub(super) fn tell_fleet(&self, item: Option<WorkloadIndex>, usage: &mut Usage, now: Nanos) {
+        for_each!(self, shared, |limit: L, _| limit.tell_fleet(item, usage, now));
+    }
+
+    #[inline]
+    pub(super) fn in_use(&self, of: Option<WorkloadIndex>) -> usize {
+        of.map_or(self.pipeline.slots().0, |workload| self.workload.in_use(workload))
+    }
+
     // Partitions.
+
+    #[inline]
+    pub(super) fn partition_name(&self, partition: PartitionKey) -> Option<&Arc<str>> {
+        self.optional.as_ref()?.partitions.name(partition)
+    }
 
     /// The copy of a workload's limits for this name. It lasts until the next call, or while work is in it.
     pub(super) fn partition(
@@ -363,14 +508,14 @@ impl Limits {
     #[inline]
     pub(super) fn has_free_slot(&self) -> bool {
         let (in_use, limit) = self.pipeline.slots();
-        in_use < limit
+        in_use < limit || !self.enforces(LimitKind::Pipeline, WorkloadIndex::DIRECT)
     }
 
     /// Whether a queue should look at this workload's work. It may, and find no room.
     #[inline]
     pub(super) fn may_have_slot_for(&self, workload: WorkloadIndex) -> bool {
         let (in_use, limit) = self.workload.slots(PartitionKey::unnamed(workload));
-        in_use < limit || self.is_split(workload)
+        in_use < limit || self.is_split(workload) || !self.enforces(LimitKind::Workload, workload)
     }
 
     /// The slots in use and their number, of a workload or else of the whole pipeline.
@@ -407,7 +552,7 @@ impl Limits {
     }
 
     /// The routes that have a limit at the moment.
-    pub(super) fn limited_routes(&self, most: usize) -> Vec<PartitionSnapshot> {
+    pub(super) fn limited_routes(&self, most: usize) -> Vec<RouteSnapshot> {
         self.optional.as_ref().map(|it| it.route.describe(most)).unwrap_or_default()
     }
 }

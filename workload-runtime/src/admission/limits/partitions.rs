@@ -59,6 +59,11 @@ impl Partitions {
     }
 
     #[inline]
+    pub(super) fn name(&self, key: PartitionKey) -> Option<&Arc<str>> {
+        self.all[key].name.as_ref()
+    }
+
+    #[inline]
     pub(super) fn find(
         &mut self,
         of: WorkloadIndex,

@@ -4,16 +4,20 @@ use super::limit::{Claim, Limit, Nested, Scope, Surroundings};
 use crate::clock::Nanos;
 use crate::config::PipelinePlan;
 use crate::error::Obstacle;
+use crate::index::WorkloadIndex;
+use crate::lease::Allowance;
 
 pub(super) struct PipelineSlots {
     in_use: usize,
     limit: usize,
+    /// Its share of a fleet's slots.
+    share: usize,
 }
 
 impl PipelineSlots {
     #[inline]
     pub(super) fn slots(&self) -> (usize, usize) {
-        (self.in_use, self.limit)
+        (self.in_use, self.limit.min(self.share))
     }
 }
 
@@ -22,7 +26,7 @@ impl Limit for PipelineSlots {
     const NESTED: Nested = Nested::Borrows;
 
     fn new(_: &Surroundings, plan: &PipelinePlan) -> Self {
-        Self { in_use: 0, limit: plan.max_concurrent }
+        Self { in_use: 0, limit: plan.max_concurrent, share: usize::MAX }
     }
 
     fn tune(&mut self, plan: &PipelinePlan, _: Nanos) {
@@ -31,7 +35,17 @@ impl Limit for PipelineSlots {
 
     #[inline]
     fn check(&self, _: Claim<'_>, _: Nanos) -> Result<(), Obstacle> {
-        if self.in_use < self.limit { Ok(()) } else { Err(Obstacle::Pipeline(self.limit)) }
+        match *self {
+            Self { in_use, limit, .. } if in_use >= limit => Err(Obstacle::Pipeline(limit)),
+            Self { in_use, share, .. } if in_use >= share => Err(Obstacle::FleetSlots(share)),
+            _ => Ok(()),
+        }
+    }
+
+    fn follow_fleet(&mut self, item: Option<WorkloadIndex>, allowance: &Allowance, _: Nanos) {
+        if item.is_none() {
+            self.share = allowance.slots.unwrap_or(usize::MAX);
+        }
     }
 
     #[inline]

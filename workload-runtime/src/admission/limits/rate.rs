@@ -10,6 +10,7 @@ use crate::config::{PipelinePlan, Quotas};
 use crate::effect::Effects;
 use crate::error::Obstacle;
 use crate::index::{PartitionKey, WorkloadIndex};
+use crate::lease::{Allowance, RateShare, Usage};
 
 /// Work that has waited is charged as of when it could have started, but at most this long ago. So a
 /// late timer loses none of the rate.
@@ -19,6 +20,7 @@ pub(super) const CATCH_UP: Nanos = 10_000_000;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Pace {
     rate: Rate,
+    burst: u32,
     tolerance: Nanos,
 }
 
@@ -28,7 +30,15 @@ pub(super) struct PaidUntil(Nanos);
 
 impl Pace {
     pub(super) fn new(rate: Rate, burst: u32) -> Self {
-        Self { rate, tolerance: rate.time_for(1).saturating_mul(u64::from(burst) - 1) }
+        Self { rate, burst, tolerance: rate.time_for(1).saturating_mul(u64::from(burst) - 1) }
+    }
+
+    fn slowed_to(self, per_second: f64) -> Self {
+        if per_second < self.rate.per_second() {
+            Self::new(Rate::at_most(per_second), self.burst)
+        } else {
+            self
+        }
     }
 
     /// When work may start that has these units ahead of it.
@@ -100,8 +110,25 @@ pub(super) struct Rates<C> {
 #[derive(Clone, Copy)]
 struct Account {
     workload: WorkloadIndex,
+    configured: Option<Pace>,
+    /// The same, unless a fleet shares the rate. With no share, debts run down at the last pace.
     pace: Option<Pace>,
+    share: Option<RateShare>,
     paid: PaidUntil,
+}
+
+impl Account {
+    /// After a change of the configuration or of the share.
+    fn set_pace(&mut self, now: Nanos) {
+        let new = self.configured.map(|configured| match self.share {
+            Some(RateShare { per_second: 0.0, .. }) => self.pace.unwrap_or(configured),
+            Some(share) => configured.slowed_to(share.per_second),
+            None => configured,
+        });
+        if let Some(old) = std::mem::replace(&mut self.pace, new) {
+            self.paid = old.convert(self.paid, new, now);
+        }
+    }
 }
 
 impl<C: Counting> Rates<C> {
@@ -113,6 +140,12 @@ impl<C: Counting> Rates<C> {
             _ => plan.workloads[workload].quotas,
         };
         Some(if Self::COUNTS_COST { Pace::new(cost_rate?, 1) } else { Pace::new(rate?, burst) })
+    }
+
+    /// A workload in a fleet has no partitions.
+    fn place_of(item: Option<WorkloadIndex>) -> Option<usize> {
+        (item.is_none() == (C::SCOPE == Scope::Pipeline))
+            .then(|| item.map_or(0, WorkloadIndex::get))
     }
 
     #[inline]
@@ -130,10 +163,9 @@ impl<C: Counting> Limit for Rates<C> {
 
     fn new(_: &Surroundings, plan: &PipelinePlan) -> Self {
         let subjects = if C::SCOPE == Scope::Pipeline { 1 } else { plan.workloads.len() };
-        let account = |workload| Account {
-            workload,
-            pace: Self::pace(plan, workload),
-            paid: PaidUntil::default(),
+        let account = |workload| {
+            let pace = Self::pace(plan, workload);
+            Account { workload, configured: pace, pace, share: None, paid: PaidUntil::default() }
         };
         let accounts = (0..subjects).map(WorkloadIndex::new).map(account).collect();
         Self { accounts, counting: PhantomData }
@@ -141,10 +173,8 @@ impl<C: Counting> Limit for Rates<C> {
 
     fn tune(&mut self, plan: &PipelinePlan, now: Nanos) {
         for account in &mut self.accounts {
-            let new = Self::pace(plan, account.workload);
-            if let Some(old) = std::mem::replace(&mut account.pace, new) {
-                account.paid = old.convert(account.paid, new, now);
-            }
+            account.configured = Self::pace(plan, account.workload);
+            account.set_pace(now);
         }
     }
 
@@ -158,9 +188,44 @@ impl<C: Counting> Limit for Rates<C> {
 
     #[inline]
     fn room_at(&self, claim: Claim<'_>, ahead: Ahead, now: Nanos) -> Option<(Nanos, Obstacle)> {
-        let Account { pace, paid, .. } = self.accounts[Self::place(claim)];
+        let account = &self.accounts[Self::place(claim)];
+        let (pace, ahead) =
+            (account.pace?, if Self::COUNTS_COST { ahead.cost } else { ahead.calls });
+        let at = pace.room_at(account.paid, ahead, now);
+        let Some(share) = account.share else { return Some((at, pace.obstacle(C::OPTION))) };
+        let obstacle = Obstacle::FleetRate(C::OPTION, account.configured?.rate);
+        Some((if share.per_second > 0.0 { at } else { Nanos::MAX }, obstacle))
+    }
+
+    fn soonest_room(
+        &self,
+        claim: Claim<'_>,
+        ahead: Ahead,
+        now: Nanos,
+    ) -> Option<(Nanos, Obstacle)> {
+        let mut account = self.accounts[Self::place(claim)];
+        let Some(share) = &mut account.share else { return self.room_at(claim, ahead, now) };
+        share.per_second = share.prospect;
+        account.set_pace(now);
+        let (_, obstacle) = self.room_at(claim, ahead, now)?;
         let ahead = if Self::COUNTS_COST { ahead.cost } else { ahead.calls };
-        pace.map(|pace| (pace.room_at(paid, ahead, now), pace.obstacle(C::OPTION)))
+        Some((account.pace?.room_at(account.paid, ahead, now), obstacle))
+    }
+
+    fn follow_fleet(&mut self, item: Option<WorkloadIndex>, allowance: &Allowance, now: Nanos) {
+        if let Some(account) = Self::place_of(item).map(|place| &mut self.accounts[place]) {
+            account.share = allowance.rates[usize::from(Self::COUNTS_COST)];
+            account.set_pace(now);
+        }
+    }
+
+    fn tell_fleet(&self, item: Option<WorkloadIndex>, usage: &mut Usage, now: Nanos) {
+        if let Some(Account { pace: Some(pace), paid, .. }) =
+            Self::place_of(item).map(|it| self.accounts[it])
+        {
+            let seconds = paid.0.saturating_sub(now) as f64 * 1e-9;
+            usage.debts[usize::from(Self::COUNTS_COST)] = seconds * pace.rate.per_second();
+        }
     }
 
     #[inline]

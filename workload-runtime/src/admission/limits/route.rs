@@ -11,7 +11,7 @@ use crate::error::{Cause, Obstacle};
 use crate::incident::IncidentKind;
 use crate::index::{PartitionKey, WorkloadIndex};
 use crate::limit::{RequestTimes, RouteLimit};
-use crate::snapshot::PartitionSnapshot;
+use crate::snapshot::RouteSnapshot;
 
 /// A poll this long is an incident, which is reported once in `QUIET_FOR` for each route.
 const BLOCKING_MILLIS: u16 = 100;
@@ -21,6 +21,7 @@ const MOST_COMPARED: usize = 64;
 
 pub(crate) struct RouteSlots {
     is_adaptive: bool,
+    is_observed: bool,
     routes: Vec<Option<Box<Route>>>,
     limited: BTreeSet<PartitionKey>,
     /// The time since the Unix epoch at the clock's origin, less whole periods of checks, to keep it precise.
@@ -67,9 +68,9 @@ impl RouteSlots {
         route.limit.review(now, |own| {
             others.filter(is_busy).map(|other| other.load().explains(own)).fold(0.0, f64::max)
         });
-        match route.limit.limit() {
-            Some(_) => self.limited.insert(partition),
-            None => self.limited.remove(&partition),
+        match route.limit.is_overloaded() {
+            true => self.limited.insert(partition),
+            false => self.limited.remove(&partition),
         };
         self.routes[partition] = Some(route);
     }
@@ -95,10 +96,10 @@ impl RouteSlots {
         self.route(partition).is_some_and(|route| route.serves_newest_first(self.seconds(now)))
     }
 
-    pub(super) fn describe(&self, most: usize) -> Vec<PartitionSnapshot> {
+    pub(super) fn describe(&self, most: usize) -> Vec<RouteSnapshot> {
         let describe = |route: &Route| {
             let (name, running) = (route.name.to_string(), route.limit.in_flight());
-            Some(PartitionSnapshot { name, running, limit: route.limit.limit()? })
+            Some(RouteSnapshot { name, running, limit: route.limit.limit()? })
         };
         let routes = self.limited.iter().filter_map(|key| self.routes[*key].as_deref());
         routes.filter(|it| it.limit.in_flight() > 0).take(most).filter_map(describe).collect()
@@ -108,23 +109,34 @@ impl RouteSlots {
 impl Limit for RouteSlots {
     const SCOPE: Scope = Scope::Partition;
     const NESTED: Nested = Nested::Borrows;
+    const IS_OF_PIPELINE: bool = true;
+    const SEES_ALL_WORK: bool = true;
 
     fn new(surroundings: &Surroundings, plan: &PipelinePlan) -> Self {
         const WHOLE_PERIODS: u128 = 1_000_000_000 << 16;
         Self {
             is_adaptive: plan.is_adaptive,
+            is_observed: plan.is_observed,
             routes: plan.workloads.iter().map(|_| None).collect(),
             limited: BTreeSet::new(),
             epoch: (surroundings.clock.since_epoch(0).as_nanos() % WHOLE_PERIODS) as Nanos,
         }
     }
 
-    fn tune(&mut self, _: &PipelinePlan, _: Nanos) {}
+    fn tune(&mut self, plan: &PipelinePlan, _: Nanos) {
+        self.is_observed = plan.is_observed;
+        self.routes
+            .iter_mut()
+            .flatten()
+            .for_each(|route| route.limit.set_observed(plan.is_observed));
+    }
 
     #[inline]
-    fn check(&self, claim: Claim<'_>, _: Nanos) -> Result<(), Obstacle> {
-        let full = self.route(claim.partition).filter(|route| route.is_full());
-        full.and_then(RouteLimit::limit).map_or(Ok(()), |limit| Err(Obstacle::Route(limit)))
+    fn check(&self, claim: Claim<'_>, now: Nanos) -> Result<(), Obstacle> {
+        let Some(route) = self.route(claim.partition) else { return Ok(()) };
+        let limit =
+            route.limit().filter(|_| route.is_full()).or(route.would_refuse(self.seconds(now)));
+        limit.map_or(Ok(()), |limit| Err(Obstacle::Route(limit)))
     }
 
     /// A review may open it.
@@ -134,8 +146,11 @@ impl Limit for RouteSlots {
         Some((now + (wait.max(0.0) * 1e9) as Nanos + 1_000, obstacle))
     }
 
-    fn refusal(&self, claim: Claim<'_>, ahead: Ahead, _: Nanos) -> Option<Cause> {
+    fn refusal(&self, claim: Claim<'_>, ahead: Ahead, now: Nanos) -> Option<Cause> {
         let route = self.route(claim.partition)?;
+        if let Some(limit) = route.would_refuse(self.seconds(now)) {
+            return Some(Cause::RouteOverloaded { limit });
+        }
         let limit = route.limit()?;
         (ahead.calls >= route.most_waiting()? as u64).then_some(Cause::RouteOverloaded { limit })
     }
@@ -181,7 +196,8 @@ impl Limit for RouteSlots {
 
     fn open(&mut self, new: &NewPartition<'_>, _: &mut Effects) {
         let route = self.learns_from(new.workload).then(|| {
-            let limit = RouteLimit::new(self.seconds(new.now));
+            let mut limit = RouteLimit::new(self.seconds(new.now));
+            limit.set_observed(self.is_observed);
             Box::new(Route { name: Arc::clone(new.name), limit, quiet_until: 0 })
         });
         self.limited.remove(&new.key);

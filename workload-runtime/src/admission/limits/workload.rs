@@ -10,6 +10,7 @@ use crate::contain;
 use crate::effect::{Effect, Effects};
 use crate::error::{Label, Obstacle};
 use crate::index::{PartitionKey, WorkloadIndex};
+use crate::lease::{Allowance, Resource, Usage};
 use crate::limit::{Bounds, ElasticLimit, LimitAlgorithm};
 
 pub(super) struct WorkloadSlots {
@@ -28,6 +29,8 @@ struct Slots {
     workload: WorkloadIndex,
     in_use: usize,
     limit: usize,
+    /// Its share of a fleet's slots.
+    share: usize,
     elastic: Option<Box<ElasticLimit>>,
 }
 
@@ -49,7 +52,7 @@ impl Slots {
             };
             Box::new(ElasticLimit::new(bounds(plan), plan.initial, algorithm))
         });
-        let mut slots = Self { workload, in_use: 0, limit: 0, elastic };
+        let mut slots = Self { workload, in_use: 0, limit: 0, share: usize::MAX, elastic };
         slots.tune(plan);
         slots
     }
@@ -70,7 +73,8 @@ impl Slots {
 impl WorkloadSlots {
     #[inline]
     pub(super) fn slots(&self, partition: PartitionKey) -> (usize, usize) {
-        (self.partitions[partition].in_use, self.partitions[partition].limit)
+        let Slots { in_use, limit, share, .. } = self.partitions[partition];
+        (in_use, limit.min(share))
     }
 
     pub(super) fn in_use(&self, workload: WorkloadIndex) -> usize {
@@ -117,7 +121,10 @@ impl Limit for WorkloadSlots {
     #[inline]
     fn check(&self, claim: Claim<'_>, _: Nanos) -> Result<(), Obstacle> {
         match self.partitions[claim.partition] {
-            Slots { in_use, limit, .. } if in_use < limit => Ok(()),
+            Slots { in_use, limit, share, .. } if in_use < limit.min(share) => Ok(()),
+            Slots { in_use, limit, share, .. } if in_use < limit => {
+                Err(Obstacle::FleetSlots(share))
+            }
             Slots { limit: limit @ 1.., elastic: Some(_), .. } => Err(Obstacle::Elastic(limit)),
             Slots { limit, .. } => Err(Obstacle::Workload(limit)),
         }
@@ -160,6 +167,25 @@ impl Limit for WorkloadSlots {
         if let Some((fault, algorithm)) = faulty {
             effects.extend(self.dismiss(claim.workload, &fault, algorithm));
         }
+    }
+
+    fn follow_fleet(&mut self, item: Option<WorkloadIndex>, allowance: &Allowance, _: Nanos) {
+        let Some(slots) = item.map(|it| &mut self.partitions[PartitionKey::unnamed(it)]) else {
+            return;
+        };
+        slots.share = allowance.slots.unwrap_or(usize::MAX);
+        if let Some(elastic) = &mut slots.elastic {
+            elastic.follow_fleet(allowance.level, allowance.clock_offset);
+        }
+    }
+
+    fn tell_fleet(&self, item: Option<WorkloadIndex>, usage: &mut Usage, _: Nanos) {
+        let Some(workload) = item else { return };
+        let Slots { limit, elastic, .. } = &self.partitions[PartitionKey::unnamed(workload)];
+        usage.limits[Resource::Elastic as usize] =
+            self.workloads[workload].plan.elastic.as_ref().map(|it| it.max as f64);
+        (usage.level, usage.elastic_limit) =
+            (elastic.as_ref().and_then(|it| it.found_level()), *limit);
     }
 
     fn open(&mut self, new: &NewPartition<'_>, effects: &mut Effects) {

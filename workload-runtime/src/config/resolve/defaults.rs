@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use workload_options::Key;
+
 use crate::config::{
     Form, Item, Lane, Options, Purpose, QueueDiscipline, Reference, Setting, option,
 };
@@ -12,14 +14,15 @@ const ASYNC_SLOTS: usize = 1024;
 pub(super) fn apply_purposes(pipelines: &mut [Item], workloads: &[Item]) {
     for workload in workloads {
         if let Some(Reference::Nth(place)) = option!(workload.options, Pipeline)
-            && let Some(slots) = option!(workload.options, MaxConcurrent)
             && let pipeline = &mut pipelines[place]
             && let Purpose::ForWorkload { is_partitioned, .. } = pipeline.purpose
             && pipeline.id == workload.id
-            // There the workload's limit is that of one partition, and must not be that of all.
-            && !is_partitioned
         {
-            pipeline.options.default_to(Setting::MaxConcurrent(slots));
+            // With partitions, the workload's limit is that of one, and must not be that of all.
+            let slots = workload.options.get(Key::MaxConcurrent).filter(|_| !is_partitioned);
+            for setting in slots.into_iter().chain(workload.options.get(Key::Observe)) {
+                pipeline.options.default_to(setting);
+            }
         }
     }
     for Item { purpose, options, .. } in pipelines {

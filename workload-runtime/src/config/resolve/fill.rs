@@ -6,6 +6,7 @@ use workload_options::{Key, Place};
 
 use super::check::{check_order, check_pipeline, check_workload, conflict};
 use super::defaults::apply_purposes;
+use super::fleet;
 use super::merge::{Claim, Merged, Owner};
 use crate::config::{
     ElasticPlan, Form, Item, Lane, LanePlan, Mapping, Options, PipelinePlan, Plan, Problem,
@@ -48,6 +49,8 @@ pub(super) fn fill(merged: Merged, running: Option<&Plan>, problems: &mut Vec<Pr
         problems,
     );
 
+    let has_fleet = fleet::plan(&options, [&pipelines, &workloads], &mut lane_plans, problems);
+
     let mappings = mappings.into_iter().map(|(pattern, Claim { owner, layer, origin })| {
         let target = match owner {
             Owner::Pipeline(index) => Some(pipelines[index].target),
@@ -61,6 +64,7 @@ pub(super) fn fill(merged: Merged, running: Option<&Plan>, problems: &mut Vec<Pr
         default_pipeline,
         adaptive_pipeline: pipelines.last().expect("the built-in one is last").target,
         options,
+        has_fleet,
         mappings: mappings.collect(),
         lanes: lane_plans,
         lane_options: lanes,
@@ -173,6 +177,8 @@ fn pipeline_plan(label: &str, options: &mut Options, shared_part: usize) -> Pipe
         max_per_tenant: get!(options, MaxPerTenant),
         rate_per_tenant: get!(options, RatePerTenant).and_then(|it| it.parse()),
         quotas: quotas(options),
+        is_observed: get!(options, Observe),
+        fleet: None,
         workloads: vec![workload_plan(label, Form::Type, &Options::default(), max_concurrent)],
     }
 }
@@ -197,6 +203,8 @@ fn workload_plan(label: &str, form: Form, options: &Options, slots: usize) -> Wo
         elastic,
         breaker: get!(options, Breaker).then(|| get!(options, BreakerOpenFor)),
         quotas: quotas(options),
+        is_observed: get!(options, Observe),
+        fleet: None,
     }
 }
 

@@ -17,7 +17,8 @@ pub(super) fn check(old: &Plan, new: &Plan, problems: &mut Vec<Problem>) {
             }
         }
     };
-    compare("the manager", &[Place::Manager], &old.options, &new.options);
+    let places = &[Place::Manager, Place::Fleet][..1 + usize::from(old.has_fleet)];
+    compare("the manager", places, &old.options, &new.options);
     for (lane, (before, after)) in
         Lane::ALL.iter().zip(old.lane_options.iter().zip(&new.lane_options))
     {

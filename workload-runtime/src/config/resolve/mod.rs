@@ -5,6 +5,7 @@ mod check;
 mod defaults;
 mod fill;
 mod fixed;
+mod fleet;
 mod merge;
 
 use super::{Plan, Problem, Settings};

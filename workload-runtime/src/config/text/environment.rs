@@ -5,10 +5,10 @@ use std::ffi::{OsStr, OsString};
 use std::mem::{Discriminant, discriminant};
 use std::path::PathBuf;
 
-use workload_options::{Key, Kind};
+use workload_options::{Key, Kind, Place};
 
 use super::node::{Node, Value};
-use super::schema::{self, OF_MANAGER, SECTIONS, Section, keys, names};
+use super::schema::{self, OF_FLEET, OF_MANAGER, SECTIONS, Section, keys, names};
 use super::variable::{clean, host_of_named_port, is_service_address, list};
 use crate::config::problem::{fold, suggest};
 use crate::config::{Entry, Origin, Problem, Reference, Settings, Subject};
@@ -130,7 +130,9 @@ fn assignment(
     origin: &Origin,
 ) -> Result<Option<(Located, Node)>, String> {
     let Some(located) = locate(&name.to_lowercase())? else { return Ok(None) };
-    let text = value.to_str().ok_or("the value is not Unicode text")?;
+    // Other software may have these names, so they are checked only if an item has `fleet`.
+    let lossy = located.1.is_of(Place::Fleet).then(|| value.to_string_lossy());
+    let text = lossy.as_deref().or(value.to_str()).ok_or("the value is not Unicode text")?;
     let node = |value| Node { value, origin: origin.clone() };
     let scalar = |text| node(Value::Scalar(text));
     let node = match located.1.kind() {
@@ -144,7 +146,8 @@ type Located = (Subject, Key);
 
 /// The option that a variable sets. `None` if it is in no section.
 fn locate(path: &str) -> Result<Option<Located>, String> {
-    if let Some(key) = schema::find(OF_MANAGER, path) {
+    let of_fleet = || schema::find(OF_FLEET, path.strip_prefix("fleet_")?);
+    if let Some(key) = schema::find(OF_MANAGER, path).or_else(of_fleet) {
         return Ok(Some((Subject::Manager, key)));
     }
     for section in &SECTIONS {

@@ -9,6 +9,7 @@ use toml::de::DeValue;
 
 use super::node::{Node, Value};
 use super::{depth, schema};
+use crate::config::value::hide_password;
 use crate::config::{Origin, Problem, Settings};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -101,7 +102,7 @@ fn explain(text: &str, at: usize, error: &toml::de::Error) -> String {
     } else {
         error.message()
     };
-    let line: String = before.chars().chain(after.chars()).take(60).collect();
+    let line: String = hide_password(&format!("{before}{after}")).chars().take(60).collect();
     format!("{why} (in {line:?})")
 }
 

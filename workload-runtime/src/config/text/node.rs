@@ -1,6 +1,7 @@
 //! A document, whatever its syntax was.
 
 use crate::config::Origin;
+use crate::config::value::hide_password;
 
 pub(crate) struct Node {
     pub(super) value: Value,
@@ -21,7 +22,7 @@ impl Value {
     pub(super) fn describe(&self) -> String {
         match self {
             Self::Null => "an empty value".to_owned(),
-            Self::Scalar(text) => format!("{text:?}"),
+            Self::Scalar(text) => format!("{:?}", hide_password(text)),
             Self::List(_) => "a list".to_owned(),
             Self::Table(_) => "a table".to_owned(),
         }

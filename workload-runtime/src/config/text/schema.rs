@@ -11,6 +11,7 @@ use crate::config::{Entry, Lane, Origin, Problem, Reference, Setting, Settings, 
 pub(super) type Places = &'static [Place];
 
 pub(super) const OF_MANAGER: Places = &[Place::Manager];
+pub(super) const OF_FLEET: Places = &[Place::Fleet];
 const OF_LANES: Places = &[Place::Lane];
 const OF_PIPELINES: Places = &[Place::Pipeline];
 const OF_WORKLOADS: Places = &[Place::Workload, Place::Elastic];
@@ -65,11 +66,11 @@ pub(super) fn keys(places: Places) -> impl Iterator<Item = Key> + Clone {
 }
 
 pub(super) fn names(places: Places) -> impl Iterator<Item = &'static str> + Clone {
-    keys(places).map(Key::name)
+    keys(places).map(Key::name_in_file)
 }
 
 pub(super) fn find(places: Places, name: &str) -> Option<Key> {
-    keys(places).find(|key| key.name() == name)
+    keys(places).find(|key| key.name_in_file() == name)
 }
 
 /// Reads what it can, so that the names in it are checked too.
@@ -79,10 +80,15 @@ pub(super) fn read(document: Node, problems: &mut Vec<Problem>) -> Settings {
     for (key, node) in table(document, "the configuration", problems) {
         if let Some(section) = SECTIONS.iter().find(|section| section.key == key) {
             entries.extend(section.read(node, problems));
+        } else if key == "fleet" {
+            let pairs = table(node, "fleet", problems);
+            read_options(pairs, (OF_FLEET, "in fleet"), &mut manager, problems);
         } else if let Some(key) = find(OF_MANAGER, &key) {
             read_option(key, node, &mut manager, problems);
         } else {
-            let known = names(OF_MANAGER).chain(SECTIONS.iter().map(|section| section.key));
+            let known = names(OF_MANAGER)
+                .chain(SECTIONS.iter().map(|section| section.key))
+                .chain(["fleet"]);
             problems.push(unknown(&key, &node.origin, "at the top level", known));
         }
     }
@@ -146,15 +152,24 @@ impl Section {
                 let message = format!("lane {lane} has a table already ({})", first.origin);
                 problems.push(Problem::new(&origin, message));
             }
-            for (option, node) in pairs {
-                match find(options, &option) {
-                    Some(key) => read_option(key, node, &mut entry, problems),
-                    None => problems.push(unknown(&option, &node.origin, &place, names(options))),
-                }
-            }
+            read_options(pairs, (options, &place), &mut entry, problems);
             entries.push(entry);
         }
         entries
+    }
+}
+
+fn read_options(
+    pairs: Vec<(String, Node)>,
+    (options, place): (Places, &str),
+    to: &mut Entry,
+    problems: &mut Vec<Problem>,
+) {
+    for (option, node) in pairs {
+        match find(options, &option) {
+            Some(key) => read_option(key, node, to, problems),
+            None => problems.push(unknown(&option, &node.origin, place, names(options))),
+        }
     }
 }
 

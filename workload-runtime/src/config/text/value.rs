@@ -10,7 +10,7 @@ use super::node::Value;
 use crate::config::kinds::Choice;
 use crate::config::problem::{fold, suggest};
 use crate::config::setting::Callback;
-use crate::config::value::{OptionValue, RateText};
+use crate::config::value::{OptionValue, RateText, StoreUrl};
 use crate::config::{InvocationType, Lane, QueueDiscipline, Reference, WhenFull};
 
 pub(super) type Parsed<T> = Result<T, String>;
@@ -36,6 +36,7 @@ readers! {
     Duration: duration;
     Lane, QueueDiscipline, WhenFull, InvocationType: choice;
     RateText: rate;
+    StoreUrl: |value| text(value).map(|it| StoreUrl(it.trim().to_owned()));
     Reference: |value| text(value).map(Reference::Named);
 }
 

@@ -2,6 +2,7 @@
 //!
 //! One replica's dip hardly unloads a shared backend. So dips begin and end at multiples of a
 //! power of two seconds on the wall clock, and replicas that see the same latency dip together.
+//! In a fleet, that clock is the store's.
 
 use super::window::{FULL_WEIGHT, Window};
 use crate::limit::Sample;
@@ -41,12 +42,18 @@ pub(super) enum Kind {
 pub(super) struct Plan {
     pub kind: Kind,
     pub begins: f64,
+    /// What the fleet's clock is ahead of the samples'.
+    clock_offset: f64,
 }
 
 impl Plan {
-    pub fn new(kind: Kind, now: f64, recent: &Window) -> Self {
+    pub fn new(kind: Kind, now: f64, clock_offset: f64, recent: &Window) -> Self {
         let period = if kind == Kind::Check { CHECK_PERIOD } else { 1.0 };
-        Self { kind, begins: next_multiple(now, period * check_length(recent)) }
+        Self {
+            kind,
+            begins: next_multiple(now, clock_offset, period * check_length(recent)),
+            clock_offset,
+        }
     }
 }
 
@@ -62,6 +69,7 @@ pub(super) struct Finding {
 #[derive(Debug)]
 pub(super) struct Dip {
     kind: Kind,
+    clock_offset: f64,
     /// The time before the dip, and the cost before this step.
     before: Window,
     cost: f64,
@@ -75,14 +83,14 @@ pub(super) struct Dip {
 
 impl Dip {
     pub fn begin(plan: Plan, before: &Window, sample: &Sample) -> Self {
-        let first = Self::step(plan.kind, before, before.cost(), sample);
+        let first = Self::step(plan.kind, plan.clock_offset, before, before.cost(), sample);
         match plan.kind {
             Kind::Check => Self { ends: plan.begins + check_length(before), ..first },
             Kind::Search { .. } => first,
         }
     }
 
-    fn step(kind: Kind, before: &Window, cost: f64, sample: &Sample) -> Self {
+    fn step(kind: Kind, clock_offset: f64, before: &Window, cost: f64, sample: &Sample) -> Self {
         let now = sample.now.as_secs_f64();
         let depth = match kind {
             Kind::Search { usual: Some(usual) } => DEPTH * usual / cost,
@@ -92,11 +100,12 @@ impl Dip {
         let kept = depth.clamp(LEAST_KEPT, DEPTH) * cost / before.cost();
         Self {
             kind,
+            clock_offset,
             before: *before,
             cost,
             limit: (kept * before.in_flight()).round(),
             began: now,
-            ends: next_multiple(now + PATIENCE * latency, grid(latency) / 2.0),
+            ends: next_multiple(now + PATIENCE * latency, clock_offset, grid(latency) / 2.0),
             stragglers: sample.in_flight.saturating_sub(1),
             window: before.next(kept),
         }
@@ -125,7 +134,8 @@ impl Dip {
             }
         };
         if is_ready && cost * fall < self.cost {
-            *self = Self::step(Kind::Search { usual }, &self.before, cost, sample);
+            *self =
+                Self::step(Kind::Search { usual }, self.clock_offset, &self.before, cost, sample);
         } else if is_ready && is_over {
             return Some(match self.kind {
                 Kind::Check => Finding { cost, weight: Some(weight) },
@@ -151,6 +161,6 @@ fn grid(latency: f64) -> f64 {
     (CHECK_LATENCIES * latency).log2().ceil().exp2()
 }
 
-fn next_multiple(time: f64, of: f64) -> f64 {
-    ((time / of).floor() + 1.0) * of
+fn next_multiple(time: f64, clock_offset: f64, of: f64) -> f64 {
+    (((time + clock_offset) / of).floor() + 1.0) * of - clock_offset
 }

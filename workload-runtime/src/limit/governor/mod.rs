@@ -44,6 +44,7 @@ pub(super) struct Governor {
     /// The most that `target_latency` allows.
     target_ceiling: f64,
     previous: Option<Sample>,
+    clock_offset: f64,
 }
 
 impl Governor {
@@ -56,6 +57,20 @@ impl Governor {
             distress: Distress::default(),
             target_ceiling: f64::INFINITY,
             previous: None,
+            clock_offset: 0.0,
+        }
+    }
+
+    /// The level that its own last dip has found, while it holds one.
+    pub fn found_level(&self) -> Option<f64> {
+        self.steering.found_level()
+    }
+
+    /// Takes over its part of what all replicas have found. It holds from the next sample.
+    pub fn follow_fleet(&mut self, level: Option<f64>, clock_offset: f64) {
+        self.clock_offset = clock_offset;
+        if let Some(level) = level.filter(|_| self.dip.is_none()) {
+            self.steering.move_level(level);
         }
     }
 
@@ -84,7 +99,8 @@ impl Governor {
                 self.aim_at_target(&window, sample);
                 // Under a lower ceiling, a dip would take that ceiling for the capacity.
                 let kind = kind.filter(|_| self.target_ceiling >= self.steering.limit());
-                self.plan = kind.map(|kind| Plan::new(kind, now, self.steering.recent()));
+                self.plan = kind
+                    .map(|kind| Plan::new(kind, now, self.clock_offset, self.steering.recent()));
             }
         }
     }

@@ -58,6 +58,8 @@ enum Regime {
 pub(super) struct Steering {
     regime: Regime,
     limit: f64,
+    /// The level as the last dip left it. A fleet may have moved it since.
+    found: f64,
     /// The cost to expect: of a healthy backend while open, and at the level while holding.
     usual: f64,
     /// The last few windows, without those that were passing shocks.
@@ -76,6 +78,7 @@ impl Steering {
         Self {
             regime: Regime::Open { peak: 0.0 },
             limit: limit as f64,
+            found: 0.0,
             usual: 0.0,
             recent: Window::default(),
             suspect: None,
@@ -87,6 +90,19 @@ impl Steering {
 
     pub fn limit(&self) -> f64 {
         self.limit
+    }
+
+    pub fn found_level(&self) -> Option<f64> {
+        matches!(self.regime, Regime::Hold { .. }).then_some(self.found)
+    }
+
+    /// A rise above the level goes on.
+    pub fn move_level(&mut self, to: f64) {
+        if let Regime::Hold { level, .. } = &mut self.regime {
+            let to = to.max(1.0);
+            self.limit = if self.limit > *level { self.limit.max(to) } else { to };
+            *level = to;
+        }
     }
 
     pub fn recent(&self) -> &Window {
@@ -229,7 +245,7 @@ impl Steering {
             }
             _ => (wanted, wanted / before.throughput()),
         };
-        self.pause = 0.0;
+        (self.pause, self.found) = (0.0, self.limit);
         self.regime = if self.limit < sample.bounds.max as f64 {
             Regime::Hold { level: self.limit, idle_windows: 0 }
         } else {

@@ -265,7 +265,7 @@ fn every_check_of_slow_calls_falls_on_one_of_quick_calls() {
         let latency = Duration::from_secs_f64(latency);
         let mut recent = Window::default();
         recent.add(&Sample::new(latency, latency, 1), &Sample::new(Duration::ZERO, latency, 1));
-        Plan::new(Kind::Check, now, &recent).begins
+        Plan::new(Kind::Check, now, 0.0, &recent).begins
     };
     for latency in [0.02, 0.3, 7.0] {
         let slow = next_check(1_800_000_123.4, latency);

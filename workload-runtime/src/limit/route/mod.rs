@@ -16,6 +16,9 @@
 //! drains. A first cut that brings no relief opens the limit again.
 //! Requests are refused only while the limit is held and arrivals outrun it for good, so that no wait
 //! would help them.
+//!
+//! Under `observe` it can make no experiment, and stays open. Where it would have cut, it takes arrivals
+//! that outrun the capacity as the evidence, and tells which requests are beyond that capacity.
 
 mod demand;
 mod round;
@@ -128,6 +131,9 @@ pub(crate) struct RouteLimit {
     is_refusing: bool,
     /// When a caller last gave up under a limit.
     abandoned_at: f64,
+    is_observed: bool,
+    /// While it is observed and flooded: when the capacity has room for another request.
+    room_at: Option<f64>,
 }
 
 impl RouteLimit {
@@ -146,12 +152,33 @@ impl RouteLimit {
             is_checked: false,
             is_refusing: false,
             abandoned_at: f64::NEG_INFINITY,
+            is_observed: false,
+            room_at: None,
         }
+    }
+
+    pub(crate) fn set_observed(&mut self, is_observed: bool) {
+        if std::mem::replace(&mut self.is_observed, is_observed) != is_observed {
+            self.room_at = None;
+            self.open();
+        }
+    }
+
+    /// The limit under which an observed route would refuse a request now.
+    #[inline]
+    pub(crate) fn would_refuse(&self, now: f64) -> Option<usize> {
+        let is_beyond = self.room_at? > now + QUEUE_TIME;
+        is_beyond.then(|| (self.capacity * self.target()).ceil() as usize)
     }
 
     #[inline]
     pub(crate) fn limit(&self) -> Option<usize> {
         self.limit.is_finite().then(|| self.limit.round().max(1.0) as usize)
+    }
+
+    /// Whether it has a limit, or would have one.
+    pub(crate) fn is_overloaded(&self) -> bool {
+        self.limit.is_finite() || self.room_at.is_some()
     }
 
     pub(crate) fn in_flight(&self) -> usize {
@@ -199,6 +226,9 @@ impl RouteLimit {
     pub(crate) fn acquired(&mut self, now: f64) {
         self.advance(now);
         self.in_flight += 1;
+        if let Some(at) = self.room_at.filter(|_| self.would_refuse(now).is_none()) {
+            self.room_at = Some(at.max(now) + 1.0 / self.capacity.max(1.0));
+        }
     }
 
     #[inline]
@@ -258,7 +288,11 @@ impl RouteLimit {
         };
         let explained = explained(&self.load);
         if explained > 0.0 && round.proven_cost() < self.suspect() + explained {
+            self.room_at = None;
             return self.open();
+        }
+        if self.is_observed && self.note_flood(&round, now) {
+            return;
         }
         match self.phase {
             Phase::Open => self.watch(&round, now),
@@ -272,6 +306,18 @@ impl RouteLimit {
                 }
             }
         }
+    }
+
+    /// Says whether there may be one. That must not teach it a lower capacity, or a higher usual cost.
+    fn note_flood(&mut self, round: &Round, now: f64) -> bool {
+        let is_suspect =
+            self.usual > 0.0 && round.proven_cost() >= self.suspect() && self.is_steered(round);
+        if is_suspect {
+            self.capacity = self.capacity.max(round.throughput());
+        }
+        let is_outrun = self.demand.lasting() > OVERLOAD * self.capacity;
+        self.room_at = (is_suspect && is_outrun).then(|| self.room_at.unwrap_or(now));
+        is_suspect && self.demand.at_most() > OVERLOAD * self.capacity
     }
 
     fn watch(&mut self, round: &Round, now: f64) {
@@ -291,7 +337,9 @@ impl RouteLimit {
             self.learn_usual(round);
         } else if self.in_flight as f64 >= 0.8 * round.in_flight() && self.is_steered(round) {
             self.awaits_second_round = is_stalled && !has_waited;
-            if !self.awaits_second_round {
+            if self.is_observed {
+                self.learn_usual(round);
+            } else if !self.awaits_second_round {
                 self.cut(round, false, false, now);
             }
         }

@@ -1,0 +1,259 @@
+-- The store's side of one shared limit: a replica says what it holds and wants, and hears what it
+-- may use. README.md states the protocol and the format. Times are in microseconds.
+
+local FORMAT = 1
+local LEASE, SILENCE, SCARCE_FOR = 2500000, 1250000, 1000000
+-- How long a replica keeps a slot that goes round: its only one, or one of several.
+local SHORT_TURN, LONG_TURN = 50000, 2000000
+local KEPT_FOR_SECONDS = 30 * 86400
+local NONE = 1e18
+-- The lines: of replicas below their fair share, and of those that want a slot of the remainder.
+local OWED, EXTRA = 1, 2
+local PLENTIFUL, CONTESTED, SCARCE = 0, 1, 2
+-- These bound the time of a call in a large fleet.
+local SWEEP_PAUSE_PER_REPLICA, MOST_SWEPT_AT_ONCE, MOST_HAND_OUTS = 200, 64, 64
+
+local STATE = { 'last', 'learning_until', 'sweep_at', 'scarce_until', 'limit', 'level', 'total',
+  'wanted', 'replicas', 'head1', 'tail1', 'head2', 'tail2' }
+local RECORD = { 'expires', 'seq', 'limit', 'held', 'want', 'grant', 'line', 'ticket', 'turn_ends',
+  'supply', 'is_hinted' }
+
+local key, channel, own_id, resource = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+local seq, limit, held = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
+local want, floor, seen = tonumber(ARGV[7]), tonumber(ARGV[8]), tonumber(ARGV[9])
+local is_whole, is_elastic = resource == 'slots', resource == 'elastic'
+local time = redis.call('TIME')
+local now = time[1] * 1000000 + time[2]
+
+local function join(numbers)
+  for place, number in ipairs(numbers) do numbers[place] = string.format('%.17g', number) end
+  return table.concat(numbers, ' ')
+end
+
+local function encode(names, values)
+  local numbers = {}
+  for place, name in ipairs(names) do numbers[place] = values[name] end
+  return join(numbers)
+end
+
+local function decode(names, text)
+  local values, next_word = {}, string.gmatch(text or '', '%S+')
+  for _, name in ipairs(names) do values[name] = tonumber(next_word() or '') or 0 end
+  return values
+end
+
+local stored = redis.call('HMGET', key, 'format', 'state')
+if (tonumber(stored[1] or '') or 0) > FORMAT then
+  return redis.error_reply('ERR a later release has stored format ' .. stored[1] .. '; upgrade')
+end
+local state = decode(STATE, stored[2])
+local records, changed = {}, {}
+
+local function record(id)
+  if records[id] == nil then
+    local text = redis.call('HGET', key, 'r:' .. id)
+    records[id] = text and decode(RECORD, text)
+  end
+  return records[id]
+end
+
+-- What counts against the limit. A replica may be using either.
+local function charged(r)
+  return math.max(r.held, r.grant)
+end
+
+local function update(id, r, new_held, new_grant)
+  state.total = state.total - charged(r) + math.max(new_held, new_grant)
+  r.held, r.grant, changed[id] = new_held, new_grant, true
+end
+
+local function is_learning()
+  return now < state.learning_until and not is_elastic
+end
+
+local function supply()
+  if now < state.scarce_until then return SCARCE end
+  return state.wanted > state.limit and CONTESTED or PLENTIFUL
+end
+
+-- Slots are shared max-min fairly. Rates follow demand, and what is left is spread evenly, less a
+-- part for a newcomer.
+local function fair_share(r)
+  if is_whole then return math.min(r.want, math.floor(state.level)) end
+  if state.wanted > state.limit then return r.want * state.limit / state.wanted end
+  if r.want == 0 or is_learning() then return r.want end
+  return r.want + (state.limit - state.wanted) / (state.replicas + 1)
+end
+
+local function place_in_line(line, ticket)
+  return string.format('q%d:%.0f', line, ticket)
+end
+
+local function anyone_waits(line)
+  return state['head' .. line] < state['tail' .. line]
+end
+
+local function line_up(id, r)
+  local share, line = fair_share(r), 0
+  if r.grant < share * 0.999999 then
+    line = OWED
+  elseif is_whole and r.grant == share and r.grant < r.want then
+    line = r.line == 0 and EXTRA or r.line
+  end
+  if line ~= 0 and line ~= r.line then
+    r.ticket = state['tail' .. line]
+    state['tail' .. line] = r.ticket + 1
+    redis.call('HSET', key, place_in_line(line, r.ticket), id)
+  end
+  r.line = line
+end
+
+local function hint(id, r)
+  if id ~= own_id and r.is_hinted == 0 then
+    r.is_hinted, changed[id] = 1, true
+    redis.pcall('PUBLISH', channel .. id, key)
+  end
+end
+
+-- The most that any replica gets, when all that want less get what they want.
+local function water_level(wants, amount)
+  table.sort(wants)
+  for place, each in ipairs(wants) do
+    local even = amount / (#wants - place + 1)
+    if each > even then return even end
+    amount = amount - each
+  end
+  return NONE
+end
+
+-- Forgets the replicas whose leases have ended, and works out the sums anew.
+local function sweep()
+  local all, wants = redis.call('HGETALL', key), {}
+  for at = 1, #all, 2 do
+    local id = string.match(all[at], '^r:(.+)')
+    if id and not records[id] then records[id] = decode(RECORD, all[at + 1]) end
+  end
+  state.limit, state.total, state.wanted, state.replicas = NONE, 0, 0, 0
+  state.head1, state.head2 = state.tail1, state.tail2
+  for id, r in pairs(records) do
+    if r and (r.expires <= now or r.expires > now + LEASE) then
+      records[id], changed[id] = false, true
+    elseif r then
+      state.limit, state.replicas = math.min(state.limit, r.limit), state.replicas + 1
+      state.total, state.wanted = state.total + charged(r), state.wanted + r.want
+      if (is_elastic and r.held or r.want) > 0 then wants[#wants + 1] = r.want end
+      if r.line ~= 0 then state['head' .. r.line] = math.min(state['head' .. r.line], r.ticket) end
+    end
+  end
+  for at = 1, #all, 2 do
+    local r = records[all[at + 1]]
+    local is_live = r and all[at] == place_in_line(r.line, r.ticket)
+    if string.match(all[at], '^q%d:') and not is_live then redis.call('HDEL', key, all[at]) end
+  end
+  if is_elastic and state.total > 0 then state.limit = state.total end
+  state.level = water_level(wants, is_elastic and state.total or state.limit)
+  if is_whole and state.level < 2 and #wants > 1 then state.scarce_until = now + SCARCE_FOR end
+  state.sweep_at = now + state.replicas * SWEEP_PAUSE_PER_REPLICA
+end
+
+-- What the caller keeps of what it has. It gets more only by way of a line.
+local function kept(r, granted)
+  local others = state.total - charged(r)
+  local has = math.max(granted, math.min(r.held, state.limit - others))
+  local share = fair_share(r)
+  if is_whole and has > share and r.want > share and others + share < state.limit then
+    if r.turn_ends == 0 then r.turn_ends = now + (share == 0 and SHORT_TURN or LONG_TURN) end
+    local is_its_turn = now < r.turn_ends or not anyone_waits(EXTRA)
+    if is_its_turn and not anyone_waits(OWED) then return share + 1 end
+  end
+  r.turn_ends = 0
+  return math.min(has, share)
+end
+
+local function hand_out(line)
+  for _ = 1, MOST_HAND_OUTS do
+    local free, ticket = state.limit - state.total, state['head' .. line]
+    if free <= state.limit * 1e-9 or not anyone_waits(line) then return end
+    local id = redis.call('HGET', key, place_in_line(line, ticket))
+    redis.call('HDEL', key, place_in_line(line, ticket))
+    state['head' .. line] = ticket + 1
+    local r = id and record(id)
+    if r and r.line == line and r.ticket == ticket then
+      local before, aim = r.grant, fair_share(r)
+      if is_whole and before >= aim then aim = math.min(r.want, aim + 1) end
+      update(id, r, r.held, math.max(before, math.min(aim, charged(r) + free)))
+      r.line, r.turn_ends = 0, 0
+      line_up(id, r)
+      if r.grant > before * (is_whole and 1 or 1.05) then hint(id, r) end
+    end
+  end
+end
+
+-- Asks for what others wait for.
+local function recall()
+  for id, r in pairs(records) do
+    if r and r.grant > 0 then
+      local is_above = r.grant > fair_share(r) * (is_whole and 1 or 1.25)
+      local is_wanted = anyone_waits(OWED) or (anyone_waits(EXTRA) and now >= r.turn_ends)
+      if (is_above and is_wanted) or (is_whole and r.supply < supply()) then hint(id, r) end
+    end
+  end
+end
+
+local function exchange(own)
+  local is_news = (want > own.grant and own.line == 0) or limit ~= own.limit
+  if is_learning() then want = math.min(want, math.max(held, floor)) end
+  state.wanted, state.limit = state.wanted - own.want + want, math.min(state.limit, limit)
+  own.expires, own.seq, own.limit, own.want, own.is_hinted = now + LEASE, seq, limit, want, 0
+  update(own_id, own, held, own.grant)
+  local sweeps = now >= state.sweep_at or (is_news and state.replicas <= MOST_SWEPT_AT_ONCE)
+  if sweeps then sweep() end
+  if not is_elastic then
+    update(own_id, own, held, kept(own, own.grant))
+    line_up(own_id, own)
+    hand_out(OWED)
+    hand_out(EXTRA)
+    if sweeps then recall() end
+  end
+  own.supply = supply()
+  if is_whole and own.grant > fair_share(own) and own.turn_ends == 0 then
+    own.turn_ends = now + (fair_share(own) == 0 and SHORT_TURN or LONG_TURN)
+  end
+  if held == 0 and want == 0 then records[own_id], state.replicas = false, state.replicas - 1 end
+end
+
+-- It is new, has lost calls, or has been away for as long as it takes every holder to call twice.
+local has_been_away = state.total > 0 and now - state.last > SILENCE
+if not stored[2] or seen > state.last or now < state.last or has_been_away then
+  state.learning_until, state.sweep_at, state.scarce_until = now + LEASE, 0, 0
+end
+state.last = now
+
+local own = record(own_id)
+if not own then
+  own = decode(RECORD, '')
+  records[own_id], state.replicas = own, state.replicas + 1
+end
+if seq > own.seq then exchange(own) end
+if state.replicas == 0 then state.total, state.wanted, state.sweep_at = 0, 0, 0 end
+
+for id in pairs(changed) do
+  if records[id] then
+    redis.call('HSET', key, 'r:' .. id, encode(RECORD, records[id]))
+  else
+    redis.call('HDEL', key, 'r:' .. id)
+  end
+end
+redis.call('HSET', key, 'format', FORMAT, 'state', encode(STATE, state))
+redis.call('EXPIRE', key, KEPT_FOR_SECONDS)
+
+local level = state.level
+if not (is_whole or is_elastic) then
+  -- A replica wants twice its arrivals, and more for a queue. So this far, asking for more gets more.
+  local elasticity = math.max(1, 4 * state.limit / math.max(state.wanted, 1e-9))
+  local is_open = is_learning() or state.wanted <= state.limit
+  level = is_open and state.limit or math.min(state.limit, fair_share(own) * elasticity)
+end
+local turn_left = own.turn_ends > now and own.turn_ends - now or NONE
+return join({ now, own.grant, state.limit, state.total, state.replicas, level, supply(),
+  is_learning() and 1 or 0, turn_left })

@@ -1,0 +1,49 @@
+//! A manager's state, as data and as advice.
+
+use std::time::Duration;
+
+use super::WorkloadManager;
+use crate::advice::Advice;
+use crate::config::Pattern;
+use crate::index::WorkloadIndex;
+use crate::snapshot::{MappingSnapshot, Snapshot};
+
+impl WorkloadManager {
+    /// Everything that the dashboard shows. Its time grows with the number of pipelines and workloads.
+    pub fn snapshot(&self) -> Snapshot {
+        let (live, scheduler) = (self.catalog().live.load_full(), &self.scheduler);
+        let lanes = live.plan.lanes.iter().map(|plan| scheduler.snapshot(plan)).collect();
+        let mappings = live.router.mappings().filter_map(|(mapping, is_hit)| {
+            let (Pattern::Route(pattern) | Pattern::Key(pattern)) = &mapping.pattern;
+            let target = mapping.target?;
+            Some(MappingSnapshot {
+                pattern: pattern.clone(),
+                is_key: matches!(mapping.pattern, Pattern::Key(_)),
+                pipeline: live.plan.pipeline(target).label.clone(),
+                workload: (target.workload != WorkloadIndex::DIRECT)
+                    .then(|| live.plan.workload(target).label.clone()),
+                is_hit,
+            })
+        });
+        let now = scheduler.clock.now();
+        Snapshot {
+            id: scheduler.id,
+            taken: scheduler.clock.system_time(now),
+            uptime: Duration::from_nanos(now - scheduler.started),
+            lanes,
+            mappings: mappings.collect(),
+            unmapped_requests: live.router.unmapped_requests(),
+            strategies: self.catalog().strategies.snapshot(),
+            changes: self.catalog().history.changes(),
+        }
+    }
+
+    /// Numbers for each pipeline, from what has been measured since start-up, and what looks wrong.
+    pub fn advice(&self) -> Advice {
+        self.advice_from(&self.snapshot())
+    }
+
+    pub(crate) fn advice_from(&self, snapshot: &Snapshot) -> Advice {
+        Advice::new(snapshot, &self.catalog().live.load_full().plan)
+    }
+}
