@@ -1,15 +1,15 @@
 //! A snapshot as `data.json` has it. Scripts read this form, so keys are only ever added.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Map, Value, json};
-use workload_runtime::private::{
-    LaneSnapshot, MappingSnapshot, PartitionSnapshot, PipelineSnapshot, Snapshot, StrategySnapshot,
-    WorkSnapshot, WorkloadSnapshot,
+use workload_runtime::snapshot::{
+    CallerSnapshot, ConfigChange, LaneSnapshot, MappingSnapshot, Overload, PipelineSnapshot,
+    RouteSnapshot, Snapshot, StrategySnapshot, WorkSnapshot, WorkloadSnapshot,
 };
-use workload_runtime::{Percentiles, Stats};
+use workload_runtime::{Advice, FleetStats, Percentiles, Stats};
 
-pub(super) fn of(snapshot: &Snapshot) -> Value {
+pub(super) fn of(snapshot: &Snapshot, advice: &Advice) -> Value {
     let pipelines = snapshot.lanes.iter().flat_map(|lane| {
         lane.pipelines_in_use().map(move |(_, it)| pipeline(&lane.lane.to_string(), it))
     });
@@ -18,7 +18,46 @@ pub(super) fn of(snapshot: &Snapshot) -> Value {
         "pipelines": Value::from_iter(pipelines),
         "strategies": list(&snapshot.strategies, strategy),
         "mappings": list(&snapshot.mappings, mapping),
+        "unmapped_requests": snapshot.unmapped_requests,
+        "process": {
+            "id": format!("{:016x}", snapshot.id),
+            "pid": std::process::id(),
+            "uptime": snapshot.uptime.as_secs_f64(),
+            "now": unix(snapshot.taken),
+        },
+        "changes": list(&snapshot.changes, change),
+        "advice": { "file": advice.to_string(), "warnings": Value::from_iter(advice.warnings()) },
     })
+}
+
+fn unix(time: SystemTime) -> f64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+}
+
+fn change(change: &ConfigChange) -> Value {
+    json!({ "at": unix(change.at), "call": change.call, "accepted": change.is_accepted, "details": change.details })
+}
+
+fn overload(overload: &Overload) -> Value {
+    json!({
+        "began": unix(overload.began),
+        "ended": unix(overload.ended),
+        "ongoing": overload.is_ongoing,
+        "refusals": overload.refusals,
+        "tenants": list(&overload.tenants, caller),
+        "partitions": list(&overload.partitions, caller),
+    })
+}
+
+fn caller(caller: &CallerSnapshot) -> Value {
+    json!({ "name": caller.name, "calls": caller.calls, "slot_time": caller.slot_time.as_secs_f64(), "refused": caller.refused })
+}
+
+fn fleet(fleet: FleetStats) -> Value {
+    let shares = fleet
+        .shares()
+        .map(|(of, it)| json!({ "of": of, "own": it.own, "total": it.total, "limit": it.limit }));
+    json!({ "store": format!("{:?}", fleet.store), "replicas": fleet.replicas, "shares": Value::from_iter(shares) })
 }
 
 fn list<T>(items: &[T], item: fn(&T) -> Value) -> Value {
@@ -48,6 +87,12 @@ fn pipeline(lane: &str, pipeline: &PipelineSnapshot) -> Value {
         "limits": pipeline.described(),
         "limited_routes": list(&pipeline.limited_routes, route),
         "overloaded": pipeline.overloaded,
+        "observed": pipeline.observed,
+        "most_threads": pipeline.most_threads,
+        "binding_limit": pipeline.described_obstacle(),
+        "overloads": list(&pipeline.overloads, overload),
+        "tenants": list(&pipeline.tenants, caller),
+        "partitions": list(&pipeline.partitions, caller),
         "stats": stats(&pipeline.stats, &pipeline.workloads),
         "workloads": list(&pipeline.workloads, workload),
         "longest_running": list(&pipeline.running, work),
@@ -59,6 +104,7 @@ fn workload(workload: &WorkloadSnapshot) -> Value {
     json!({
         "name": workload.name,
         "elastic": workload.elastic,
+        "observed": workload.observed,
         "limits": workload.quotas.described(),
         "open_breakers": workload.open_breakers,
         "partitions": workload.partitions,
@@ -89,6 +135,10 @@ fn stats(stats: &Stats, parts: &[WorkloadSnapshot]) -> Value {
         "panicked": stats.panicked,
         "timed_out": stats.timed_out,
         "cost": stats.cost,
+        "would_wait": stats.would_wait,
+        "would_refuse": stats.would_refuse,
+        "would_time_out": stats.would_time_out,
+        "fleet": stats.fleet.map(fleet),
         "outcomes": outcomes,
         "wait_time": times(stats.wait_time, parts.iter().flat_map(|part| &part.wait_times)),
         "run_time": times(stats.run_time, parts.iter().flat_map(|part| &part.run_times)),
@@ -107,7 +157,7 @@ fn times<'a>(recent: Percentiles, all: impl Iterator<Item = &'a (Duration, u64)>
     })
 }
 
-fn route(route: &PartitionSnapshot) -> Value {
+fn route(route: &RouteSnapshot) -> Value {
     json!({ "name": route.name, "running": route.running, "limit": route.limit })
 }
 
@@ -135,5 +185,6 @@ fn mapping(mapping: &MappingSnapshot) -> Value {
         "pattern": mapping.pattern,
         "pipeline": mapping.pipeline,
         "workload": mapping.workload,
+        "hit": mapping.is_hit,
     })
 }

@@ -1,6 +1,6 @@
 //! A live, read-only page about a manager, as an axum router.
 //!
-//! The page shows names, routes and tenants to whoever can reach it, so put it behind your own
+//! The page shows names, routes, tenants and partitions to whoever can reach it, so put it behind your own
 //! authentication. It loads nothing from any other origin, and costs nothing while nobody looks.
 
 mod json;
@@ -10,7 +10,7 @@ use axum::http::{Uri, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use workload_runtime::WorkloadManager;
-use workload_runtime::private::snapshot;
+use workload_runtime::private::advice_from;
 
 const PAGE: &str = include_str!("page/index.html");
 const STYLE: &str = include_str!("page/style.css");
@@ -18,9 +18,14 @@ const SCRIPT: &str = concat!(
     "'use strict';\n",
     include_str!("page/dom.js"),
     include_str!("page/format.js"),
-    include_str!("page/history.js"),
+    include_str!("page/timeline.js"),
+    include_str!("page/processes.js"),
+    include_str!("page/filter.js"),
     include_str!("page/charts.js"),
-    include_str!("page/views.js"),
+    include_str!("page/summary.js"),
+    include_str!("page/cards.js"),
+    include_str!("page/tables.js"),
+    include_str!("page/page.js"),
     include_str!("page/main.js"),
 );
 
@@ -39,7 +44,13 @@ pub fn router<S: Clone + Send + Sync + 'static>(manager: &WorkloadManager) -> Ro
     let manager = manager.clone();
     let data = move || {
         let manager = manager.clone();
-        async move { respond("application/json", json::of(&snapshot(&manager)).to_string()) }
+        async move {
+            let snapshot = manager.snapshot();
+            respond(
+                "application/json",
+                json::of(&snapshot, &advice_from(&manager, &snapshot)).to_string(),
+            )
+        }
     };
     Router::new().route("/", get(page)).route("/data.json", get(data))
 }

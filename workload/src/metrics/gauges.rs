@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-use super::series::{Series, Values};
+use super::series::{GAUGE_UNIT, Series, Values};
 
 static SUMS: LazyLock<Mutex<Values>> = LazyLock::new(Mutex::default);
 
@@ -18,7 +18,7 @@ impl GaugeShare {
         for (series, &value) in values {
             let sum = sums.entry(series.clone()).or_default();
             *sum = *sum - self.0.insert(series.clone(), value).unwrap_or(0) + value;
-            set(series, *sum as f64);
+            set(series, *sum as f64 / GAUGE_UNIT as f64);
         }
     }
 

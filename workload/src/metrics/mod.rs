@@ -17,7 +17,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use workload_runtime::WorkloadManager;
-use workload_runtime::private::{Attachments, snapshot};
+use workload_runtime::private::Attachments;
 
 use self::facade::FACADES;
 use self::gauges::GaugeShare;
@@ -32,7 +32,7 @@ pub fn flush(manager: &WorkloadManager) {
     let Publisher { turns, published } = Attachments::of(manager).get();
     // Reading a lane can run a user's handler, so it is not done under the lock.
     let turn = turns.fetch_add(1, Ordering::SeqCst);
-    let snapshot = snapshot(manager);
+    let snapshot = manager.snapshot();
     let reading = series::read(&snapshot);
 
     let mut published = published.lock().unwrap_or_else(PoisonError::into_inner);

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use workload_runtime::private::{
+use workload_runtime::snapshot::{
     LaneSnapshot, PipelineSnapshot, Snapshot, StrategySnapshot, WorkloadSnapshot,
 };
+use workload_runtime::{FleetStats, Share, StoreState};
 
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
@@ -61,6 +62,22 @@ const WORKLOAD_GAUGES: [Definition<WorkloadSnapshot, usize>; 7] = [
     ("workload_partitions", "The partitions that the workload remembers.", |it| it.partitions),
 ];
 
+#[rustfmt::skip]
+const FLEET_GAUGES: [Definition<FleetStats, usize>; 2] = [
+    ("workload_fleet_replicas", "The replicas that hold or want the item's limits.", |it| it.replicas),
+    ("workload_fleet_store_lost", "1 while the fleet's store does not answer.", |it| (it.store == StoreState::Lost).into()),
+];
+
+#[rustfmt::skip]
+const SHARE_GAUGES: [Definition<Share, f64>; 3] = [
+    ("workload_fleet_share", "This replica's share of a limit.", |it| it.own),
+    ("workload_fleet_total", "What all replicas hold of a limit.", |it| it.total),
+    ("workload_fleet_limit", "The limit of the whole fleet.", |it| it.limit),
+];
+
+/// Gauges are kept in millionths, so that their sums stay exact.
+pub(super) const GAUGE_UNIT: u128 = 1_000_000;
+
 type TimesOf = fn(&WorkloadSnapshot) -> &Times;
 
 const HISTOGRAMS: [(&str, &str, TimesOf); 3] = [
@@ -73,6 +90,7 @@ const HISTOGRAMS: [(&str, &str, TimesOf); 3] = [
 
 const SUBMITTED: (&str, &str) = ("workload_submitted_total", "Submissions, accepted or not.");
 const OUTCOMES: (&str, &str) = ("workload_outcomes_total", "Submissions by how they ended.");
+const OBSERVED: (&str, &str) = ("workload_observed_total", "What observed limits would have done.");
 const JOBS: (&str, &str) = ("workload_strategy_jobs_total", "A strategy's jobs by mode.");
 
 /// Each name, with its kind and its description.
@@ -80,9 +98,14 @@ pub(super) fn descriptions() -> impl Iterator<Item = (Kind, &'static str, &'stat
     let lanes = LANE_GAUGES.iter().map(|it| (it.0, it.1));
     let pipelines = PIPELINE_GAUGES.iter().map(|it| (it.0, it.1));
     let workloads = WORKLOAD_GAUGES.iter().map(|it| (it.0, it.1));
-    let gauges = lanes.chain(pipelines).chain(workloads).map(|it| (Kind::Gauge, it.0, it.1));
+    let fleets = FLEET_GAUGES
+        .iter()
+        .map(|it| (it.0, it.1))
+        .chain(SHARE_GAUGES.iter().map(|it| (it.0, it.1)));
+    let gauges =
+        lanes.chain(pipelines).chain(workloads).chain(fleets).map(|it| (Kind::Gauge, it.0, it.1));
     gauges
-        .chain([SUBMITTED, OUTCOMES, JOBS].map(|it| (Kind::Counter, it.0, it.1)))
+        .chain([SUBMITTED, OUTCOMES, OBSERVED, JOBS].map(|it| (Kind::Counter, it.0, it.1)))
         .chain(HISTOGRAMS.map(|it| (Kind::Histogram, it.0, it.1)))
 }
 
@@ -114,15 +137,40 @@ impl<'a> Reading<'a> {
     fn pipeline(&mut self, place: usize, labels: &[Label], pipeline: &'a PipelineSnapshot) {
         self.gauges(&PIPELINE_GAUGES, labels, pipeline);
         for (index, workload) in pipeline.workloads.iter().enumerate() {
-            self.workload([place, index], &with(labels, "workload", &workload.name), workload);
+            let labels = with(labels, "workload", &workload.name);
+            self.workload([place, index], &labels, workload);
+            let stats = &workload.stats;
+            let would = [
+                ("wait", stats.would_wait),
+                ("refuse", stats.would_refuse),
+                ("time_out", stats.would_time_out),
+            ];
+            for (what, count) in
+                would.into_iter().filter(|it| it.1 > 0 || pipeline.observed || workload.observed)
+            {
+                add(&mut self.counters, OBSERVED.0, with(&labels, "would", what), count.into());
+            }
+            let (kind, item) =
+                if index == 0 { ("pipeline", &pipeline.stats) } else { ("workload", stats) };
+            item.fleet.inspect(|fleet| self.fleet(&with(&labels, "of", kind), fleet));
+        }
+    }
+
+    fn fleet(&mut self, labels: &[Label], fleet: &FleetStats) {
+        self.gauges(&FLEET_GAUGES, labels, fleet);
+        for (limit, share) in fleet.shares() {
+            for (name, _, value) in SHARE_GAUGES {
+                let value = (value(&share) * GAUGE_UNIT as f64).round() as u128;
+                add(&mut self.gauges, name, with(labels, "limit", limit), value);
+            }
         }
     }
 
     fn workload(&mut self, place: [usize; 2], labels: &[Label], workload: &'a WorkloadSnapshot) {
         self.gauges(&WORKLOAD_GAUGES, labels, workload);
-        add(&mut self.counters, SUBMITTED.0, labels.to_vec(), workload.stats.submitted);
+        add(&mut self.counters, SUBMITTED.0, labels.to_vec(), workload.stats.submitted.into());
         for &(outcome, count) in &workload.outcomes {
-            add(&mut self.counters, OUTCOMES.0, with(labels, "outcome", outcome), count);
+            add(&mut self.counters, OUTCOMES.0, with(labels, "outcome", outcome), count.into());
         }
         for (name, _, times) in HISTOGRAMS {
             self.times.push(((place, Series { name, labels: labels.to_vec() }), times(workload)));
@@ -132,19 +180,19 @@ impl<'a> Reading<'a> {
     fn strategy(&mut self, strategy: &StrategySnapshot) {
         let labels = with(&with(&[], "pipeline", &strategy.pipeline), "strategy", &strategy.name);
         for (mode, count) in strategy.modes() {
-            add(&mut self.counters, JOBS.0, with(&labels, "mode", mode), count);
+            add(&mut self.counters, JOBS.0, with(&labels, "mode", mode), count.into());
         }
     }
 
     fn gauges<Of>(&mut self, gauges: &[Definition<Of, usize>], labels: &[Label], of: &Of) {
         for (name, _, value) in gauges {
-            add(&mut self.gauges, name, labels.to_vec(), value(of) as u64);
+            add(&mut self.gauges, name, labels.to_vec(), value(of) as u128 * GAUGE_UNIT);
         }
     }
 }
 
-fn add(values: &mut Values, name: &'static str, labels: Vec<Label>, value: u64) {
-    *values.entry(Series { name, labels }).or_default() += u128::from(value);
+fn add(values: &mut Values, name: &'static str, labels: Vec<Label>, value: u128) {
+    *values.entry(Series { name, labels }).or_default() += value;
 }
 
 fn with(labels: &[Label], key: &'static str, value: &str) -> Vec<Label> {

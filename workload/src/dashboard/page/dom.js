@@ -34,3 +34,18 @@ function patch(shown, wanted) {
   fresh.forEach((child, index) => (old[index] ? patch(old[index], child) : shown.append(child)));
   old.slice(fresh.length).forEach((child) => child.remove());
 }
+
+/** A user's text. It may be cut short, so it is its own tooltip. @param {string} text */
+const named = (text) => fill(html('bdi.name'), { title: text }, [text]);
+
+/**
+ * A heading that starts with `#` is over figures. One with `~` is left out on a narrow screen.
+ * @param {string[]} headings
+ * @param {unknown[][]} rows
+ */
+function table(headings, rows) {
+  const kinds = headings.map((it) => (it[0] === '#' ? '.figure' : '') + (it.includes('~') ? '.extra' : ''));
+  const row = (tag, cells) => html('tr', cells.map((cell, at) => html(tag + kinds[at], cell)));
+  const head = row('th', headings.map((heading) => heading.replace(/^#?~?/, '')));
+  return html('table', html('thead', head), html('tbody', rows.map((cells) => row('td', cells))));
+}

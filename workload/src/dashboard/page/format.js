@@ -3,15 +3,22 @@
 /** A limit this high is no limit. */
 const UNLIMITED = 2 ** 32 - 1;
 
+/** Stands for a figure that is not known. */
+const DASH = '–';
+
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
 const count = (value) => (value < 100_000 ? value.toLocaleString('en') : compact.format(value));
 const limit = (value) => (value >= UNLIMITED ? '∞' : count(value));
 const outOf = (value, most) => `${count(value)} / ${limit(most)}`;
 const rounded = (value) => (value < 10 ? String(+value.toFixed(1)) : count(Math.round(value)));
-const rate = (perSecond) => `${rounded(perSecond)}/s`;
+const rate = (perSecond) => (isNaN(perSecond) ? DASH : `${rounded(perSecond)}/s`);
+const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
+/** @param {number} moment Seconds since the Unix epoch. */
+const clockTime = (moment) => new Date(moment * 1000).toLocaleTimeString('en-GB');
 
 function duration(seconds) {
+  if (isNaN(seconds)) return DASH;
   if (seconds === 0) return '0\u00a0ms';
   const units = [[3600, 'h'], [60, 'min'], [1, 's'], [1e-3, 'ms'], [1e-6, 'µs']];
   const [size, unit] = units.find(([size]) => seconds >= size) ?? units.at(-1);
@@ -33,3 +40,7 @@ const REFUSALS = {
   route_overloaded: 'route overloaded',
   shut_down: 'shutting down',
 };
+
+/** @param {Overload} overload */
+const reasonsOf = ({ refusals }) =>
+  refusals.map(([outcome, number]) => `${REFUSALS[outcome] ?? outcome} (${count(number)})`).join(', ');

@@ -1,0 +1,65 @@
+// Several processes may answer at one address. Each has its own history, and the page shows one.
+
+/** Seconds after which a process that has not answered counts as gone. */
+const SILENCE = 6;
+
+class Process {
+  /** @type {Reading} */
+  reading;
+  /** Seconds on the page's clock. */
+  heardAt = 0;
+  /** @type {Map<string, Timeline>} */
+  #timelines = new Map();
+
+  /** Gives each pipeline its `timeline` and `state`. @param {Reading} reading @param {number} now */
+  hear(reading, now) {
+    const known = this.#timelines;
+    [this.reading, this.heardAt, this.#timelines] = [reading, now, new Map()];
+    for (const pipeline of reading.pipelines) {
+      // A pipeline may be named as its lane's own queue is.
+      let key = `${pipeline.lane}/${pipeline.name}`;
+      while (this.#timelines.has(key)) key += '\n';
+      pipeline.timeline = known.get(key) ?? new Timeline();
+      pipeline.timeline.add(reading.process.uptime, pipeline);
+      pipeline.state = pipeline.timeline.state(pipeline, isPaused(pipeline, reading));
+      this.#timelines.set(key, pipeline.timeline);
+    }
+  }
+
+  get isInTrouble() {
+    return this.reading.pipelines.some(isInTrouble);
+  }
+}
+
+/** @param {Pipeline} pipeline */
+const isInTrouble = ({ state }) => state === 'overloaded' || state === 'stuck';
+
+/** @param {Pipeline} pipeline @param {Reading} reading */
+function isPaused({ lane, stats, workloads }, { lanes }) {
+  const hasNoSlots = ({ limit, queued, fleet }) => limit === 0 && queued > 0 && !fleet;
+  const { limit, queued } = lanes.find(({ name }) => name === lane);
+  return (limit === 0 && queued > 0) || (!stats.fleet && workloads.some((it) => hasNoSlots(it.stats)));
+}
+
+class Processes {
+  /** @type {Map<string, Process>} */
+  #all = new Map();
+  /** @type {?Process} */
+  shown = null;
+  /** How many others have answered lately. */
+  others = 0;
+
+  /** @param {Reading} reading @param {number} now */
+  hear(reading, now) {
+    const { id, uptime } = reading.process;
+    const process = this.#all.get(id) ?? new Process();
+    process.hear(reading, now);
+    this.#all.set(id, process);
+    for (const [key, other] of this.#all) if (now - other.heardAt > SPAN) this.#all.delete(key);
+    // One that was last heard before this one started has been replaced by it.
+    const live = [...this.#all.values()].filter((it) => now - it.heardAt <= Math.min(SILENCE, uptime));
+    const candidates = [this.shown, process, ...live].filter((it) => live.includes(it));
+    this.shown = candidates.find((it) => it.isInTrouble) ?? candidates[0];
+    this.others = live.length - 1;
+  }
+}

@@ -1,0 +1,66 @@
+// The headline: whether anything is wrong, and what.
+
+/** @param {Pipeline} pipeline */
+function why({ state, timeline, overloads: [latest], longest_waiting: [oldest], binding_limit: limit }) {
+  if (state === 'stuck') return `Work has waited for ${duration(oldest?.elapsed)}${limit ? `: ${limit}` : ''}`;
+  if (!latest?.ongoing) return 'No room for new work';
+  const rates = latest.refusals.map(([outcome]) => [outcome, timeline.rate((it) => it.outcomes[outcome])]);
+  const present = rates.filter(([, perSecond]) => perSecond > 0).sort((a, b) => b[1] - a[1]);
+  const reasons = present.map(([outcome, perSecond]) => `${REFUSALS[outcome]} (${rate(perSecond)})`);
+  return `Refusing: ${reasons.join(', ') || reasonsOf(latest)}`;
+}
+
+/** @param {Pipeline} pipeline @returns {Stats[]} */
+const statsOfItems = ({ stats, workloads }) => [stats, ...workloads.map((it) => it.stats)];
+
+/** @param {Reading} reading @returns {[tone: string, headline: string]} */
+function verdict({ pipelines, lanes }) {
+  const among = (state) => pipelines.filter((it) => it.state === state).length;
+  const part = (state) => `${count(among(state))} of ${plural(pipelines.length, 'pipeline')} ${state}`;
+  const paused = lanes.find((lane) => lane.limit === 0);
+  if (among('overloaded')) return ['overloaded', part('overloaded')];
+  if (among('stuck')) return ['stuck', part('stuck')];
+  if (paused) return ['stuck', `Lane ${paused.name} is paused`];
+  if (pipelines.flatMap(statsOfItems).some(({ fleet }) => fleet?.store === 'Lost')) {
+    return ['stuck', 'The fleet’s store does not answer'];
+  }
+  return ['healthy', 'No pipeline is overloaded'];
+}
+
+/** @param {Reading} reading */
+function details({ pipelines, process }) {
+  const line = (pipeline, text) => html('p', named(pipeline.name), ' ', text);
+  const troubled = pipelines.filter(isInTrouble).map((it) => line(it, why(it)));
+  const wouldRefuse = (it) => it.timeline.rate((stats) => stats.would_refuse);
+  const observed = pipelines.filter((it) => wouldRefuse(it) > 0);
+  const [last] = pipelines.filter((it) => it.overloads.length).sort((a, b) => b.overloads[0].ended - a.overloads[0].ended);
+  const ago = (overload) => `${duration(Math.round(process.now - overload.ended))} ago`;
+  return [
+    ...troubled,
+    ...observed.map((it) => line(it, `Observed: it would refuse ${rate(wouldRefuse(it))}`)),
+    !troubled.length && last && line(last, `last refused work ${ago(last.overloads[0])}: ${reasonsOf(last.overloads[0])}`),
+  ].slice(0, 4);
+}
+
+/**
+ * @param {Processes} processes
+ * @param {?string} staleness What to say in place of the verdict, if that may no longer hold.
+ */
+function summary({ shown: { reading }, others }, staleness) {
+  const { pipelines, process } = reading;
+  const sumRate = (read) => rate(total(pipelines, ({ timeline }) => timeline.rate(read)));
+  const figures = {
+    Running: count(total(pipelines, ({ stats }) => stats.running)),
+    Queued: count(total(pipelines, ({ stats }) => stats.queued)),
+    Completed: sumRate((stats) => stats.completed),
+    Refused: sumRate(refusals),
+  };
+  const [tone, headline] = staleness ? ['unknown', staleness] : verdict(reading);
+  const origin = `Process ${process.pid} (${process.id.slice(0, 6)}), up for ${duration(Math.floor(process.uptime))}.`;
+  const company = others > 0 && ` ${others + 1} processes answer at this address, and these figures are of one.`;
+  return html(
+    `section.summary.${tone}`,
+    html('div.verdict', html('strong', headline), !staleness && details(reading), html('p.note.process', origin, company)),
+    html('dl', Object.entries(figures).map(([k, v]) => html('div', html('dt', k), html('dd', v)))),
+  );
+}
