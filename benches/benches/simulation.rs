@@ -13,10 +13,11 @@ const FIRST_SEED: u64 = 1000;
 const QUEUE_RUN: usize = 6000;
 
 fn main() {
-    let sections: [(&str, fn()); 10] = [
+    let sections: [(&str, fn()); 11] = [
         ("alone", alone),
         ("replicas", replicas),
         ("clocks", clocks),
+        ("fleet", fleet),
         ("rivals", rivals),
         ("adaptive", adaptive),
         ("cases", named_cases),
@@ -64,6 +65,24 @@ fn clocks() {
         };
         row(&format!("by up to {skew} s"), &judge(20, Limiter::Elastic, draw));
     }
+}
+
+fn fleet() {
+    heading("Ten replicas with one elastic limit, whose clocks are up to a minute apart");
+    columns(&["met", "median", "ninth of ten", "worst"]);
+    let draw = |target: Target, seed| {
+        let mut trial = target.draw(seed, 10);
+        (trial.scenario.is_fleet, trial.scenario.skew) = (true, 60.0);
+        trial
+    };
+    for target in Target::ALL {
+        row(&format!("{target:?}"), &judge(30, Limiter::Elastic, |seed| draw(target, seed)));
+    }
+    let deviations = over_seeds(10, |seed| {
+        let shares = shares(&draw(Target::Overloaded, seed).scenario.run().replicas);
+        most(shares.iter().map(|share| (share - 1.0).abs()))
+    });
+    println!("No replica's share was more than {:.1}% from equal.", 100.0 * most(deviations));
 }
 
 fn rivals() {

@@ -9,6 +9,7 @@ use slab::Slab;
 use workload::Outcome;
 
 use super::backend::Backend;
+use super::network::Network;
 use super::random::exponential;
 use super::record::{Account, Bin, Record};
 use super::replica::{Replica, Verdict};
@@ -55,6 +56,7 @@ struct World<'a> {
     tick: usize,
     backend: Backend,
     replicas: Vec<Replica>,
+    network: Option<Network>,
     requests: Slab<Request>,
     calls: Slab<Call>,
     /// By time. Positive floats sort as their bits do.
@@ -77,6 +79,7 @@ impl Scenario {
             uptime: 0.0,
             tick: 0,
             backend: Backend::new(self.contention),
+            network: self.is_fleet.then(|| Network::new(self.seed)),
             requests: Slab::new(),
             calls: Slab::new(),
             timers: BinaryHeap::new(),
@@ -86,6 +89,11 @@ impl Scenario {
                 replicas: vec![Account::default(); self.replicas],
             },
         };
+        for (index, replica) in world.replicas.iter_mut().enumerate() {
+            if let Some((network, member)) = world.network.as_mut().zip(replica.member.as_mut()) {
+                network.join(index, member, 0.0);
+            }
+        }
         (0..self.timeline.len()).for_each(|tick| world.run_tick(tick));
         world.record
     }
@@ -107,7 +115,9 @@ impl World<'_> {
         while self.now < end {
             let answer = if works { self.now + self.backend.time_to_next_end() } else { f64::MAX };
             let timer = self.timers.peek().map_or(f64::MAX, |Reverse((at, _))| f64::from_bits(*at));
-            let next = answer.min(timer).min(arrival).min(end);
+            let message = self.network.as_ref().map_or(f64::MAX, Network::next_at);
+            let message = (message / self.scenario.service_time).max(self.now);
+            let next = answer.min(timer).min(arrival).min(message).min(end);
             if works {
                 let (elapsed, bin) = (next - self.now, &mut self.record.bins[tick]);
                 bin.capacity += elapsed * servers as f64;
@@ -121,6 +131,15 @@ impl World<'_> {
             } else if next == timer {
                 let Reverse((_, key)) = self.timers.pop().expect("it has just been seen");
                 self.end(key, self.requests[key].at_timer);
+            } else if next == message {
+                let seconds = self.now * self.scenario.service_time;
+                if let Some((index, message)) =
+                    self.network.as_mut().and_then(|it| it.deliver(seconds))
+                {
+                    self.tell(index, |replica| {
+                        message.give_to(replica.member.as_mut().expect("it has joined"))
+                    });
+                }
             } else if next == arrival {
                 let mut pick = self.random.f64() * rate;
                 let source = rates.iter().position(|rate| {
@@ -157,8 +176,12 @@ impl World<'_> {
 
     /// Acts on a replica at the present time, and follows what its manager does.
     fn tell(&mut self, index: usize, act: impl FnOnce(&mut Replica)) {
-        self.replicas[index].advance_to(self.now * self.scenario.service_time);
-        act(&mut self.replicas[index]);
+        let (seconds, replica) = (self.now * self.scenario.service_time, &mut self.replicas[index]);
+        replica.advance_to(seconds);
+        act(replica);
+        if let Some((network, member)) = self.network.as_mut().zip(replica.member.as_mut()) {
+            network.step(index, member, seconds);
+        }
         while let Some(verdict) = self.replicas[index].next_verdict() {
             match verdict {
                 Verdict::Started(key) => self.start(key),

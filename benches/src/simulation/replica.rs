@@ -10,8 +10,11 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use workload::{
-    CallContext, Error, Lane, ManualClock, Outcome, Pipeline, Workload, WorkloadManager,
+    Builder, CallContext, Error, Lane, ManualClock, Outcome, Pipeline, Workload, WorkloadManager,
 };
+
+use workload::__private::{build_with_member, time_to_next_alarm, without_integrations};
+use workload_runtime::fleet::Member;
 
 use super::{Limiter, Scenario};
 
@@ -53,31 +56,30 @@ pub(super) struct Replica {
     clock: ManualClock,
     elapsed: Duration,
     woken: (mpsc::Sender<usize>, mpsc::Receiver<usize>),
-    _manager: WorkloadManager,
+    manager: WorkloadManager,
+    pub member: Option<Member>,
 }
 
 impl Replica {
     /// `epoch` is what its clock shows when the run begins.
     pub fn new(scenario: &Scenario, epoch: Duration) -> Self {
-        let clock = ManualClock::new();
-        clock.advance(epoch);
         let rival = scenario.limiter.rival(scenario.service_time);
-        let manager = WorkloadManager::builder()
-            .clock(&clock)
+        let builder = WorkloadManager::builder()
             .add_pipeline("Backend", |pipeline| {
                 let pipeline = pipeline.lane(Lane::WillBlock).queue(scenario.queue);
                 pipeline.max_concurrent(scenario.max_concurrent).max_latency(scenario.max_latency)
             })
             .add_workload("call", |workload| {
-                let workload = workload.pipeline("Backend");
+                let workload = workload.pipeline("Backend").fleet(scenario.is_fleet);
                 match (scenario.limiter, rival) {
-                    (Limiter::Fixed(limit), _) => workload.max_concurrent(limit),
+                    (Limiter::Fixed(limit), _) => workload.max_concurrent(limit).fleet(false),
                     (_, Some(rival)) => workload.elastic().algorithm(move || rival.clone()),
                     (_, None) => workload.elastic(),
                 }
-            })
-            .build()
-            .expect("the scenario's options are valid");
+            });
+        let is_member = scenario.is_fleet && !matches!(scenario.limiter, Limiter::Fixed(_));
+        let mut replica = Self::of(builder, epoch, is_member);
+        let manager = &replica.manager;
         let workload = manager.workload_named("call").expect("it has just been added");
         let route =
             manager.pipeline_named("Adaptive").expect("it is built in").with_partition("route");
@@ -87,14 +89,39 @@ impl Replica {
             let call = call.with_priority(source.priority);
             (workload.with_context(call.clone()), route.as_ref().map(|it| it.with_context(call)))
         });
+        replica.handles = handles.collect();
+        replica
+    }
+
+    /// Its one source is the builder's workload `call`.
+    pub fn of(builder: Builder, epoch: Duration, is_member: bool) -> Self {
+        let clock = ManualClock::new();
+        clock.advance(epoch);
+        let builder = without_integrations(builder).clock(&clock).inline().on_incident(|_| {});
+        let (manager, member) = if is_member {
+            let (manager, member) = build_with_member(builder.fleet_url("redis://simulated"));
+            (manager, Some(member))
+        } else {
+            (builder.build().expect("the scenario's options are valid"), None)
+        };
+        let handles = vec![(manager.workload_named("call").expect("it has one"), None)];
         Self {
             calls: HashMap::new(),
-            handles: handles.collect(),
+            handles,
             clock,
             elapsed: Duration::ZERO,
             woken: mpsc::channel(),
-            _manager: manager,
+            manager,
+            member,
         }
+    }
+
+    pub fn time_to_next_alarm(&self) -> Option<Duration> {
+        time_to_next_alarm(&self.manager)
+    }
+
+    pub fn manager(&self) -> &WorkloadManager {
+        &self.manager
     }
 
     /// Moves the clock to `seconds` since the run began.

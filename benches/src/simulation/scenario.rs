@@ -94,6 +94,8 @@ pub struct Scenario {
     pub replicas: usize,
     /// Their clocks are up to this many seconds apart.
     pub skew: f64,
+    /// Whether they share their limit through a store.
+    pub is_fleet: bool,
     /// Each replica's limit.
     pub limiter: Limiter,
     /// The pipeline's option.
@@ -118,6 +120,7 @@ impl Scenario {
             patience: f64::INFINITY,
             replicas: 1,
             skew: 0.0,
+            is_fleet: false,
             limiter: Limiter::Elastic,
             max_concurrent: 200,
             max_latency: Some(Duration::from_millis(100)),
