@@ -5,7 +5,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after, before, test } from 'node:test';
-import { PATIENCE, Service, eventually, launchBrowser } from './service.js';
+import { PATIENCE, Service, during, eventually, launchBrowser } from './service.js';
 
 const MARKUP = `<img/src=x/onerror=alert(1)></script><b>"&amp;${'W'.repeat(60)}`;
 const folder = mkdtempSync(join(tmpdir(), 'workload-'));
@@ -27,14 +27,6 @@ let service, browser, page;
 const [problems, requests] = [[], []];
 
 const card = (name) => page.locator('.pipeline', { has: page.locator('h3', { hasText: name }) });
-
-/** Repeats a request in several clients at once, until `look` has found what it waits for. */
-async function during(clients, request, look) {
-  let isOver = false;
-  const repeat = async () => { while (!isOver) await request(); };
-  const looking = look().finally(() => (isOver = true));
-  await Promise.all([looking, ...Array.from({ length: clients }, repeat)]);
-}
 
 before(async () => {
   configure(1);

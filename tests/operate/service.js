@@ -57,3 +57,11 @@ export function launchBrowser() {
   const args = offline.map((it) => `--disable-${it}`);
   return chromium.launch({ executablePath: process.env.CHROMIUM, args, timeout: PATIENCE });
 }
+
+/** Repeats a request in several clients at once, until `look` has found what it waits for. */
+export async function during(clients, request, look) {
+  let isOver = false;
+  const repeat = async () => { while (!isOver) await request(); };
+  const looking = look().finally(() => (isOver = true));
+  await Promise.all([looking, ...Array.from({ length: clients }, repeat)]);
+}

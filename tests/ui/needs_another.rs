@@ -27,4 +27,10 @@ fn not_a_number(name: String) {}
 #[static_workload(partition = id)]
 fn not_text(id: f64) {}
 
+#[static_workload(fleet, partition = host)]
+fn shared_hosts(host: String) {}
+
+#[pipeline_config(fleet_floor = 2)]
+struct NoFleet;
+
 fn main() {}

@@ -9,6 +9,7 @@ mod failure;
 mod operations;
 mod orders;
 mod partner;
+mod rollout;
 mod shipping;
 mod traffic;
 
@@ -26,9 +27,10 @@ use workload::{CallContext, WorkloadManager};
 use crate::database::Store;
 use crate::shipping::Carrier;
 
-const USAGE: &str = "usage: service [--port NUMBER] [--load SECONDS]
+const USAGE: &str = "usage: service [--port NUMBER] [--load SECONDS | --rollout]
   --port  where to listen on 127.0.0.1: 3000 unless given, any free port if 0
-  --load  send the service more than it can take, for this long";
+  --load  send the service more than it can take, for this long
+  --rollout  observe poor numbers, take the advice, and compare it with a sweep (two minutes)";
 
 /// How long work may take to end after Ctrl-C.
 const GRACE: Duration = Duration::from_secs(5);
@@ -36,16 +38,18 @@ const GRACE: Duration = Duration::from_secs(5);
 struct Options {
     port: u16,
     load: Option<Duration>,
+    rollout: bool,
 }
 
 fn options() -> Result<Options, lexopt::Error> {
     use lexopt::prelude::*;
     let (mut options, mut parser) =
-        (Options { port: 3000, load: None }, lexopt::Parser::from_env());
+        (Options { port: 3000, load: None, rollout: false }, lexopt::Parser::from_env());
     while let Some(argument) = parser.next()? {
         match argument {
             Long("port") => options.port = parser.value()?.parse()?,
             Long("load") => options.load = Some(Duration::from_secs(parser.value()?.parse()?)),
+            Long("rollout") => options.rollout = true,
             Long("help") | Short('h') => {
                 println!("{USAGE}");
                 std::process::exit(0);
@@ -64,7 +68,7 @@ fn main() -> ExitCode {
 }
 
 #[tokio::main]
-async fn run(Options { port, load }: Options) -> Result<(), BoxError> {
+async fn run(Options { port, load, rollout }: Options) -> Result<(), BoxError> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/service.toml");
     let manager = WorkloadManager::builder().config_file(file).init()?;
@@ -81,6 +85,10 @@ async fn run(Options { port, load }: Options) -> Result<(), BoxError> {
     println!("Dashboard: http://{address}/admin/workload\nMetrics:   http://{address}/metrics");
     if let Some(duration) = load {
         std::thread::spawn(move || traffic::offer(address.port(), duration));
+    }
+    if rollout {
+        tokio::spawn(axum::serve(listener, app).into_future());
+        return tokio::task::spawn_blocking(move || rollout::run(address.port(), manager)).await?;
     }
     serve_until_ctrl_c(listener, app, manager).await
 }

@@ -5,20 +5,24 @@ use std::time::Duration;
 use axum::http::Method;
 use workload_examples::load::{Generator, Tally, Traffic};
 
-pub fn offer(port: u16, duration: Duration) {
+/// Logins, orders, reports and quotes.
+pub fn mix(logins_per_second: f64, quotes_per_second: f64) -> [Traffic; 4] {
     let get = |path, per_second, tenant| {
         Traffic::new(Method::GET, path, per_second).header("x-tenant", tenant)
     };
-    let logins = Traffic::new(Method::POST, "/login", 150.0)
+    let logins = Traffic::new(Method::POST, "/login", logins_per_second)
         .header("content-type", "application/json")
         .body(r#"{"user": "demo", "password": "demo"}"#);
-    let names = ["logins", "orders", "reports", "quotes"];
-    let traffic = [
+    [
         logins,
         get("/orders", 50.0, "bakery"),
         get("/reports/revenue", 5.0, "wholesale"),
-        get("/shipping/500", 55.0, "bakery"),
-    ];
+        get("/shipping/500", quotes_per_second, "bakery"),
+    ]
+}
+
+pub fn offer(port: u16, duration: Duration) {
+    let (names, traffic) = (["logins", "orders", "reports", "quotes"], mix(150.0, 55.0));
     let tallies = match Generator::new(port, Duration::from_secs(60)) {
         Ok(generator) => generator.offer(&traffic, duration),
         Err(error) => return eprintln!("cannot generate load: {error}"),

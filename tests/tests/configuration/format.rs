@@ -57,7 +57,7 @@ fn variables_set_every_key_too() {
 #[test]
 fn every_key_is_in_a_released_file_and_in_the_manual() {
     let used: Vec<_> = RELEASED.iter().flat_map(|text| options(&text.parse().unwrap())).collect();
-    for table in ["", "lane.WillBlock.", "pipeline.Reports.", "workload.quote."] {
+    for table in ["", "fleet.", "lane.WillBlock.", "pipeline.Reports.", "workload.quote."] {
         // The answer to an unknown key lists the known ones.
         let error = from_file(format!("{table}unknown = 1")).unwrap_err().to_string();
         let (_, known) = error.trim_end_matches(')').split_once("the keys are ").unwrap();
@@ -69,7 +69,7 @@ fn every_key_is_in_a_released_file_and_in_the_manual() {
         assert_eq!(used.map(String::as_str).collect::<BTreeSet<_>>(), known);
         for key in known {
             assert!(
-                MANUAL.contains(&format!("`{key}`")) || MANUAL.contains(&format!("`[{key}.")),
+                MANUAL.contains(&format!("`{key}`")) || MANUAL.contains(&format!("`[{key}")),
                 "{key}"
             );
         }

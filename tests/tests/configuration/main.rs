@@ -6,6 +6,7 @@ mod deserialize;
 mod effective;
 mod environment;
 mod file;
+mod fleet;
 mod format;
 mod fuzz;
 mod lane_options;

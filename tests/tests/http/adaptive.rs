@@ -139,6 +139,26 @@ async fn long_polls_and_a_healthy_route_that_slows_down_lose_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn under_observe_it_refuses_nothing_and_counts_only_the_flood() {
+    let site = Site::new(WorkloadManager::builder().pipeline("Adaptive", |p| p.observe(true)));
+    let would_refuse_by = async |second: u64| {
+        sleep_until(site.began + ms(1000 * second)).await;
+        site.manager.pipeline_named("Adaptive").unwrap().stats().would_refuse
+    };
+    let (flood, drifting, early, before, after, late, last) = tokio::join!(
+        site.offer("GET /pool/{id}", HASTY, &STEP),
+        site.offer("GET /drifts", ms(1000), &[100; 13]),
+        would_refuse_by(3),
+        would_refuse_by(5),
+        would_refuse_by(9),
+        would_refuse_by(11),
+        would_refuse_by(13),
+    );
+    assert_eq!((flood.rates(0..13)[1], drifting.rates(0..13)[1], early, last - late), (0, 0, 0, 0));
+    assert!((650..950).contains(&((after - before) / 4)), "{before} {after}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_blocking_call_is_one_incident_that_names_its_route() {
     let incidents = Arc::new(Mutex::new(Vec::new()));
     let heard = Arc::clone(&incidents);

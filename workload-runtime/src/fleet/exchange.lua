@@ -2,7 +2,7 @@
 -- may use. README.md states the protocol and the format. Times are in microseconds.
 
 local FORMAT = 1
-local LEASE, SILENCE, SCARCE_FOR = 2500000, 1250000, 1000000
+local LEASE, RENEWAL, SILENCE, SCARCE_FOR = 2500000, 500000, 1250000, 1000000
 -- How long a replica keeps a slot that goes round: its only one, or one of several.
 local SHORT_TURN, LONG_TURN = 50000, 2000000
 local KEPT_FOR_SECONDS = 30 * 86400
@@ -14,7 +14,7 @@ local PLENTIFUL, CONTESTED, SCARCE = 0, 1, 2
 local SWEEP_PAUSE_PER_REPLICA, MOST_SWEPT_AT_ONCE, MOST_HAND_OUTS = 200, 64, 64
 
 local STATE = { 'last', 'learning_until', 'sweep_at', 'scarce_until', 'limit', 'level', 'total',
-  'wanted', 'replicas', 'head1', 'tail1', 'head2', 'tail2' }
+  'wanted', 'replicas', 'head1', 'tail1', 'head2', 'tail2', 'doubt_until' }
 local RECORD = { 'expires', 'seq', 'limit', 'held', 'want', 'grant', 'line', 'ticket', 'turn_ends',
   'supply', 'is_hinted' }
 
@@ -202,11 +202,12 @@ end
 
 local function exchange(own)
   local is_news = (want > own.grant and own.line == 0) or limit ~= own.limit
+  local is_new_vote = is_elastic and held > 0 and own.held == 0
   if is_learning() then want = math.min(want, math.max(held, floor)) end
   state.wanted, state.limit = state.wanted - own.want + want, math.min(state.limit, limit)
   own.expires, own.seq, own.limit, own.want, own.is_hinted = now + LEASE, seq, limit, want, 0
   update(own_id, own, held, own.grant)
-  local sweeps = now >= state.sweep_at or (is_news and state.replicas <= MOST_SWEPT_AT_ONCE)
+  local sweeps = now >= state.sweep_at or is_new_vote or (is_news and state.replicas <= MOST_SWEPT_AT_ONCE)
   if sweeps then sweep() end
   if not is_elastic then
     update(own_id, own, held, kept(own, own.grant))
@@ -222,10 +223,12 @@ local function exchange(own)
   if held == 0 and want == 0 then records[own_id], state.replicas = false, state.replicas - 1 end
 end
 
--- It is new, has lost calls, or has been away for as long as it takes every holder to call twice.
-local has_been_away = state.total > 0 and now - state.last > SILENCE
-if not stored[2] or seen > state.last or now < state.last or has_been_away then
+if not stored[2] or seen > state.last or now < state.last then
+  -- It is new, or has forgotten calls.
   state.learning_until, state.sweep_at, state.scarce_until = now + LEASE, 0, 0
+elseif state.total > 0 and now - state.last > SILENCE then
+  -- Either all holders have died, or it has been out of their reach. Then they will call soon.
+  state.learning_until, state.doubt_until = math.max(state.learning_until, now + RENEWAL), now + LEASE
 end
 state.last = now
 
@@ -233,6 +236,9 @@ local own = record(own_id)
 if not own then
   own = decode(RECORD, '')
   records[own_id], state.replicas = own, state.replicas + 1
+end
+if held > 0 and own.expires < state.doubt_until then
+  state.learning_until = math.max(state.learning_until, math.min(state.doubt_until, now + LEASE))
 end
 if seq > own.seq then exchange(own) end
 if state.replicas == 0 then state.total, state.wanted, state.sweep_at = 0, 0, 0 end

@@ -34,6 +34,8 @@ pub(crate) struct Lease {
     told: Request,
     /// When that was sent, until it is answered or given up.
     pending_since: Option<Nanos>,
+    /// The elastic level that it was made from.
+    level_told: Option<f64>,
     answer: Answer,
     sync_at: Nanos,
     is_hinted: bool,
@@ -53,6 +55,7 @@ impl Lease {
             floor: 0.0,
             told: Request::default(),
             pending_since: None,
+            level_told: None,
             answer: Answer::default(),
             sync_at: 0,
             is_hinted: false,
@@ -88,6 +91,14 @@ impl Lease {
             Resource::Elastic => usage.level.unwrap_or(0.0).min(want),
             Resource::Rate | Resource::CostRate => self.ceiling(),
         };
+        // An answer moves the level once, and not if a dip has found another meanwhile.
+        if let Some(told) = self.level_told.take_if(|_| self.pending_since.is_none())
+            && usage.level == Some(told)
+            && self.share > 0.0
+            && !self.is_lost
+        {
+            allowance.level = Some(told.max(self.told.want).min(self.answer.level));
+        }
         let held = if configured.is_some() { held } else { 0.0 };
         let is_due = self.pending_since.is_none() && self.is_due(now, limit, held, want);
         if is_due {
@@ -96,6 +107,7 @@ impl Lease {
             let (seq, floor, seen) = (self.told.seq + 1, self.floor, self.answer.now);
             self.told = Request { seq, limit, held, want, floor, seen };
             (self.pending_since, self.is_hinted) = (Some(now), false);
+            self.level_told = usage.level.filter(|_| self.resource == Resource::Elastic && held > 0.0);
         }
         if configured.is_some() {
             self.allow(usage, limit, allowance);
@@ -178,9 +190,6 @@ impl Lease {
             Resource::Slots => allowance.slots = Some(ceiling as usize),
             Resource::Elastic => {
                 own = usage.elastic_limit as f64;
-                let is_fresh = self.share > 0.0 && !self.is_lost;
-                let wanted = usage.level.filter(|_| is_fresh).map(|it| it.max(self.told.want));
-                allowance.level = wanted.map(|wanted| wanted.min(answer.level));
                 allowance.clock_offset = self.clock_offset;
             }
             Resource::Rate | Resource::CostRate => {

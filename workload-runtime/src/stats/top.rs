@@ -3,18 +3,18 @@
 //! A name with more than an eighth of all the weight is sure to be there. Its figures count from when it
 //! last got its place, so they are never too high.
 
-use std::sync::Arc;
-
 use crate::clock::Nanos;
 
 const PLACES: usize = 8;
+/// Names are untrusted input, so only this many of their bytes are kept.
+const LONGEST_NAME: usize = 200;
 
 #[derive(Clone, Default)]
 pub(super) struct Top(Vec<Counter>);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Counter {
-    pub(super) name: Arc<str>,
+    pub(super) name: String,
     pub(super) calls: u64,
     pub(super) weight: Nanos,
     /// The weight, and that of the names whose place it has taken.
@@ -23,26 +23,26 @@ pub(super) struct Counter {
 
 impl Top {
     #[inline]
-    pub(super) fn add(&mut self, name: &Arc<str>, weight: u64) {
+    pub(super) fn add(&mut self, name: &str, weight: u64) {
+        let end = (0..=name.len().min(LONGEST_NAME)).rfind(|at| name.is_char_boundary(*at));
+        let name = &name[..end.unwrap_or(0)];
         let place =
-            self.0.iter().position(|it| it.name == *name).unwrap_or_else(|| self.make_room(name));
+            self.0.iter().position(|it| it.name == name).unwrap_or_else(|| self.make_room(name));
         let counter = &mut self.0[place];
         counter.calls += 1;
         counter.weight = counter.weight.saturating_add(weight);
         counter.rank = counter.rank.saturating_add(weight.max(1));
     }
 
-    fn make_room(&mut self, name: &Arc<str>) -> usize {
-        let lightest = (0..self.0.len()).min_by_key(|place| self.0[*place].rank);
-        let replaced =
-            lightest.filter(|_| self.0.len() == PLACES).map(|place| self.0.swap_remove(place));
-        self.0.push(Counter {
-            name: Arc::clone(name),
-            calls: 0,
-            weight: 0,
-            rank: replaced.map_or(0, |it| it.rank),
-        });
-        self.0.len() - 1
+    fn make_room(&mut self, name: &str) -> usize {
+        if self.0.len() < PLACES {
+            self.0.push(Counter::default());
+        }
+        let places = self.0.iter_mut().enumerate();
+        let (place, lightest) = places.min_by_key(|(_, it)| it.rank).expect("there is one");
+        (lightest.calls, lightest.weight) = (0, 0);
+        name.clone_into(&mut lightest.name);
+        place
     }
 
     pub(super) fn counters(&self) -> &[Counter] {

@@ -159,9 +159,9 @@ fn merged<'a>(tops: impl IntoIterator<Item = (&'a Top, &'a Top)>) -> Vec<CallerS
             .map(|it| (it, false))
             .chain(refused.counters().iter().map(|it| (it, true)));
         for (counter, is_refusal) in both {
-            let place = all.iter().position(|it| it.name == *counter.name).unwrap_or_else(|| {
+            let place = all.iter().position(|it| it.name == counter.name).unwrap_or_else(|| {
                 all.push(CallerSnapshot {
-                    name: counter.name.to_string(),
+                    name: counter.name.clone(),
                     ..CallerSnapshot::default()
                 });
                 all.len() - 1

@@ -265,7 +265,9 @@ fn place_workloads(
             }
         };
         let pipeline = &mut lanes[home.lane().index()].pipelines[home.pipeline.index];
-        let plan = workload_plan(&label, item.form, &item.options, pipeline.max_concurrent);
+        // An observed limit must not bound an elastic one.
+        let slots = if pipeline.is_observed { u32::MAX as usize } else { pipeline.max_concurrent };
+        let plan = workload_plan(&label, item.form, &item.options, slots);
         check_workload(item, &plan, home.lane(), problems);
         check_order(item, Place::Elastic, is_running, problems);
         item.target = Target { workload: WorkloadIndex::new(pipeline.workloads.len()), ..home };

@@ -1,0 +1,201 @@
+//! The fleet's protocol in simulated time, with real managers and the store's real script.
+
+use workload::{Settings, StoreState};
+use workload_benches::simulation::fleet::Fleet;
+use workload_benches::simulation::targets::{SETTLING, STEADY};
+use workload_benches::simulation::{Faults, Scenario, Shape, cases, shares};
+
+const SEED: u64 = 2000;
+const LEASE: f64 = 3.0;
+const FAULTY: Faults = Faults { lost: 0.02, repeated: 0.05, late: 0.02, ..Faults::NONE };
+
+/// Calls take 100 ms, and there are twice as many as the slots serve.
+fn overloaded(slots: usize, replicas: usize) -> Fleet {
+    let mut fleet = Fleet::new(SEED, replicas, |it| it.max_concurrent(slots));
+    fleet.latency = 0.1;
+    fleet.offer(20.0 * slots as f64).run(1.0);
+    fleet
+}
+
+fn store(fleet: &Fleet, replica: usize) -> StoreState {
+    fleet.manager(replica).workload_named("call").unwrap().stats().fleet.unwrap().store
+}
+
+#[track_caller]
+fn assert_full(fleet: &mut Fleet, slots: usize) {
+    let tally = fleet.run(1.0);
+    assert!(
+        tally.most_in_use <= slots && tally.in_use >= 0.95 * slots as f64,
+        "{} {}",
+        tally.most_in_use,
+        tally.in_use
+    );
+}
+
+#[test]
+fn slots_are_used_in_full_with_few_calls_and_follow_the_load() {
+    let mut fleet = overloaded(203, 10);
+    let tally = fleet.offer(6000.0).run(3.0);
+    assert!(
+        tally.most_in_use == 203 && tally.store_calls * 100 < tally.offered as u64,
+        "{}",
+        tally.store_calls
+    );
+    fleet.offer(200.0).loads[0] = 5000.0;
+    assert!(fleet.run(1.0).most_in_use <= 203);
+    assert!(fleet.run(1.0).started_by(0) > 1400);
+}
+
+#[test]
+fn healthy_traffic_loses_nothing() {
+    for (slots, replicas) in [(5, 50), (12, 3), (60, 10)] {
+        let mut fleet = Fleet::new(SEED, replicas, |it| it.max_concurrent(slots));
+        let tally = fleet.offer(0.7 * 50.0 * slots as f64).run(4.0);
+        assert!(tally.most_in_use <= slots && tally.refused == 0, "{slots}: {}", tally.refused);
+    }
+    let mut fleet = Fleet::new(SEED, 10, |it| it.rate("500/s"));
+    fleet.offer(50.0).loads[0] = 200.0;
+    assert_eq!(fleet.run(5.0).refused, 0);
+}
+
+#[test]
+fn five_slots_go_round_fifty_replicas_even_with_no_hints() {
+    for has_hints in [true, false] {
+        let mut fleet = Fleet::new(SEED, 50, |it| it.max_concurrent(5));
+        fleet.network.faults.has_hints = has_hints;
+        let tally = fleet.offer(750.0).run(5.0);
+        assert!(tally.most_in_use <= 5 && (0..50).all(|replica| tally.started_by(replica) > 0));
+        assert!(!has_hints || tally.in_use >= 0.85 * 5.0, "{}", tally.in_use);
+    }
+}
+
+#[test]
+fn an_idle_fleet_makes_no_calls() {
+    let mut fleet = Fleet::new(SEED, 3, |it| it.max_concurrent(30).rate("1000/s").elastic());
+    assert_eq!(fleet.run(60.0).store_calls, 0);
+    assert_eq!(fleet.offer(100.0).run(2.0).refused, 0);
+    fleet.offer(0.0).run(15.0);
+    assert_eq!(fleet.run(60.0).store_calls, 0);
+}
+
+#[test]
+fn the_total_holds_though_messages_are_lost_late_and_repeated() {
+    for (seed, slots, replicas) in [(0, 40, 7), (1, 4, 30), (2, 100, 1000)] {
+        let mut fleet =
+            Fleet::new(SEED + seed, replicas, |it| it.max_concurrent(slots).fleet_floor(0));
+        (fleet.latency, fleet.network.faults) = (0.2, FAULTY);
+        for load in [3.0, 0.5, 2.0] {
+            fleet.offer(load * 2.5 * slots as f64).loads[seed as usize] +=
+                load * 2.5 * slots as f64;
+            let tally = fleet.run(if replicas < 1000 { 4.0 } else { 1.0 });
+            assert!(
+                tally.most_in_use <= slots && tally.in_use > 0.2 * slots as f64,
+                "{seed}: {} {}",
+                tally.most_in_use,
+                tally.in_use
+            );
+        }
+        // Nothing has leaked.
+        fleet.network.faults = Faults::NONE;
+        fleet.offer(0.0).run(15.0);
+        fleet.loads[0] = 20.0 * slots as f64;
+        fleet.run(1.0);
+        assert_full(&mut fleet, slots);
+    }
+}
+
+#[test]
+fn a_rate_holds_its_bound_and_refused_calls_use_none_of_it() {
+    let mut fleet = Fleet::new(SEED, 10, |it| it.rate("200/s"));
+    fleet.offer(300.0).loads[0] += 900.0;
+    for rate in [200.0, 500.0] {
+        let settings = Settings::new().workload("call", |it| it.rate(&*format!("{rate}/s")));
+        (0..10).for_each(|replica| fleet.manager(replica).retune(settings.clone()).unwrap());
+        assert!(fleet.run(2.0).excess_over(rate) <= 10.0);
+        let tally = fleet.run(4.0);
+        assert!(
+            tally.excess_over(rate) <= 10.0 && tally.starts.len() as f64 >= 0.95 * 4.0 * rate,
+            "{}",
+            tally.starts.len()
+        );
+    }
+}
+
+#[test]
+fn the_lowest_limit_holds_and_a_pause_stops_only_its_own_replica() {
+    let mut fleet = overloaded(40, 4);
+    for (limit, expected) in [(20, 20), (0, 40), (100, 40)] {
+        fleet
+            .manager(0)
+            .retune(Settings::new().workload("call", |it| it.max_concurrent(limit)))
+            .unwrap();
+        fleet.run(1.0);
+        assert_full(&mut fleet, expected);
+    }
+}
+
+#[test]
+fn a_stopped_replicas_slots_return_and_it_starts_nothing_on_them() {
+    let mut fleet = overloaded(40, 4);
+    fleet.stop(0);
+    assert!(fleet.run(LEASE).most_in_use <= 40);
+    assert_full(&mut fleet, 40);
+    fleet.loads[0] = 20_000.0;
+    fleet.resume(0);
+    let tally = fleet.run(1.0);
+    assert!(tally.most_in_use <= 40 && tally.started_by(0) > 0, "{}", tally.most_in_use);
+}
+
+#[test]
+fn in_an_outage_replicas_keep_their_shares_and_take_no_more() {
+    let mut fleet = overloaded(40, 4);
+    fleet.network.cut_off = 0..4;
+    for _ in 0..6 {
+        assert_full(&mut fleet, 40);
+    }
+    assert_eq!(store(&fleet, 0), StoreState::Lost);
+    // The first to come back finds the others' leases ended.
+    fleet.network.cut_off = 1..4;
+    assert_full(&mut fleet, 40);
+    fleet.network.cut_off = 0..0;
+    for _ in 0..4 {
+        assert_full(&mut fleet, 40);
+    }
+    assert_eq!(store(&fleet, 0), StoreState::Connected);
+}
+
+#[test]
+fn a_replica_that_is_cut_off_adds_at_most_its_share() {
+    let mut fleet = overloaded(40, 4);
+    fleet.network.cut_off = 0..1;
+    assert_eq!(fleet.run(5.0).most_in_use, 50);
+    fleet.network.cut_off = 0..0;
+    fleet.run(2.0);
+    assert_full(&mut fleet, 40);
+}
+
+#[test]
+fn a_store_that_is_flushed_or_stale_grants_no_slot_twice() {
+    for (is_flushed, age) in [(true, 0.9), (true, 1.33), (false, 0.9), (false, 4.0)] {
+        let mut fleet = overloaded(40, 4);
+        let backup = fleet.network.backup();
+        fleet.loads = vec![800.0, 0.0, 0.0, 0.0];
+        fleet.run(age);
+        fleet.network.restore((!is_flushed).then_some(backup));
+        // Each idle one may take its floor before the store has heard from the holder.
+        assert!(fleet.offer(800.0).run(LEASE + 1.0).most_in_use <= 43, "{is_flushed} {age}");
+        assert_full(&mut fleet, 40);
+    }
+}
+
+#[test]
+fn one_elastic_limit_needs_no_common_clock_and_gives_equal_shares() {
+    let mut scenario = cases::steady(SEED, Shape::LogNormal, 20.0, 900);
+    scenario.timeline.iter_mut().for_each(|it| it.servers *= 10);
+    let record = Scenario { replicas: 10, skew: 60.0, is_fleet: true, ..scenario }.run();
+    let (score, shares) = (record.score(SETTLING..), shares(&record.replicas));
+    assert!(
+        score.meets(STEADY) && shares.iter().all(|it| (it - 1.0).abs() <= 0.2),
+        "{score:?} {shares:?}"
+    );
+}

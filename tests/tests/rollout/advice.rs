@@ -1,0 +1,87 @@
+//! Advice is a configuration file that does about as well as the best numbers.
+
+use workload::{Builder, Lane, PipelineSettings, RequestType, Settings, WorkloadManager};
+
+use crate::traffic::{Traffic, ms};
+
+fn with(set: impl FnOnce(PipelineSettings) -> PipelineSettings) -> Builder {
+    WorkloadManager::builder().add_pipeline("p", set)
+}
+
+fn apply(advice: &str) -> Settings {
+    toml::from_str(advice).unwrap_or_else(|error| panic!("{error}\n{advice}"))
+}
+
+#[test]
+fn after_an_observed_flood_it_reaches_the_capacity_and_spares_ordinary_load() {
+    for (servers, poor_limit) in [(2, 100), (6, 1), (20, 3)] {
+        let capacity = 25.0 * servers as f64;
+        let poor = || with(|p| p.max_concurrent(poor_limit).observe(true));
+        let mut observed = Traffic::new(poor(), servers);
+        observed.offer(0.6 * capacity, 8);
+        observed.offer(2.5 * capacity, 3);
+        let advice = observed.manager.advice().to_string();
+        assert!(advice.contains("more only got slower"), "{advice}");
+
+        let mut advised = Traffic::new(poor().settings(apply(&advice)), servers);
+        assert_eq!(advised.offer(0.6 * capacity, 10).rejected, 0, "{advice}");
+        let goodput = advised.offer(3.0 * capacity, 5).completed as f64 / 5.0;
+        assert!(goodput >= 0.95 * capacity, "{goodput} of {capacity}\n{advice}");
+    }
+}
+
+#[test]
+fn it_says_when_it_has_seen_too_little_or_never_the_capacity() {
+    let mut traffic = Traffic::new(with(|p| p.max_concurrent(50)), 1000);
+    traffic.offer(20.0, 2);
+    let advice = traffic.manager.advice().to_string();
+    assert!(advice.contains("seen too little") && !advice.contains("max_concurrent ="), "{advice}");
+
+    traffic.offer(100.0, 4);
+    traffic.offer(300.0, 4);
+    let advice = traffic.manager.advice().to_string();
+    assert!(advice.contains("never seen the capacity: it kept up"), "{advice}");
+    traffic.manager.retune(apply(&advice)).unwrap();
+    assert!(traffic.pipeline.stats().limit >= 50);
+    assert_eq!(traffic.offer(450.0, 3).rejected, 0, "{advice}");
+
+    let mut limited = Traffic::new(with(|p| p.max_concurrent(4).max_queue_depth(4)), 1000);
+    limited.offer(300.0, 5);
+    let advice = limited.manager.advice().to_string();
+    assert!(advice.contains("a limit held it") && !advice.contains("max_concurrent ="), "{advice}");
+}
+
+#[test]
+fn it_names_what_looks_wrong() {
+    let hostile = "a\"\n[lane.WillBlock]";
+    let builder = with(|p| p.max_concurrent(4).max_latency(ms(100)))
+        .add_pipeline(hostile, |p| p.routes(["/used", "/unused"]).keys([hostile]))
+        .add_pipeline("wide", |p| {
+            p.lane(Lane::WillBlock).max_concurrent(8).max_latency(ms(100)).max_queue_depth(0)
+        })
+        .lane(Lane::WillBlock, |lane| lane.max_running(3));
+    let mut traffic = Traffic::new(builder, 1000);
+    traffic.offer(50.0, 2);
+    let manager = &traffic.manager;
+    manager.pipeline_named("wide").unwrap().spawn(|| ()).wait().unwrap();
+    for path in ["/used", "/other", "/other"] {
+        let _ = manager.submit(&RequestType::http("GET", path), || ()).wait();
+    }
+    // What has been seen outlasts a retuning.
+    manager.retune(Settings::new().pipeline("p", |p| p.routes(["/new"]))).unwrap();
+
+    let advice = manager.advice();
+    let expected = [
+        r#""p" has max_queue_depth = 1024, but starts only about 1"#,
+        r#"[lane.WillBlock]" has no max_latency"#,
+        r#""wide" has max_concurrent = 8, but its lane gives it at most 3 threads"#,
+        r#"no request has matched ["/unused", "a"#,
+        "2 requests mapped to nothing",
+    ];
+    assert_eq!(advice.warnings().len(), expected.len(), "{advice}");
+    assert!(
+        advice.warnings().zip(expected).all(|(warning, words)| warning.contains(words)),
+        "{advice}"
+    );
+    manager.retune(apply(&advice.to_string())).unwrap();
+}
