@@ -70,13 +70,15 @@ fn clocks() {
 fn fleet() {
     heading("Ten replicas with one elastic limit, whose clocks are up to a minute apart");
     columns(&["met", "median", "ninth of ten", "worst"]);
-    let draw = |target: Target, seed| {
-        let mut trial = target.draw(seed, 10);
+    // Slower calls only make for more calls of the store's script, which are dear to simulate.
+    let draw = |target: Target, seed: u64| {
+        let mut trials = (0..).map(|attempt| target.draw(seed + 1000 * attempt + 100, 10));
+        let mut trial = trials.find(|it| it.scenario.service_time <= 0.1).expect("most are");
         (trial.scenario.is_fleet, trial.scenario.skew) = (true, 60.0);
         trial
     };
     for target in Target::ALL {
-        row(&format!("{target:?}"), &judge(30, Limiter::Elastic, |seed| draw(target, seed)));
+        row(&format!("{target:?}"), &judge(20, Limiter::Elastic, |seed| draw(target, seed)));
     }
     let deviations = over_seeds(10, |seed| {
         let shares = shares(&draw(Target::Overloaded, seed).scenario.run().replicas);

@@ -91,8 +91,7 @@ async fn the_data_says_which_pipeline_refuses_and_why_and_who_holds_it() {
         assert_eq!(find(&pipeline[list], "tenant", TENANT)["elapsed"], 3.0);
     }
     for (kind, pattern) in [("route", "GET /export/{id}"), ("key", "k")] {
-        let expected =
-            json!({"kind": kind, "pattern": pattern, "pipeline": "full", "workload": "export", "hit": false});
+        let expected = json!({"kind": kind, "pattern": pattern, "pipeline": "full", "workload": "export", "hit": false});
         assert_eq!(find(&data["mappings"], "pattern", pattern), &expected);
     }
 }

@@ -107,7 +107,8 @@ impl Lease {
             let (seq, floor, seen) = (self.told.seq + 1, self.floor, self.answer.now);
             self.told = Request { seq, limit, held, want, floor, seen };
             (self.pending_since, self.is_hinted) = (Some(now), false);
-            self.level_told = usage.level.filter(|_| self.resource == Resource::Elastic && held > 0.0);
+            self.level_told =
+                usage.level.filter(|_| self.resource == Resource::Elastic && held > 0.0);
         }
         if configured.is_some() {
             self.allow(usage, limit, allowance);

@@ -125,6 +125,8 @@ impl Dip {
         }
         self.window.add(sample, previous);
         let (cost, weight) = (self.window.cost_with_mix_of(&self.before), self.window.weight());
+        // Less load cannot lower the cost more than in proportion. Calls that a stall has bunched seem to.
+        let cost = if self.kind == Kind::Check { cost.max(DEPTH * self.cost) } else { cost };
         let is_over = now >= self.ends || self.window.covers(FULL_WEIGHT, MOST_LATENCIES);
         let (is_ready, fall, usual) = match self.kind {
             Kind::Check => (is_over, STILL_FULL * (STANDARD_ERRORS / weight.sqrt()).exp(), None),
