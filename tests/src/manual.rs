@@ -15,6 +15,12 @@ mod async_service {}
 #[doc = include_str!("../../docs/configuration.md")]
 mod configuration {}
 
+#[doc = include_str!("../../docs/fleet.md")]
+mod fleet {}
+
+#[doc = include_str!("../../docs/rollout.md")]
+mod rollout {}
+
 #[doc = include_str!("../../docs/guide.md")]
 mod guide {}
 

@@ -1,5 +1,9 @@
 //! Each slot holder has room for one nested submission beyond the queue's depth. The holder is
 //! that submission's *host*, and is known here by its `seq`.
+//!
+//! A submission can outlive its host. So that such work cannot pile up, no spare room is given while as
+//! many have done so as the pipeline has slots. Work that evicts a nested submission takes over its
+//! place, until it leaves the queue.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

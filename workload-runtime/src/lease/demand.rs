@@ -52,9 +52,12 @@ impl Demand {
         (usage.in_use + usage.waiting + self.refusals[0].max(self.refusals[1])) as f64
     }
 
+    pub(super) fn peak(&self) -> f64 {
+        (self.peaks[0].max(self.peaks[1]) + self.refusals[0].max(self.refusals[1])) as f64
+    }
+
     pub(super) fn peak_with_headroom(&self) -> f64 {
-        let peak = self.peaks[0].max(self.peaks[1]) + self.refusals[0].max(self.refusals[1]);
-        (peak + peak / 4) as f64
+        (1.25 * self.peak()).floor()
     }
 
     pub(super) fn rate(&self, now: Nanos, resource: Resource, usage: &Usage) -> f64 {
