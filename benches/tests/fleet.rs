@@ -199,3 +199,22 @@ fn one_elastic_limit_needs_no_common_clock_and_gives_equal_shares() {
         "{score:?} {shares:?}"
     );
 }
+
+#[test]
+fn an_observed_limit_asks_for_its_share_and_foresees_no_refusal_of_healthy_traffic() {
+    let mut fleet = Fleet::new(SEED, 3, |it| it.max_concurrent(60).rate("5000/s").observe(true));
+    fleet.offer(600.0).run(3.0);
+    let stats = fleet.manager(0).workload_named("call").unwrap().stats();
+    assert!(stats.would_refuse == 0 && stats.limit > 4, "{stats:?}");
+}
+
+#[test]
+fn a_shutdown_ends_though_work_is_stuck_and_the_store_is_silent() {
+    let mut fleet = overloaded(40, 4);
+    fleet.latency = 1000.0;
+    fleet.run(1.0);
+    fleet.network.cut_off = 0..4;
+    let mut shutdown = fleet.manager(0).shutdown(std::time::Duration::from_millis(100));
+    fleet.run(LEASE);
+    assert!(futures_util::FutureExt::now_or_never(&mut shutdown).is_some());
+}

@@ -82,8 +82,9 @@ impl Obstacle {
             | Self::Workload(slots)
             | Self::Elastic(slots)
             | Self::Tenant(slots)
-            | Self::Route(slots)
-            | Self::FleetSlots(slots) => Some(slots as f64),
+            | Self::Route(slots) => Some(slots as f64),
+            // A replica with no share is about to ask for one.
+            Self::FleetSlots(slots) => Some(slots.max(1) as f64),
             Self::Cost(most) => Some(most as f64 / cost.max(1) as f64),
             _ => None,
         }

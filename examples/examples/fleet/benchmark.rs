@@ -49,10 +49,10 @@ async fn measure(site: &Site, name: &str, slots: f64) -> Result<Seen, BoxError> 
     Ok(seen)
 }
 
-/// The seconds until the backend has had this many calls at once, after its lowest point.
+/// The end of the last tenth of a second in which the backend never had this many calls at once.
 fn recovery(seen: &Seen, slots: usize) -> f64 {
     let windows = seen.changes.chunk_by(|a, b| (a.at * 10.0) as u64 == (b.at * 10.0) as u64);
-    let short = windows.filter(|window| window.iter().all(|it| it.in_use < slots)).last();
+    let short = windows.rev().find(|window| window.iter().all(|it| it.in_use < slots));
     short.map_or(0.0, |window| window[window.len() - 1].at - seen.began)
 }
 

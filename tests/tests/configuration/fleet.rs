@@ -49,6 +49,7 @@ fn no_mistake_shows_a_password() {
         "[fleet]\nurl = \"http://user:hunter2@host\"",
         "[fleet]\nurl = \"redis+sentinel://host?sentinel_password=hunter2\"",
         "[fleet]\nurl = \":hunter2@host\"",
+        "[fleet]\nurl = redis+sentinel://host/a?sentinel_password=x@hunter2",
         "[fleet]\nuri = \"redis://:hunter2@host\"",
         "fleet = \"redis://:hunter2@host\"",
     ] {

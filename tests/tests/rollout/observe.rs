@@ -175,3 +175,23 @@ fn nested_work_that_would_borrow_is_not_counted() {
         .unwrap();
     assert_eq!(figures(&pipeline.stats()), [0; 5]);
 }
+
+#[test]
+fn the_estimate_follows_a_pause_and_a_raised_limit() {
+    let builder = WorkloadManager::builder()
+        .add_pipeline("p", |p| p.max_concurrent(2).max_queue_depth(20).observe(true));
+    let mut traffic = Traffic::new(builder, 1000);
+    for limit in [2, 0] {
+        let set = |traffic: &Traffic, limit| {
+            traffic.manager.retune(Settings::new().pipeline("p", |p| p.max_concurrent(limit)))
+        };
+        set(&traffic, limit).unwrap();
+        let before = traffic.pipeline.stats().would_wait;
+        assert!(
+            traffic.offer(200.0, 2).would_refuse + traffic.pipeline.stats().would_wait - before
+                > 200
+        );
+        set(&traffic, 100).unwrap();
+        assert_eq!(traffic.offer(200.0, 2).would_refuse, 0);
+    }
+}

@@ -103,7 +103,9 @@ impl Admission {
         let Some(subject) = self.backlog.lines().pop_changed(s.now) else { return Step::Nothing };
         let (scope, is_newest_first) = match subject {
             Subject::Partition(partition) => {
-                self.limits.routes().map(|routes| routes.time_has_passed(partition, s.now));
+                if let Some(routes) = self.limits.routes() {
+                    routes.time_has_passed(partition, s.now);
+                }
                 if let Some((key, cause)) = self.surplus_in(s, &subject) {
                     self.refuse(s, key, cause);
                     return Step::Tidied;

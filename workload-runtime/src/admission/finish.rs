@@ -193,7 +193,9 @@ impl Admission {
             let partition = entry.request.partition;
             self.dequeue(s, id.key);
             s.read_clock(&self.clock);
-            self.limits.routes().map(|routes| routes.abandoned(partition, s.now));
+            if let Some(routes) = self.limits.routes() {
+                routes.abandoned(partition, s.now);
+            }
         }
         self.count_outcome(s, id.key, Reason::Cancelled);
         self.end(s, id.key);

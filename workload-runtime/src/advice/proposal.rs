@@ -61,7 +61,9 @@ pub(super) fn table(item: &Item, plan: &Plan, pipeline: &PipelineSnapshot) -> St
         // While the capacity is unknown, the slots may serve more than has been seen.
         let throughput = match estimate.bottleneck {
             Bottleneck::Backend | Bottleneck::Threads => estimate.throughput,
-            Bottleneck::Unseen | Bottleneck::Limit => (slots as f64 / estimate.run_time).min(10_000.0),
+            Bottleneck::Unseen | Bottleneck::Limit => {
+                (slots as f64 / estimate.run_time).min(10_000.0)
+            }
         };
         table.set(
             Key::MaxQueueDepth,

@@ -71,6 +71,9 @@ impl OptionValue for StoreUrl {
 /// Blanks whatever could be a password, if the text looks like the address of a store.
 pub(super) fn hide_password(text: &str) -> String {
     let Some((before, rest)) = text.split_once("://") else { return text.to_owned() };
+    if rest.rsplit_once('@').is_some_and(|(login, _)| login.contains('?')) {
+        return format!("{before}://***");
+    }
     let (hidden, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, rest)| ("***@", rest));
     let (rest, query) = rest.split_once('?').map_or((rest, ""), |(rest, _)| (rest, "?***"));
     format!("{before}://{hidden}{rest}{query}")

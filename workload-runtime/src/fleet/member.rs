@@ -9,7 +9,7 @@ use crate::clock::{Clock, Nanos};
 use crate::config::{PipelineId, Plan, option};
 use crate::incident::{Incident, IncidentKind};
 use crate::index::WorkloadIndex;
-use crate::lease::{Allowance, Answer, Lease, Resource, Usage};
+use crate::lease::{Allowance, Answer, Lease, PATIENCE, Resource, Usage};
 use crate::scheduler::{FleetEvent, Scheduler};
 use crate::stats::StoreState;
 
@@ -39,6 +39,10 @@ pub struct Member {
     last_failure: Option<String>,
     has_reported_loss: bool,
     is_leaving: bool,
+    /// While a shutdown waits for it: when that must go on, whatever the store does.
+    leaves_by: Option<Nanos>,
+    /// Whether any call has been answered since the last loss.
+    has_answer: bool,
 }
 
 struct Item {
@@ -80,6 +84,8 @@ impl Member {
             last_failure: None,
             has_reported_loss: false,
             is_leaving: false,
+            leaves_by: None,
+            has_answer: false,
         })
     }
 
@@ -90,14 +96,19 @@ impl Member {
 
     /// Takes in a hint.
     pub fn hinted(&mut self, key: &str) {
-        self.lease(key).map(Lease::hinted);
+        if let Some(lease) = self.lease(key) {
+            lease.hinted();
+        }
     }
 
     /// Takes in the outcome of a call.
     pub fn answered(&mut self, key: &str, seq: u64, outcome: Result<Answer, String>) {
         let now = self.clock.now();
         let times = (now, self.clock.since_epoch(now).as_secs_f64());
-        self.lease(key).map(|lease| lease.answered(times, seq, outcome.as_ref().ok().copied()));
+        if let Some(lease) = self.lease(key) {
+            lease.answered(times, seq, outcome.as_ref().ok().copied());
+        }
+        self.has_answer |= outcome.is_ok();
         self.last_failure = outcome.err();
     }
 
@@ -128,6 +139,7 @@ impl Member {
             FleetEvent::Outcome(key, seq, outcome) => self.answered(&key, seq, outcome),
             FleetEvent::Leave => {
                 self.is_leaving = true;
+                self.leaves_by = Some(self.clock.now() + 2 * PATIENCE);
                 for item in &mut self.items {
                     item.has_news = true;
                     item.leases.iter_mut().for_each(|(_, lease)| lease.leave());
@@ -163,23 +175,23 @@ impl Member {
                 None => drop(step(&Usage::default())),
             }
         }
-        if let Some(scheduler) = &scheduler {
-            self.report(scheduler);
+        let is_waiting = self.leases().any(Lease::is_pending);
+        let has_left =
+            self.leaves_by.take_if(|by| !is_waiting || *by <= self.clock.now()).is_some();
+        match &scheduler {
+            Some(scheduler) if has_left => scheduler.fleet.has_left(),
+            Some(scheduler) if !self.is_leaving => self.report(scheduler),
+            _ => {}
         }
         calls
     }
 
     fn report(&mut self, scheduler: &Arc<Scheduler>) {
-        if self.is_leaving {
-            if !self.leases().any(Lease::is_pending) {
-                scheduler.fleet.has_left();
-            }
-            return;
-        }
         let is_lost = self.leases().any(|lease| lease.state() == StoreState::Lost);
-        if is_lost == std::mem::replace(&mut self.has_reported_loss, is_lost) {
+        if is_lost == self.has_reported_loss || !(is_lost || self.has_answer) {
             return;
         }
+        (self.has_reported_loss, self.has_answer) = (is_lost, false);
         let (kind, message) = if is_lost {
             let why = self.last_failure.as_deref().unwrap_or("no answer within a second");
             let then = "this replica keeps its last shares, and at least fleet_floor";
@@ -196,13 +208,20 @@ impl Member {
 
     /// `None` while it holds and wants nothing.
     pub fn time_to_next_step(&self) -> Option<Duration> {
-        let due = self.items.iter().filter_map(Item::due_at).min()?;
+        let due = self.items.iter().filter_map(Item::due_at).chain(self.leaves_by).min()?;
         Some(Duration::from_nanos(due.saturating_sub(self.clock.now())))
     }
 
     /// Whether its manager has ended, and has nothing more to give back.
     pub fn is_done(&self) -> bool {
         self.is_leaving && self.time_to_next_step().is_none()
+    }
+}
+
+/// A shutdown must not wait for a member that is gone.
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.scheduler.upgrade().inspect(|scheduler| scheduler.fleet.has_left());
     }
 }
 

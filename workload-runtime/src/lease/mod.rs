@@ -138,8 +138,7 @@ impl Lease {
             (_, Supply::Scarce) => {
                 // It keeps its place in the line, though its queue may be empty for a moment.
                 let is_in_line = self.share == 0.0 && self.told.want > 0.0;
-                let place =
-                    if is_in_line { self.demand.peak().min(1.0) } else { 0.0 };
+                let place = if is_in_line { self.demand.peak().min(1.0) } else { 0.0 };
                 self.demand.present(usage).max(place).min(limit)
             }
             (_, Supply::Plentiful) if !is_idle => {

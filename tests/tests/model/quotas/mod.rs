@@ -71,7 +71,10 @@ impl Subject {
         let shared = (Rc::clone(&state), Rc::clone(&ending));
         let work = poll_fn(move |_| {
             shared.0.set(State::Running);
-            shared.1.get().map_or(Poll::Pending, |outcome| Poll::Ready(workload::report(outcome)))
+            shared
+                .1
+                .get()
+                .map_or(Poll::Pending, |outcome| Poll::Ready(outcome).map(workload::report))
         });
         self.calls.push(Call { run: Some(Box::pin(handle.run(work))), state, ending });
     }

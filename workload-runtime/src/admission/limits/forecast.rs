@@ -44,20 +44,31 @@ pub(super) struct Prospect {
 }
 
 impl ImaginedQueue {
-    /// `full_at` is the limit's size if it has no room. Work also stays behind a line that there is.
+    /// `size` is how many calls the limit lets run at once, where that is known. Work stays behind a line
+    /// that there is, even if the limit has room.
     pub(super) fn consider(
         &self,
         key: LineKey,
-        full_at: Option<f64>,
+        (is_full, size): (bool, Option<f64>),
         (now, run): (Nanos, Nanos),
         to: &mut Prospect,
     ) {
         let line = self.lines.get(&key).filter(|line| line.last_start > now);
-        let Some(calls_at_once) = full_at.or(line.map(|line| line.calls_at_once)) else { return };
+        let size = size.or(line.map(|line| line.calls_at_once));
+        let Some(calls_at_once) = size.filter(|_| is_full || line.is_some()) else { return };
+        if calls_at_once == 0.0 {
+            to.start = LONGEST;
+            return;
+        }
         let gap = ((run.max(1) as f64 / calls_at_once) as Nanos).clamp(1, LONGEST);
         let last_start = (line.map_or(now, |line| line.last_start) + gap).min(LONGEST);
         to.start = to.start.max(last_start);
         to.lines.push((key, Line { last_start, calls_at_once }));
+    }
+
+    /// Their limits may have other sizes now.
+    pub(super) fn forget_lines(&mut self) {
+        self.lines.clear();
     }
 
     /// `None` if it would have started at once.
@@ -81,7 +92,7 @@ impl ImaginedQueue {
         {
             return Some(Forecast::Refused);
         }
-        if waits && self.starts.len() < MOST_WAITING {
+        if waits && prospect.start < LONGEST && self.starts.len() < MOST_WAITING {
             self.starts.push(Reverse(prospect.start));
         }
         for (key, line) in prospect.lines {

@@ -200,6 +200,7 @@ impl Limits {
             self.add_optional(now, running);
         }
         for_each!(self, mutable, |limit: L, _| limit.tune(plan, now));
+        self.optional.iter_mut().for_each(|optional| optional.imagined.forget_lines());
     }
 
     /// Whether it has only limits on slots, for which neither time nor terms matter.
@@ -365,9 +366,14 @@ impl Limits {
             prospect.is_refused |=
                 obstacle.and_then(|_| limit.refusal(claim, Ahead::default(), now)).is_some();
             if L::NESTED != Nested::Waits {
-                let full_at = obstacle.and_then(|it| it.calls_at_once(claim.cost));
-                queue.consider((kind, L::SCOPE.subject(claim)), full_at, (now, run), &mut prospect);
-            } else if let Some((at, _)) = limit.room_at(claim, Ahead::default(), now) {
+                let size = obstacle.and_then(|it| it.calls_at_once(claim.cost)).or(match kind {
+                    LimitKind::Pipeline => Some(self.pipeline.slots().1 as f64),
+                    LimitKind::Workload => Some(self.workload.slots(claim.partition).1 as f64),
+                    _ => None,
+                });
+                let (key, state) = ((kind, L::SCOPE.subject(claim)), (obstacle.is_some(), size));
+                queue.consider(key, state, (now, run), &mut prospect);
+            } else if let Some((at, _)) = limit.soonest_room(claim, Ahead::default(), now) {
                 prospect.start = prospect.start.max(at);
             }
         });
@@ -439,7 +445,8 @@ impl Limits {
 
     #[inline]
     pub(super) fn in_use(&self, of: Option<WorkloadIndex>) -> usize {
-        of.map_or(self.pipeline.slots().0, |workload| self.workload.in_use(workload))
+        let counted = of.map_or(self.pipeline.slots().0, |workload| self.workload.in_use(workload));
+        counted + if self.observes_any() { self.skipped(of) } else { 0 }
     }
 
     // Partitions.
