@@ -108,7 +108,7 @@ fn a_password_is_used_and_never_shown_and_hints_may_be_forbidden() {
     slots_are_shared(&format!("redis://shop:p%40ss%2Fword@127.0.0.1:{}", server.port()), |_| {});
     let stranger = Replica::of(&format!("redis://shop:hunter2@127.0.0.1:{}", server.port()));
     let message = stranger.await_incident(IncidentKind::StoreLost).to_lowercase();
-    assert!(message.contains("authentication") && !message.contains("hunter2"), "{message}");
+    assert!(message.contains("wrongpass") && !message.contains("hunter2"), "{message}");
 }
 
 #[test]

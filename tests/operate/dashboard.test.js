@@ -69,8 +69,8 @@ test('an overloaded pipeline comes first and says why, and later recovers', asyn
     assert.equal(await page.locator('.pipeline h3').first().innerText(), 'Passwords');
     assert.match(await page.locator('.summary').innerText(), /pipelines overloaded\s+Passwords/);
     assert.match(await page.title(), /overloaded/);
-    const drawn = await card('Passwords').locator('.refused .line').evaluate((it) => it.getBBox().height);
-    assert.ok(drawn > 50, 'the chart of refusals has not risen');
+    const top = () => card('Passwords').locator('.refused .line').evaluate((it) => it.getBBox().y);
+    await eventually('the chart of refusals to rise', async () => (await top()) > 0 && (await top()) < 50);
   });
   await page.getByText('No pipeline is overloaded').waitFor();
 });

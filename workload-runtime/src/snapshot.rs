@@ -11,7 +11,7 @@ pub use crate::config::Quotas;
 use crate::config::{Lane, QueueDiscipline};
 use crate::error::{Label, Limit, Obstacle};
 pub use crate::stats::{CallerSnapshot, Overload};
-use crate::stats::{Level, Stats};
+use crate::stats::{Profile, Stats};
 
 /// A manager. Its pipelines are read one after another.
 #[derive(Clone, Debug)]
@@ -100,7 +100,7 @@ pub struct PipelineSnapshot {
     /// The same for partitions, and for the adaptive layer's routes.
     pub partitions: Vec<CallerSnapshot>,
     pub(crate) obstacle: Option<Obstacle>,
-    pub(crate) profile: Vec<Level>,
+    pub(crate) profile: Profile,
 }
 
 /// A workload.

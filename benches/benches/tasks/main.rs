@@ -12,10 +12,11 @@ mod slots;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let sections: [(&str, fn()); 14] = [
+    let sections: [(&str, fn()); 15] = [
         ("execute", sections::execute),
         ("awaited", sections::awaited),
         ("free", slots::free),
+        ("fleet", slots::in_fleet),
         ("metered", slots::metered),
         ("contended", slots::contended),
         ("apart", slots::apart),

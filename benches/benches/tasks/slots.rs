@@ -65,6 +65,24 @@ pub fn free() {
     );
 }
 
+/// Nothing listens at the address, so the replica has its floor. A submission takes the same path with a store.
+pub fn in_fleet() {
+    let (lost, is_lost) = std::sync::mpsc::channel();
+    let builder = WorkloadManager::builder()
+        .fleet_url("redis://127.0.0.1:1")
+        .on_incident(move |_| _ = lost.send(()));
+    let manager = builder
+        .add_pipeline("p", |p| p.max_concurrent(SLOTS).fleet(true).fleet_floor(SLOTS))
+        .build()
+        .unwrap();
+    is_lost.recv().unwrap();
+    let (local, shared) = (pipeline(QueueDiscipline::Fifo), manager.pipeline_named("p").unwrap());
+    compare(
+        "A free slot of a fleet",
+        &[("local", &|| run_empty(&local)), ("fleet", &|| run_empty(&shared))],
+    );
+}
+
 /// The rate is never reached. Work that is pending once has to arm its time-out.
 pub fn metered() {
     const TIMEOUT: Duration = Duration::from_secs(1);

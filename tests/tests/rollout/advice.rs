@@ -31,6 +31,16 @@ fn after_an_observed_flood_it_reaches_the_capacity_and_spares_ordinary_load() {
 }
 
 #[test]
+fn the_wait_inside_a_pool_does_not_pass_for_run_time() {
+    let mut traffic = Traffic::new(with(|p| p.max_concurrent(8).observe(true)), 8);
+    traffic.offer(40.0, 6);
+    traffic.offer(280.0, 5);
+    let advice = traffic.manager.advice().to_string();
+    traffic.manager.retune(apply(&advice)).unwrap();
+    assert!((8..=16).contains(&traffic.pipeline.stats().limit), "{advice}");
+}
+
+#[test]
 fn it_says_when_it_has_seen_too_little_or_never_the_capacity() {
     let mut traffic = Traffic::new(with(|p| p.max_concurrent(50)), 1000);
     traffic.offer(20.0, 2);
@@ -61,7 +71,7 @@ fn it_names_what_looks_wrong() {
         })
         .lane(Lane::WillBlock, |lane| lane.max_running(3));
     let mut traffic = Traffic::new(builder, 1000);
-    traffic.offer(50.0, 2);
+    traffic.offer(50.0, 4);
     let manager = &traffic.manager;
     manager.pipeline_named("wide").unwrap().spawn(|| ()).wait().unwrap();
     for path in ["/used", "/other", "/other"] {
@@ -72,7 +82,7 @@ fn it_names_what_looks_wrong() {
 
     let advice = manager.advice();
     let expected = [
-        r#""p" has max_queue_depth = 1024, but starts only about 1"#,
+        r#""p" has max_queue_depth = 1024, but only about 1"#,
         r#"[lane.WillBlock]" has no max_latency"#,
         r#""wide" has max_concurrent = 8, but its lane gives it at most 3 threads"#,
         r#"no request has matched ["/unused", "a"#,

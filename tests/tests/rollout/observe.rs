@@ -167,6 +167,18 @@ fn a_pipeline_of_a_workloads_own_is_observed_with_it() {
     assert_eq!(figures(&stats), [3, 0, 0, 0, 2]);
 }
 
+#[static_workload(lane = BestEffort, rate = "1/h", max_queue_depth = 0)]
+async fn metered_alone() {}
+
+#[test]
+fn and_the_workload_with_its_pipeline() {
+    let manager = checked_builder().pipeline("metered_alone", |p| p.observe(true)).build().unwrap();
+    for _ in 0..3 {
+        workload_tests::block_on(manager.scope_future(metered_alone())).unwrap();
+    }
+    assert_eq!(manager.workload_named("metered_alone").unwrap().stats().would_refuse, 2);
+}
+
 #[test]
 fn nested_work_that_would_borrow_is_not_counted() {
     let (_manager, pipeline) = workload_tests::one_pipeline(|p| p.max_concurrent(1).observe(true));

@@ -1,6 +1,8 @@
 //! What a pipeline's profile says of its capacity. Times are in seconds.
 
-use crate::stats::Level;
+use crate::config::{PipelinePlan, Quotas};
+use crate::snapshot::PipelineSnapshot;
+use crate::stats::{Level, Profile};
 
 /// It takes this many completed calls to say anything.
 pub(super) const LEAST_CALLS: u64 = 200;
@@ -17,6 +19,7 @@ pub(super) struct Estimate {
     /// The slot time of a call with little else running.
     pub(super) run_time: f64,
     pub(super) most_in_flight: f64,
+    pub(super) has_seen_calm: bool,
     pub(super) bottleneck: Bottleneck,
     /// After how long callers have left during overloads.
     pub(super) patience: Option<f64>,
@@ -34,15 +37,17 @@ pub(super) enum Bottleneck {
 }
 
 /// `threads` is the most that it can get, if it uses any.
-pub(super) fn estimate(profile: &[Level], threads: Option<usize>) -> Option<Estimate> {
-    let groups = groups(profile);
+pub(super) fn estimate(profile: &Profile, threads: Option<usize>) -> Option<Estimate> {
+    let (levels, calm) =
+        (profile.levels(), Some(profile.calm()).filter(|it| it.completed >= LEAST_ENDS));
+    let groups = groups(&levels);
     let cost = |it: &Level| it.slot_time as f64 * 1e-9 / it.completed.max(1) as f64;
     let throughput = |it: &Level| it.completed as f64 * 1e9 / it.length as f64;
     let serving = groups.iter().filter(|it| it.completed >= LEAST_ENDS / 2);
     let best = serving.clone().map(throughput).reduce(f64::max)?;
     // At the lowest levels, a period may have been low only because its calls were of a quick kind.
     let typical = serving.clone().filter(|it| throughput(it) >= 0.4 * best);
-    let run_time = typical.map(cost).reduce(f64::min)?;
+    let run_time = typical.chain(&calm).map(cost).reduce(f64::min)?;
     let outrun = groups.iter().filter(|it| it.arrived as f64 > OUTRUN * it.completed as f64);
     let lacks_threads =
         |it: &Level| threads.is_some_and(|most| it.concurrency() >= 0.75 * most as f64);
@@ -62,7 +67,8 @@ pub(super) fn estimate(profile: &[Level], threads: Option<usize>) -> Option<Esti
     Some(Estimate {
         throughput: best,
         run_time,
-        most_in_flight: profile.last()?.concurrency(),
+        most_in_flight: levels.last()?.concurrency(),
+        has_seen_calm: calm.is_some(),
         bottleneck,
         patience: (left >= LEAST_ENDS).then(|| after * 1e-9 / left as f64),
     })
@@ -78,4 +84,11 @@ fn groups(profile: &[Level]) -> Vec<Level> {
         }
     }
     groups
+}
+
+/// The most calls a second that its rates allow.
+pub(super) fn most_per_second(plan: &PipelinePlan, pipeline: &PipelineSnapshot) -> f64 {
+    let rate = |quotas: Quotas| quotas.rate.map_or(f64::INFINITY, |rate| rate.per_second());
+    let in_use = pipeline.workloads.iter().filter(|it| it.stats.submitted > 0);
+    rate(plan.quotas).min(in_use.map(|it| rate(it.quotas)).sum())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use workload_options::Key;
 
-use super::estimate::{Bottleneck, Estimate, LEAST_CALLS, estimate};
+use super::estimate::{Bottleneck, Estimate, LEAST_CALLS, estimate, most_per_second};
 use crate::config::{Item, Plan, Purpose, QueueDiscipline, heading};
 use crate::snapshot::PipelineSnapshot;
 
@@ -67,7 +67,7 @@ pub(super) fn table(item: &Item, plan: &Plan, pipeline: &PipelineSnapshot) -> St
         };
         table.set(
             Key::MaxQueueDepth,
-            (throughput * millis / 1000.0).ceil(),
+            (throughput.min(most_per_second(own, pipeline)) * millis / 1000.0).ceil(),
             "what it serves within max_latency",
         );
     }
@@ -106,6 +106,12 @@ fn slots(
     let most =
         if pipeline.stats.peak_threads > 0 { pipeline.most_threads.max(1) } else { usize::MAX };
     Some(match estimate.bottleneck {
+        Bottleneck::Backend | Bottleneck::Limit if !estimate.has_seen_calm && pipeline.observed => {
+            table.comment(
+                "It has seen too little of ordinary load to know how quick a call can be.",
+            );
+            return None;
+        }
         Bottleneck::Backend => {
             let needed = throughput * run_time;
             (
@@ -121,9 +127,18 @@ fn slots(
         }
         Bottleneck::Unseen => {
             table.comment(format!("It has never seen the capacity: it kept up with {served}."));
-            table.comment("These values only leave room above that. Ask again after a load test.");
-            let roomy = (2 * with_margin(most_in_flight) + 4).max(pipeline.stats.limit).min(most);
-            (roomy, format!("well above the {most_in_flight:.1} that have run at once"))
+            table.comment(
+                "Ask again after a load test, with the limits in front of it observed too.",
+            );
+            match pipeline.stats.limit {
+                limit if limit >= with_margin(most_in_flight) => {
+                    (limit.min(most), "as it is, which has been enough".to_owned())
+                }
+                _ => {
+                    let roomy = (2 * with_margin(most_in_flight)).min(most);
+                    (roomy, format!("well above the {most_in_flight:.1} that have run at once"))
+                }
+            }
         }
     })
 }

@@ -1,5 +1,6 @@
 //! What looks wrong in a configuration. Names are quoted with escapes, so each warning is one line.
 
+use super::estimate::most_per_second;
 use crate::config::{Form, PipelinePlan, Plan, WhenFull};
 use crate::snapshot::{PipelineSnapshot, Snapshot};
 
@@ -20,22 +21,19 @@ pub(super) fn of_pipeline(plan: &PipelinePlan, pipeline: &PipelineSnapshot) -> V
             plan.max_concurrent
         ));
     }
-    let runs = pipeline.workloads.iter().flat_map(|it| &it.run_times);
-    let (count, time) = runs.fold((0.0, 0.0), |sum, (time, count)| {
-        (sum.0 + *count as f64, sum.1 + time.as_secs_f64() * *count as f64)
-    });
+    let calm = pipeline.profile.calm();
     match pipeline.max_latency {
         _ if *depth == 0 || plan.is_adaptive => {}
         None if plan.when_full != WhenFull::Block => warnings.push(format!(
             "pipeline {name:?} has no max_latency, so its work can wait until nobody wants it; set one"
         )),
-        Some(wait) if count >= 20.0 => {
-            let by_slots = slots as f64 * count / time;
-            let pace = plan.quotas.rate.map_or(by_slots, |rate| rate.per_second().min(by_slots));
+        Some(wait) if calm.completed >= 20 => {
+            let by_slots = slots as f64 * calm.completed as f64 * 1e9 / calm.slot_time as f64;
+            let pace = by_slots.min(most_per_second(plan, pipeline));
             let usable = (pace * wait.as_secs_f64()).ceil();
             if *depth as f64 > 2.0 * usable {
                 warnings.push(format!(
-                    "pipeline {name:?} has max_queue_depth = {depth}, but starts only about {usable} calls \
+                    "pipeline {name:?} has max_queue_depth = {depth}, but only about {usable} of those can start \
                      within its max_latency of {wait:?}; the rest wait only to expire"
                 ));
             }

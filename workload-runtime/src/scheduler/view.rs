@@ -112,7 +112,7 @@ impl Scheduler {
         let (workloads, counts) =
             (Vec::from_iter(workloads.map(read)), admission.counts(section, None));
         let (obstacle, books) = (admission.binding_limit(section), admission.books());
-        let (profile, trouble) = (books.profile().levels(), books.trouble().clone());
+        let (profile, trouble) = (books.profile().clone(), books.trouble().clone());
         let (now, mut of_all) = (section.now, RecentTimes::new(section.now));
         drop(guard);
 

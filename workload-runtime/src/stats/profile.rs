@@ -8,13 +8,16 @@ const ENDS: u64 = 16;
 /// Each level has √2 times the concurrency of the last, from a quarter of a slot.
 const LEVELS: usize = 40;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Profile {
     began: Nanos,
     ends: u64,
     period: Level,
     /// It is empty until a period has ended.
     levels: Vec<Level>,
+    /// The periods in which it has kept pace with arrivals, as in the two before them.
+    calm: Level,
+    calm_in_a_row: u32,
 }
 
 /// Sums over the periods with about the same concurrency.
@@ -78,9 +81,18 @@ impl Profile {
     fn end_period(&mut self, now: Nanos) {
         let period = Level { length: now - self.began, ..std::mem::take(&mut self.period) };
         (self.began, self.ends) = (now, 0);
+        let is_calm = period.arrived.abs_diff(period.completed) <= period.completed / 6 + 2;
+        self.calm_in_a_row = if is_calm { self.calm_in_a_row.saturating_add(1) } else { 0 };
+        if self.calm_in_a_row >= 3 {
+            self.calm.add(&period);
+        }
         self.levels.resize(LEVELS, Level::default());
         let place = (2.0 * (4.0 * period.concurrency()).log2()) as usize;
         self.levels[place.min(LEVELS - 1)].add(&period);
+    }
+
+    pub(crate) fn calm(&self) -> Level {
+        self.calm
     }
 
     /// From the lowest concurrency to the highest.

@@ -11,7 +11,7 @@ use crate::config::{
 /// The slots of the pipeline that an async function declares for itself.
 const ASYNC_SLOTS: usize = 1024;
 
-pub(super) fn apply_purposes(pipelines: &mut [Item], workloads: &[Item]) {
+pub(super) fn apply_purposes(pipelines: &mut [Item], workloads: &mut [Item]) {
     for workload in workloads {
         if let Some(Reference::Nth(place)) = option!(workload.options, Pipeline)
             && let pipeline = &mut pipelines[place]
@@ -20,9 +20,12 @@ pub(super) fn apply_purposes(pipelines: &mut [Item], workloads: &[Item]) {
         {
             // With partitions, the workload's limit is that of one, and must not be that of all.
             let slots = workload.options.get(Key::MaxConcurrent).filter(|_| !is_partitioned);
-            for setting in slots.into_iter().chain(workload.options.get(Key::Observe)) {
-                pipeline.options.default_to(setting);
-            }
+            slots.into_iter().for_each(|slots| pipeline.options.default_to(slots));
+            // They are one item to the user, so either's `observe` is the other's default.
+            let explicit =
+                |it: &Options| it.origin(Key::Observe).and_then(|_| it.get(Key::Observe));
+            explicit(&workload.options).into_iter().for_each(|it| pipeline.options.default_to(it));
+            explicit(&pipeline.options).into_iter().for_each(|it| workload.options.default_to(it));
         }
     }
     for Item { purpose, options, .. } in pipelines {

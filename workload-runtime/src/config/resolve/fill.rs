@@ -26,7 +26,7 @@ pub(super) fn fill(merged: Merged, running: Option<&Plan>, problems: &mut Vec<Pr
     let Merged { options, mut lanes, mut pipelines, mut workloads, defaults, mappings, .. } =
         merged;
     let default_lane = get!(options, DefaultLane);
-    apply_purposes(&mut pipelines, &workloads);
+    apply_purposes(&mut pipelines, &mut workloads);
     for item in pipelines.iter_mut() {
         item.options.default_to(Setting::Lane(default_lane));
         item.target.pipeline.lane = get!(item.options, Lane);
