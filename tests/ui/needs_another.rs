@@ -25,7 +25,7 @@ struct NoArguments;
 fn not_a_number(name: String) {}
 
 #[static_workload(partition = id)]
-fn not_text(id: f64) {}
+fn anything_with_display_is_fine(id: f64) {}
 
 #[static_workload(fleet, partition = host)]
 fn shared_hosts(host: String) {}
