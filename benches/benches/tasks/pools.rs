@@ -28,7 +28,11 @@ pub fn execute(manager: &WorkloadManager, countdown: &'static Countdown) {
 }
 
 pub fn tokio(workers: usize) -> Runtime {
-    tokio::runtime::Builder::new_current_thread().max_blocking_threads(workers).build().unwrap()
+    tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .max_blocking_threads(workers)
+        .build()
+        .unwrap()
 }
 
 /// A runtime for tasks, on two threads.
