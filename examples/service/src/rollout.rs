@@ -30,9 +30,9 @@ pub fn run(port: u16, manager: &WorkloadManager) -> Result<(), BoxError> {
     let goodput = |name: &str, settings| -> Result<[f64; 2], BoxError> {
         manager.undo_retuning()?;
         manager.retune(settings)?;
-        let refused: u64 = offer(ORDINARY, 5).iter().map(|it| it.refused).sum();
-        let flood = offer(FLOOD, 8);
-        let [logins, quotes] = [0, 3].map(|it| flood[it].served as f64 / 8.0);
+        let refused: u64 = offer(ORDINARY, 4).iter().map(|it| it.refused).sum();
+        let flood = offer(FLOOD, 6);
+        let [logins, quotes] = [0, 3].map(|it| flood[it].served as f64 / 6.0);
         println!("{name:<34}{refused:>9}{logins:>10.1}{quotes:>10.1}");
         Ok([logins, quotes])
     };
@@ -49,16 +49,28 @@ pub fn run(port: u16, manager: &WorkloadManager) -> Result<(), BoxError> {
     );
 
     println!("{:<34}{:>9}{:>10}{:>10}", "", "refused", "logins", "quotes");
-    let advised = goodput("The advice", toml::from_str(&advice)?)?;
     goodput("The poor numbers", poor)?;
-    let mut best = [0.0_f64; 2];
-    for (slots, wait) in
-        [([1, 8], 200), ([2, 12], 200), ([2, 16], 500), ([3, 24], 200), ([3, 48], 500)]
-    {
-        let found = goodput(&format!("{slots:?} slots, {wait} ms"), numbers(slots, 64, wait))?;
-        best = [0, 1].map(|it| best[it].max(found[it]));
+    let mut sweep = Vec::new();
+    for (slots, wait) in [([1, 8], 200), ([2, 12], 200), ([3, 16], 200), ([4, 24], 200)] {
+        sweep.push((
+            slots,
+            goodput(&format!("{slots:?} slots, {wait} ms"), numbers(slots, 64, wait))?,
+        ));
     }
-    let [logins, quotes] = [0, 1].map(|it| 100.0 * advised[it] / best[it]);
+    let best = [0, 1].map(|it| {
+        sweep.iter().max_by(|a, b| a.1[it].total_cmp(&b.1[it])).map_or(1, |best| best.0[it])
+    });
+
+    // The best of a sweep is also its luckiest, and the machine's speed drifts. So they take turns.
+    let mut sums = [[0.0; 2]; 2];
+    for _ in 0..3 {
+        let pair = [
+            goodput("The advice", toml::from_str(&advice)?)?,
+            goodput("The best of the sweep", numbers(best, 64, 200))?,
+        ];
+        sums = [0, 1].map(|who| [0, 1].map(|it| sums[who][it] + pair[who][it]));
+    }
+    let [logins, quotes] = [0, 1].map(|it| 100.0 * sums[0][it] / sums[1][it]);
     println!(
         "The advice reaches {logins:.0}% of the best goodput for logins, and {quotes:.0}% for quotes."
     );

@@ -144,7 +144,9 @@ impl Lease {
             (_, Supply::Plentiful) if !is_idle => {
                 self.demand.peak_with_headroom().max(self.share).min(limit)
             }
-            _ => self.demand.peak().min(limit),
+            // Headroom saves calls, but is not kept from a replica that needs far more.
+            _ if self.answer.level >= 3.0 * self.demand.peak() => self.demand.peak().min(limit),
+            _ => self.demand.peak_with_headroom().min(limit),
         }
     }
 
