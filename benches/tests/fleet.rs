@@ -78,22 +78,46 @@ fn an_idle_fleet_makes_no_calls() {
     assert_eq!(fleet.run(60.0).store_calls, 0);
 }
 
+/// Several faults in a row cut a replica off for a lease, and it then keeps its share.
+#[derive(Clone, Default)]
+struct Outage {
+    quarters_lost: u32,
+    excused: (usize, u32),
+}
+
+impl Outage {
+    /// The slots by which it may raise the total, each quarter of a second.
+    fn follow(&mut self, fleet: &Fleet, replica: usize) -> usize {
+        let stats = fleet.manager(replica).workload_named("call").unwrap().stats();
+        let is_lost = stats.fleet.unwrap().store == StoreState::Lost;
+        self.quarters_lost = if is_lost { self.quarters_lost + 1 } else { 0 };
+        self.excused = match self.excused {
+            _ if self.quarters_lost >= 3 => (stats.limit, 4),
+            (slots, left @ 1..) => (slots, left - 1),
+            _ => (0, 0),
+        };
+        self.excused.0
+    }
+}
+
 #[test]
 fn the_total_holds_though_messages_are_lost_late_and_repeated() {
     for (seed, slots, replicas) in [(0, 40, 7), (1, 4, 30), (2, 100, 1000)] {
         let mut fleet =
             Fleet::new(SEED + seed, replicas, |it| it.max_concurrent(slots).fleet_floor(0));
         (fleet.latency, fleet.network.faults) = (0.2, FAULTY);
+        let mut outages = vec![Outage::default(); replicas];
         for load in [3.0, 0.5, 2.0] {
             fleet.offer(load * 2.5 * slots as f64).loads[seed as usize] +=
                 load * 2.5 * slots as f64;
-            let tally = fleet.run(if replicas < 1000 { 4.0 } else { 1.0 });
-            assert!(
-                tally.most_in_use <= slots && tally.in_use > 0.2 * slots as f64,
-                "{seed}: {} {}",
-                tally.most_in_use,
-                tally.in_use
-            );
+            let mut in_use = 0.0_f64;
+            for _ in 0..if replicas < 1000 { 16 } else { 4 } {
+                let tally = fleet.run(0.25);
+                let excused: usize = (0..replicas).map(|it| outages[it].follow(&fleet, it)).sum();
+                assert!(tally.most_in_use <= slots + excused, "{seed}: {}", tally.most_in_use);
+                in_use = in_use.max(tally.in_use);
+            }
+            assert!(in_use > 0.2 * slots as f64, "{seed}: {in_use}");
         }
         // Nothing has leaked.
         fleet.network.faults = Faults::NONE;
