@@ -60,6 +60,7 @@ impl FleetStats {
     }
 
     /// Each share that there is, with the name of its field.
+    #[doc(hidden)]
     pub fn shares(&self) -> impl Iterator<Item = (&'static str, Share)> + use<> {
         let all = [
             ("slots", self.slots),
