@@ -242,3 +242,20 @@ fn a_shutdown_ends_though_work_is_stuck_and_the_store_is_silent() {
     fleet.run(LEASE);
     assert!(futures_util::FutureExt::now_or_never(&mut shutdown).is_some());
 }
+
+#[test]
+fn a_rate_of_cost_is_shared_too() {
+    let mut fleet = Fleet::new(SEED, 4, |it| it.cost_rate("200/s"));
+    fleet.offer(1000.0).run(2.0);
+    let tally = fleet.run(4.0);
+    assert!(tally.excess_over(200.0) <= 4.0 && tally.starts.len() >= 760, "{}", tally.starts.len());
+}
+
+#[test]
+fn without_the_store_each_replica_takes_its_floor() {
+    for floor in [0, 3] {
+        let mut fleet = Fleet::new(SEED, 4, |it| it.max_concurrent(40).fleet_floor(floor));
+        fleet.network.cut_off = 0..4;
+        assert_eq!(fleet.offer(2000.0).run(3.0).most_in_use, 4 * floor);
+    }
+}
