@@ -1,3 +1,5 @@
 //! Code shared by the benchmarks.
 
+mod random;
+pub mod services;
 pub mod simulation;

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -21,7 +21,7 @@ use hyper_util::rt::TokioExecutor;
 use tokio::runtime::Runtime;
 
 /// One kind of request, arriving at random instants at a mean rate.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Traffic {
     method: Method,
     path: String,
@@ -29,7 +29,7 @@ pub struct Traffic {
     body: Bytes,
     per_second: f64,
     /// The rate is multiplied by this, of the seconds since the start. It is at most `MOST_FACTOR`.
-    factor: fn(f64) -> f64,
+    factor: Arc<dyn Fn(f64) -> f64 + Send + Sync>,
 }
 
 const MOST_FACTOR: f64 = 4.0;
@@ -40,7 +40,7 @@ impl Traffic {
         assert!(path.starts_with('/'), "a path starts with a slash, but {path:?} does not");
         assert!(per_second.is_normal() && per_second > 0.0, "the rate must be above zero");
         let (headers, body) = Default::default();
-        Self { method, path: path.to_owned(), headers, body, per_second, factor: |_| 1.0 }
+        Self { method, path: path.to_owned(), headers, body, per_second, factor: Arc::new(|_| 1.0) }
     }
 
     /// Adds a header, whose name is in lower case.
@@ -59,8 +59,8 @@ impl Traffic {
 
     /// Multiplies the rate by a function of the seconds since the start, whose values are from 0 to 4.
     #[must_use]
-    pub fn varying(self, factor: fn(f64) -> f64) -> Self {
-        Self { factor, ..self }
+    pub fn varying(self, factor: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Self {
+        Self { factor: Arc::new(factor), ..self }
     }
 
     fn request(&self, port: u16) -> Request<Full<Bytes>> {
@@ -94,7 +94,7 @@ impl Traffic {
 pub struct Tally {
     /// Answered in time with a 2xx.
     pub served: u64,
-    /// Answered in time with a 503.
+    /// Answered in time with a 503, or with gRPC's `UNAVAILABLE`.
     pub refused: u64,
     /// Given up at the time-out.
     pub timed_out: u64,
@@ -153,16 +153,32 @@ impl Default for Tally {
 }
 
 /// The fate of each request of a run.
-pub struct Log(Vec<(usize, Duration, Fate)>);
+pub struct Log(Vec<Entry>);
+
+struct Entry {
+    kind: usize,
+    /// Since the start.
+    sent: Duration,
+    ended: Duration,
+    fate: Fate,
+}
 
 impl Log {
     /// Of one kind of traffic, sent in these seconds since the start.
     pub fn tally(&self, kind: usize, seconds: Range<f64>) -> Tally {
         let mut tally = Tally::default();
-        let chosen =
-            self.0.iter().filter(|it| it.0 == kind && seconds.contains(&it.1.as_secs_f64()));
-        chosen.for_each(|(.., fate)| tally.count(*fate));
+        let is_chosen = |it: &&Entry| it.kind == kind && seconds.contains(&it.sent.as_secs_f64());
+        self.0.iter().filter(is_chosen).for_each(|it| tally.count(it.fate));
         tally
+    }
+
+    /// The most requests that were waiting for an answer at once.
+    pub fn most_in_flight(&self) -> i64 {
+        let mut changes =
+            Vec::from_iter(self.0.iter().flat_map(|it| [(it.sent, 1), (it.ended, -1)]));
+        changes.sort();
+        let add = |(now, most): (i64, i64), (_, change)| (now + change, most.max(now + change));
+        changes.into_iter().fold((0, 0), add).1
     }
 }
 
@@ -225,7 +241,10 @@ impl Generator {
             next[kind] = traffic[kind].next_after(at, duration, &mut random);
             let client = clients.next().expect("there is at least one").clone();
             let (fate, report) = (self.send(client, &traffic[kind]), report.clone());
-            self.runtime.spawn(async move { report.send((kind, at, fate.await)) });
+            self.runtime.spawn(async move {
+                let fate = fate.await;
+                report.send(Entry { kind, sent: at, ended: start.elapsed(), fate })
+            });
         }
         drop(report);
         Log(fates.iter().collect())
@@ -239,7 +258,11 @@ impl Generator {
         let request = traffic.request(self.port);
         let exchange = async move {
             let response = client.request(request).await.ok()?;
-            let status = response.status();
+            let status = match response.headers().get("grpc-status").map(HeaderValue::as_bytes) {
+                None | Some(b"0") => response.status(),
+                Some(b"14") => StatusCode::SERVICE_UNAVAILABLE,
+                Some(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            };
             response.into_body().collect().await.ok().map(|_| status)
         };
         let timeout = self.timeout;

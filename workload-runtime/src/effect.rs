@@ -9,6 +9,7 @@ use crate::clock::Nanos;
 use crate::config::{Lane, PipelineId};
 use crate::error::{Error, ErrorKind, Label};
 use crate::incident::{Incident, IncidentKind};
+use crate::stats::AdaptiveChange;
 use crate::task::{Job, Parker, Runnable};
 
 pub(crate) type Effects = SmallVec<[Effect; 2]>;
@@ -27,6 +28,7 @@ pub(crate) enum Effect {
     /// An accepted future was refused.
     Refused(Box<Error>),
     LimitChanged(Box<(Arc<Label>, usize, usize)>),
+    AdaptiveChange(Box<(Arc<Label>, AdaptiveChange)>),
     Report(Box<Incident>),
     /// Drop something of a user's.
     Discard(Box<dyn Send>),
@@ -57,7 +59,9 @@ impl Effect {
         match self {
             Self::Fail(failure) if failure.1.kind() == ErrorKind::Cancelled => Order::Destructors,
             Self::Discard(_) => Order::Destructors,
-            Self::Fail(_) | Self::Refused(_) | Self::LimitChanged(_) => Order::Outcomes,
+            Self::Fail(_) | Self::Refused(_) | Self::LimitChanged(_) | Self::AdaptiveChange(_) => {
+                Order::Outcomes
+            }
             Self::RunInline(_) => Order::InlineWork,
             Self::Drained => Order::EndOfDrain,
             _ => Order::Signals,

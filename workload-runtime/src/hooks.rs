@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use crate::error::Error;
 use crate::incident::Incident;
+use crate::stats::AdaptiveChange;
 use crate::task::Carried;
 
 /// Something worth a line in a log. Given with no lock held, on whichever thread found it.
@@ -24,6 +25,13 @@ pub enum Notice<'a> {
         from: usize,
         /// The new limit.
         to: usize,
+    },
+    /// The adaptive layer has changed a limit.
+    AdaptiveChange {
+        /// Its pipeline.
+        pipeline: &'a str,
+        /// What has changed, and why.
+        change: &'a AdaptiveChange,
     },
     /// What the incident hook is told.
     Incident(&'a Incident),

@@ -8,6 +8,7 @@ mod callbacks;
 mod clock;
 mod config;
 mod contain;
+mod control;
 mod coop;
 mod cpus;
 mod effect;

@@ -37,7 +37,7 @@ pub enum Limit {
     ElasticSlots(usize),
     /// `max_per_tenant`.
     TenantSlots(usize),
-    /// The limit that the adaptive layer has found for the route.
+    /// The limit that the adaptive layer has found for the route, and those that share its bottleneck.
     RouteSlots(usize),
     /// This process's share of a fleet's `max_concurrent`.
     FleetSlots(usize),
@@ -127,7 +127,7 @@ impl fmt::Display for Obstacle {
             Self::RetryAfter => f.write_str("the other side has asked for a pause (Retry-After)"),
             Self::Cost(n) => write!(f, "its cost does not fit yet (max_cost = {n})"),
             Self::Breaker => f.write_str("its breaker is open"),
-            Self::Route(n) => write!(f, "its route is at its limit ({n} for now)"),
+            Self::Route(n) => write!(f, "its route's bottleneck is at its limit ({n} for now)"),
             Self::FleetSlots(n) => {
                 write!(f, "this replica is at its share of the fleet's slots ({n} for now)")
             }

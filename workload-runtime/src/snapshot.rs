@@ -10,7 +10,7 @@ use workload_options::Rate;
 pub use crate::config::Quotas;
 use crate::config::{Lane, QueueDiscipline};
 use crate::error::{Label, Limit, Obstacle};
-pub use crate::stats::{CallerSnapshot, Overload};
+pub use crate::stats::{AdaptiveChange, CallerSnapshot, Overload};
 use crate::stats::{Profile, Stats};
 
 /// A manager. Its pipelines are read one after another.
@@ -141,7 +141,7 @@ pub struct RouteSnapshot {
     pub name: String,
     /// Its requests in flight.
     pub running: usize,
-    /// The most that may be.
+    /// The most that may be, for it and the routes that share its bottleneck.
     pub limit: usize,
 }
 

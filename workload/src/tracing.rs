@@ -97,6 +97,11 @@ pub(crate) fn notice(notice: Notice<'_>) {
             "workload::limit", Level::INFO, in None, per workload,
             pipeline, workload, from, to, "a limit changed"
         ),
+        Notice::AdaptiveChange { pipeline, change } => limited_event!(
+            "workload::limit", Level::INFO, in None, per change.reason,
+            pipeline, routes = ?change.routes, other_routes = change.other_routes,
+            from = change.from, to = change.to, reason = change.reason, "a limit changed"
+        ),
         Notice::Incident(incident) => limited_event!(
             "workload::incident", Level::WARN, in None, per &format!("{:?}", incident.kind()),
             kind = ?incident.kind(), "{incident}"

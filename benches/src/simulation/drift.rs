@@ -4,8 +4,8 @@ use std::f64::consts::TAU;
 
 use fastrand::Rng;
 
-use super::random::{log_uniform, normal, uniform};
 use super::scenario::{Conditions, Health};
+use crate::random::{log_uniform, normal, uniform};
 
 /// One ingredient of a random scenario. Times are in service times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,10 +10,10 @@ use workload::Outcome;
 
 use super::backend::Backend;
 use super::network::Network;
-use super::random::exponential;
 use super::record::{Account, Bin, Record};
 use super::replica::{Replica, Verdict};
 use super::scenario::{Conditions, Health, Scenario};
+use crate::random::exponential;
 
 /// How long a cache hit, a preflight or a quick error takes.
 const INSTANT: f64 = 0.005;

@@ -9,8 +9,8 @@ use slab::Slab;
 use workload::{Outcome, PipelineSettings, WorkloadManager, WorkloadSettings};
 
 use super::network::{Message, Network};
-use super::random::exponential;
 use super::replica::{Replica, Verdict};
+use crate::random::exponential;
 
 /// Replicas that call one backend. A run goes on from where the last one ended.
 pub struct Fleet {

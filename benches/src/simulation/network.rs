@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use workload_runtime::fleet::{Answer, Call, Member};
 
-use super::random::exponential;
 use super::store::{Backup, Store};
+use crate::random::exponential;
 
 const EPOCH: f64 = 1.9e9;
 

@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 
-use super::random::{log_uniform, pick, uniform};
 use super::{Conditions, Contention, Drift, Health, Limiter, Scenario, Score, Shape};
+use crate::random::{log_uniform, pick, uniform};
 
 /// The most that may be refused of healthy traffic, beyond what is with no limit.
 pub const HARMLESS: f64 = 0.005;

@@ -106,6 +106,7 @@ impl Admission {
         let (start, key) = (request.start, self.accept(request, Payload::None));
         self.entries[key].is_timed = is_timed;
         self.acquire(s, key, grant);
+        self.review_routes(s);
         if start == Start::AfterTurn {
             return Some(AtOnce::AfterTurn(self.work_id(key)));
         }
@@ -159,6 +160,7 @@ impl Admission {
                     // It may be a breaker's last trial.
                     self.backlog.review_lines_of(&self.entries[key].request);
                     self.note_change();
+                    self.review_routes(s);
                 }
                 Admitted::Granted(self.work_id(key))
             }
@@ -346,6 +348,9 @@ impl Admission {
         }
         self.backlog.push(&mut self.entries, key, room, s);
         self.backlog.review_lines_of(&self.entries[key].request);
+        if let Some(routes) = self.limits.routes() {
+            routes.queued(self.entries[key].request.partition, 1);
+        }
         if let Some(earlier) = of.follows.filter(|it| self.entries.find(*it).is_some()) {
             // That closure submits this one while it still has its thread. Holding this one back
             // lets the same thread take it, and keeps one job from counting twice.

@@ -7,13 +7,14 @@
 use smallvec::SmallVec;
 
 use super::dispatch::Step;
-use super::limits::{Ahead, Blocked, Scope, Subject};
+use super::limits::{Ahead, Blocked, RouteSlots, Scope, Subject};
 use super::lines::Line;
 use super::request::Request;
-use super::{Admission, Section};
+use super::{Admission, Section, bottlenecks};
 use crate::clock::Nanos;
+use crate::control::adaptive::Order;
 use crate::error::{Cause, Obstacle};
-use crate::index::{EntryKey, WorkloadIndex};
+use crate::index::{EntryKey, PartitionKey, WorkloadIndex};
 
 /// Bounds the time to review a line.
 const MOST_LOOKED_AT: usize = 64;
@@ -100,22 +101,27 @@ impl Admission {
     /// Looks at one partition or tenant whose limits or work have changed.
     #[inline]
     pub(super) fn review_line(&mut self, s: &mut Section) -> Step {
-        let Some(subject) = self.backlog.lines().pop_changed(s.now) else { return Step::Nothing };
-        let (scope, is_newest_first) = match subject {
-            Subject::Partition(partition) => {
-                if let Some(routes) = self.limits.routes() {
-                    routes.time_has_passed(partition, s.now);
-                }
-                if let Some((key, cause)) = self.surplus_in(s, &subject) {
-                    self.refuse(s, key, cause);
-                    return Step::Tidied;
-                }
-                (Scope::Partition, self.limits.serves_newest_first(partition, s.now))
-            }
-            _ => (Scope::Tenant, false),
+        let affected = self.limits.routes().and_then(RouteSlots::next_affected);
+        let changed = || self.backlog.lines().pop_changed(s.now);
+        let Some(mut subject) = affected.map(Subject::Partition).or_else(changed) else {
+            return Step::Nothing;
         };
+        let (mut scope, mut is_newest_first) = (Scope::Tenant, false);
+        if let Subject::Partition(partition) = &mut subject {
+            self.review_routes(s);
+            if let Some((key, cause)) = self.surplus_in(s, *partition) {
+                self.refuse(s, key, cause);
+                return Step::Tidied;
+            }
+            scope = Scope::Partition;
+            if let Some(routes) = self.limits.routes() {
+                is_newest_first = routes.order(*partition) == Order::Newest;
+                let next = bottlenecks::next_route(routes, self.backlog.lines(), *partition, s.now);
+                *partition = next.unwrap_or(*partition);
+            }
+        }
         let parked = self.backlog.lines().parked(&subject);
-        let Some(first) = parked.and_then(|line| line.first(is_newest_first)) else {
+        let Some((.., first)) = parked.and_then(|line| line.first(is_newest_first)) else {
             return Step::Tidied;
         };
         let request = &self.entries[first].request;
@@ -143,9 +149,15 @@ impl Admission {
     }
 
     /// Waiting work that a partition's limits no longer let wait.
-    fn surplus_in(&mut self, s: &Section, subject: &Subject) -> Option<(EntryKey, Cause)> {
-        let Subject::Partition(partition) = subject else { return None };
-        let line = self.backlog.lines().waiting(*partition)?;
+    fn surplus_in(&mut self, s: &Section, partition: PartitionKey) -> Option<(EntryKey, Cause)> {
+        if let Some(routes) = self.limits.routes()
+            && let Some(cause) = routes.crowding(partition)
+        {
+            let key = bottlenecks::surplus(routes, self.backlog.lines(), partition, s.now)?;
+            routes.refused(self.entries[key].request.partition, s.now);
+            return Some((key, cause));
+        }
+        let line = self.backlog.lines().waiting(partition)?;
         let (key, ahead) = (line.stalest()?, Ahead { calls: line.len() as u64 - 1, cost: 0 });
         Some((key, self.limits.refusal(self.entries[key].request.claim(), s.now, |_| ahead)?))
     }

@@ -252,6 +252,9 @@ impl Admission {
     #[inline]
     pub(super) fn dequeue(&mut self, s: &mut Section, key: EntryKey) {
         self.backlog.remove(&mut self.entries, key, s);
+        if let Some(routes) = self.limits.routes() {
+            routes.queued(self.entries[key].request.partition, -1);
+        }
         self.spare_room.vacate(key);
         self.loans.remove(key, self.entries[key].request.seq);
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::entry::{Payload, Stage};
 use super::limits::Run;
+use super::request::Start;
 use super::{Admission, Section};
 use crate::clock::Nanos;
 use crate::contain::Panic;
@@ -104,8 +105,8 @@ impl Admission {
         }
         self.books.used(request.caller(&self.limits), s.now);
         if is_learnt {
-            let (submitted, granted) = (request.since, entry.granted);
-            let run = Run { submitted, granted, started, ended: s.now, report };
+            let (granted, took_turn) = (entry.granted, request.start == Start::AfterTurn);
+            let run = Run { granted, started, ended: s.now, took_turn, report };
             self.limits.learn(request.claim(), entry.grant, &run, &mut s.effects);
             self.backlog.review_lines_of(request);
         }
@@ -194,7 +195,7 @@ impl Admission {
             self.dequeue(s, id.key);
             s.read_clock(&self.clock);
             if let Some(routes) = self.limits.routes() {
-                routes.abandoned(partition, s.now);
+                routes.left_queue(partition);
             }
         }
         self.count_outcome(s, id.key, Reason::Cancelled);
@@ -244,7 +245,7 @@ impl Admission {
             s.read_clock(&self.clock);
             self.backlog.review_lines_of(&entry.request);
         }
-        self.limits.release(claim, entry.grant, s.now);
+        self.limits.release(claim, entry.grant, entry.granted, s.now);
         self.loans.released(claim);
         if let Some(tenant) = claim.tenant {
             self.backlog.set_paused(tenant, false);
@@ -252,5 +253,6 @@ impl Admission {
         if let Some(closure) = entry.closure {
             s.lane().end(closure);
         }
+        self.review_routes(s);
     }
 }

@@ -39,10 +39,10 @@ impl Line {
     }
 
     /// The oldest, or else the newest, of the highest priority.
-    pub(super) fn first(&self, is_newest_first: bool) -> Option<EntryKey> {
+    pub(super) fn first(&self, is_newest_first: bool) -> Option<Place> {
         let first = self.0.first()?;
         let mut of_its_priority = self.0.range(..=(first.0, u64::MAX, first.2));
-        if is_newest_first { of_its_priority.next_back() } else { Some(first) }.map(|place| place.2)
+        if is_newest_first { of_its_priority.next_back() } else { Some(first) }.copied()
     }
 
     /// The newest of the lowest priority.

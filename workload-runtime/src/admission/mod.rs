@@ -8,6 +8,7 @@ mod admit;
 mod arrivals;
 mod backlog;
 mod blocks;
+mod bottlenecks;
 mod demands;
 mod dispatch;
 mod entry;
@@ -257,6 +258,21 @@ impl Admission {
             request.partition =
                 self.limits.partition(request.workload, name, s.now, &mut s.effects);
             request.is_in_line = true;
+        }
+    }
+
+    /// Lets the adaptive layer's controller draw its conclusions. The clock must have been read.
+    #[inline]
+    fn review_routes(&mut self, s: &mut Section) {
+        let Some(routes) = self.limits.routes() else { return };
+        routes.review(s.now);
+        while let Some(change) = routes.next_change() {
+            self.books.limit_changed(change.clone(), s.now);
+            let label = Arc::clone(&self.labels[WorkloadIndex::DIRECT]);
+            s.effects.push(Effect::AdaptiveChange(Box::new((label, change))));
+        }
+        if routes.has_affected() {
+            self.note_change();
         }
     }
 

@@ -14,22 +14,31 @@ const DEAR_MICROS: u32 = 100;
 const MEMORY: u32 = 64;
 const MOST_MICROS: u32 = 2_000;
 
-/// For each partition, `MEMORY` times the mean.
+/// Each is `MEMORY` times a mean.
 #[derive(Default)]
-pub(super) struct Turns(Vec<u32>);
+pub(super) struct Turns {
+    partitions: Vec<Option<u32>>,
+    /// It stands in for a new partition's, since a flood can be spread over hundreds.
+    of_all: u32,
+}
 
 impl Turns {
     #[inline]
     pub(super) fn is_due(&self, partition: PartitionKey) -> bool {
-        self.0.get(partition.get()).is_some_and(|sum| *sum >= DEAR_MICROS * MEMORY)
+        let own = self.partitions.get(partition.get()).copied().flatten();
+        own.unwrap_or(self.of_all) >= DEAR_MICROS * MEMORY
     }
 
     #[inline]
     pub(super) fn record(&mut self, partition: PartitionKey, busy_micros: u32) {
-        if partition.get() >= self.0.len() {
-            self.0.resize(partition.get() + 1, 0);
+        if partition.get() >= self.partitions.len() {
+            self.partitions.resize(partition.get() + 1, None);
         }
-        let sum = &mut self.0[partition];
-        *sum = *sum - *sum / MEMORY + busy_micros.min(MOST_MICROS);
+        let micros = busy_micros.min(MOST_MICROS);
+        // The others lend a partition no more than its own first request bears out.
+        let own = self.partitions[partition].get_or_insert(self.of_all.min(micros * MEMORY));
+        for sum in [own, &mut self.of_all] {
+            *sum = *sum - *sum / MEMORY + micros;
+        }
     }
 }

@@ -83,6 +83,10 @@ impl<F> Run<F> {
         this.future.as_pin_mut().filter(|_| is_queued)
     }
 
+    pub(crate) fn is_taking_turn(&self) -> bool {
+        matches!(&self.stage, Stage::Located(slot) if slot.is_taking_turn())
+    }
+
     /// Fails it, if it is waiting for its slot. Its next poll gives the outcome.
     pub(crate) fn turn_away(self: Pin<&mut Self>, cause: Cause) {
         if let Stage::Located(slot) = self.project().stage {

@@ -3,7 +3,6 @@
 mod algorithm;
 mod governor;
 mod report;
-mod route;
 
 use std::fmt;
 use std::time::Duration;
@@ -12,7 +11,6 @@ pub use algorithm::{Bounds, LimitAlgorithm, Outcome, Sample};
 use governor::Governor;
 pub use report::Judgement;
 pub(crate) use report::Report;
-pub(crate) use route::{RequestTimes, RouteLimit};
 
 /// High enough that a cold start seldom fills the queue, and a few halvings from any small backend.
 const DEFAULT_INITIAL: usize = 20;

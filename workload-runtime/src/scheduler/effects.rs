@@ -56,6 +56,10 @@ impl Scheduler {
                 let (pipeline, workload) = (&*label.consumer, &*label.name);
                 self.hooks.notice(Notice::LimitChanged { pipeline, workload, from, to });
             }
+            Effect::AdaptiveChange(change) => {
+                let (label, change) = &*change;
+                self.hooks.notice(Notice::AdaptiveChange { pipeline: &label.consumer, change });
+            }
             Effect::Report(incident) => self.report(*incident),
             Effect::Discard(value) => contain::discard(value),
             Effect::Announce(lane) => self.post(move |scheduler| scheduler.announce(lane)),

@@ -12,7 +12,7 @@ use pin_project_lite::pin_project;
 use super::{Scheduler, SchedulerRef};
 use crate::admission::Submission;
 use crate::call::CallContext;
-use crate::config::Lane;
+use crate::config::{Lane, PipelineId};
 use crate::limit::{Judgement, Outcome, Report};
 use crate::sync::per_thread;
 use crate::task::{Holder, Lineage, Runnable};
@@ -164,6 +164,11 @@ impl Scheduler {
             stack.last()?;
             self.lineage(stack).holders.first().copied()
         })
+    }
+
+    /// Whether the code on this thread is part of work that holds a slot of the pipeline.
+    pub(crate) fn runs_in(&self, pipeline: PipelineId) -> bool {
+        self.current_lineage().holders.iter().any(|holder| holder.id.pipeline == pipeline)
     }
 
     pub(super) fn is_worker_of(&self, lane: Lane) -> bool {

@@ -8,6 +8,7 @@ mod frame;
 mod guard;
 mod hand_over;
 mod owner;
+mod poll_timer;
 mod publisher;
 mod shutdown;
 mod slot;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::frame::Role;
+use super::poll_timer::PollTimer;
 use super::{Frame, Guard, Scheduler, SchedulerRef};
 use crate::admission::{
     Admission, Admitted, AtOnce, Ending, Kind, Patience, Payload, Section, Start, Submission,
@@ -80,6 +81,10 @@ impl Slot {
 
     pub(crate) fn is_queued(&self) -> bool {
         matches!(self.stage, Stage::Waiting(..))
+    }
+
+    pub(crate) fn is_taking_turn(&self) -> bool {
+        matches!(self.stage, Stage::Turn(_))
     }
 
     /// An error ends it.
@@ -252,11 +257,11 @@ impl Slot {
     /// Runs a step of the work, as the holder of this slot.
     #[inline]
     pub(crate) fn enter<R>(&mut self, step: impl FnOnce() -> R) -> Result<R, Panic> {
-        let began = self.is_request.then(|| self.scheduler().clock.now());
+        let timer = self.is_request.then(|| PollTimer::start(&self.scheduler().clock));
         let result = self.frame.enter(|| contain::catch(step));
-        if let Some(began) = began {
-            let now = self.scheduler().clock.now();
-            self.frame.report.add_poll(now.saturating_sub(began));
+        if let Some(timer) = timer {
+            let time = timer.stop(&self.scheduler().clock);
+            self.frame.report.add_poll(time);
         }
         result
     }

@@ -25,20 +25,12 @@ pub enum Admission {
 }
 
 /// The pipeline or workload that a request maps to.
-pub struct Destination {
-    slot: Slot,
-    is_adaptive: bool,
-}
+pub struct Destination(Slot);
 
 impl Destination {
-    /// Whether it maps to nothing, and the adaptive pipeline takes it.
-    pub fn is_adaptive(&self) -> bool {
-        self.is_adaptive
-    }
-
     /// Runs `serve` there, once it has a slot.
     pub fn run<F>(self, serve: F) -> Run<F> {
-        Run::in_slot(self.slot, serve)
+        Run::in_slot(self.0, serve)
     }
 }
 
@@ -69,10 +61,12 @@ pub fn admit(head: &impl Head) -> Admission {
         let run_in = |target, mut terms: Terms| {
             terms.is_request = true;
             let slot = Slot::new(scheduler.share(), target, CallContext::new(), terms);
-            Admission::Run(Destination { slot, is_adaptive: target == adaptive })
+            Admission::Run(Destination(slot))
         };
         let Some((target, form)) = mapped else {
             return match (head.adaptive_route(), default) {
+                // An outer layer has admitted it. Its slot there may be the one that it would wait for.
+                (Some(_), _) if scheduler.runs_in(adaptive.pipeline) => Admission::Pass,
                 (Some(route), _) => run_in(adaptive, head.terms().or_partition(route)),
                 (None, Some(default)) => run_in(default, head.terms()),
                 (None, None) => Admission::Pass,
@@ -130,6 +124,11 @@ pub fn poll_keeping_slot<F: Future>(
 /// The future of a `Run` that has no slot yet.
 pub fn unstarted<F>(run: Pin<&mut Run<F>>) -> Option<Pin<&mut F>> {
     run.unstarted()
+}
+
+/// Whether a `Run` has its slot, and has just yielded so that its executor gets a turn.
+pub fn is_taking_turn<F>(run: &Run<F>) -> bool {
+    run.is_taking_turn()
 }
 
 /// Rejects a request that is in the queue, because its body cannot be kept meanwhile.

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Caller, Forecast, Profile, Reason, Stats, Times, Trouble};
+use super::{AdaptiveChange, Caller, Forecast, Profile, Reason, Stats, Times, Trouble};
 use crate::clock::{Clock, Nanos};
 use crate::effect::{Effect, Effects};
 use crate::index::WorkloadIndex;
@@ -161,6 +161,10 @@ impl Books {
 
     pub(crate) fn forecast(&mut self, workload: WorkloadIndex, forecast: Forecast) {
         self.accounts[workload].forecasts[forecast as usize] += 1;
+    }
+
+    pub(crate) fn limit_changed(&mut self, change: AdaptiveChange, now: Nanos) {
+        self.trouble.limit_changed(change, now);
     }
 
     pub(crate) fn profile(&self) -> &Profile {

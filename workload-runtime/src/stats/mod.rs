@@ -14,8 +14,8 @@ pub(crate) use books::Books;
 pub use fleet::{FleetStats, Share, StoreState};
 pub(crate) use profile::{Level, Profile};
 pub(crate) use times::{RecentTimes, Times};
+pub use trouble::{AdaptiveChange, CallerSnapshot, Overload};
 pub(crate) use trouble::{Caller, Trouble};
-pub use trouble::{CallerSnapshot, Overload};
 
 /// A snapshot of a pipeline or workload. At rest, `submitted` is the sum of `completed`,
 /// `rejected`, `expired`, `cancelled`, `panicked` and `timed_out`.

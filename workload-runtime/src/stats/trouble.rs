@@ -12,6 +12,8 @@ use crate::index::WorkloadIndex;
 /// An overload has ended when nothing has been refused for this long.
 const CALM: Nanos = 5_000_000_000;
 const MOST_OVERLOADS: usize = 16;
+/// An overload keeps this many of the changes that led to it, and as many of its latest.
+const MOST_CHANGES: usize = 8;
 /// Callers are remembered for this period and the last.
 const PERIOD: Nanos = 60_000_000_000;
 
@@ -40,6 +42,37 @@ pub struct Overload {
     pub tenants: Vec<CallerSnapshot>,
     /// The same for partitions.
     pub partitions: Vec<CallerSnapshot>,
+    /// When the adaptive layer changed a limit: the last few before it began, and the latest since.
+    pub limit_changes: Vec<(SystemTime, AdaptiveChange)>,
+}
+
+/// The adaptive layer has changed the limit that some routes share.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AdaptiveChange {
+    /// The first few of them. Treat their names as untrusted text.
+    pub routes: Vec<String>,
+    /// How many more there are.
+    pub other_routes: usize,
+    /// The old limit, if there was one.
+    pub from: Option<usize>,
+    /// The new limit, if there is one.
+    pub to: Option<usize>,
+    /// Why, as a sentence for people.
+    pub reason: &'static str,
+}
+
+/// The latest few, each with its time. They are shared, since a snapshot copies them under the lock.
+#[derive(Clone, Default)]
+struct Changes(VecDeque<(Nanos, Arc<AdaptiveChange>)>);
+
+impl Changes {
+    fn push(&mut self, change: AdaptiveChange, now: Nanos) {
+        if self.0.len() == MOST_CHANGES {
+            self.0.pop_front();
+        }
+        self.0.push_back((now, Arc::new(change)));
+    }
 }
 
 /// One of the busiest or most refused tenants or partitions. Among many, its counts can be too low.
@@ -61,6 +94,8 @@ pub(crate) struct Trouble {
     overloads: VecDeque<Episode>,
     /// This period, then the last.
     periods: [Period; 2],
+    /// Those that belong to no overload yet.
+    changes: Changes,
 }
 
 /// Of tenants, then of partitions.
@@ -80,6 +115,8 @@ struct Episode {
     ended: Nanos,
     counts: [u64; Reason::ALL.len()],
     refused: Tops,
+    earlier_changes: Changes,
+    changes: Changes,
 }
 
 impl Tops {
@@ -103,12 +140,26 @@ impl Trouble {
         self.period(now).refused.add(caller, 1);
         if self.overloads.front().is_none_or(|last| now - last.ended >= CALM) {
             self.overloads.truncate(MOST_OVERLOADS - 1);
-            self.overloads.push_front(Episode { began: now, ..Episode::default() });
+            let earlier_changes = std::mem::take(&mut self.changes);
+            self.overloads.push_front(Episode {
+                began: now,
+                earlier_changes,
+                ..Episode::default()
+            });
         }
         let episode = &mut self.overloads[0];
         episode.ended = now;
         episode.counts[reason as usize] += 1;
         episode.refused.add(caller, 1);
+    }
+
+    pub(super) fn limit_changed(&mut self, change: AdaptiveChange, now: Nanos) {
+        match self.overloads.front_mut().filter(|last| now - last.ended < CALM) {
+            Some(episode) => episode.changes.push(change, now),
+            // An experiment that led to no refusal explains no later overload.
+            None if change.to.is_none() => self.changes.0.retain(|it| it.1.routes != change.routes),
+            None => self.changes.push(change, now),
+        }
     }
 
     #[inline]
@@ -130,7 +181,12 @@ impl Trouble {
             let [tenants, partitions] =
                 episode.refused.0.each_ref().map(|top| merged([(&Top::default(), top)]));
             let [began, ended] = [episode.began, episode.ended].map(|it| clock.system_time(it));
+            let changes = episode.earlier_changes.0.iter().chain(&episode.changes.0);
+            let dated = |(at, change): &(Nanos, Arc<_>)| {
+                (clock.system_time(*at), AdaptiveChange::clone(change))
+            };
             Overload {
+                limit_changes: changes.map(dated).collect(),
                 began,
                 ended,
                 is_ongoing: now - episode.ended < CALM,

@@ -13,7 +13,9 @@
 //! [`CallContext`] in those applies as it is, so middleware that authenticates can put one there.
 
 mod body;
+mod hang_up;
 mod request;
+mod turn;
 
 use std::cell::RefCell;
 use std::fmt;
@@ -21,20 +23,22 @@ use std::future::{Ready, poll_fn, ready};
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{self, Context, Poll};
 
 use actix_web::body::MessageBody;
 use actix_web::dev::{Service, ServiceRequest, ServiceResponse, Transform};
-use actix_web::{HttpMessage, ResponseError};
+use actix_web::{HttpMessage, HttpResponse, ResponseError};
 use workload_runtime::private::{
-    Admission, KeptSlot, Refusal, Scope, poll_keeping_slot, reject_body, report_implied, unstarted,
+    Admission, KeptSlot, Refusal, Scope, is_taking_turn, poll_keeping_slot, reject_body,
+    report_implied, unstarted,
 };
 use workload_runtime::{CallContext, Error, Run};
 
-use crate::http::options::Options;
+use crate::http::options::{Decision, Options};
 use crate::http::read_ahead::Fill;
 use crate::http::{HeldSlot, WorkloadLayer, judge};
 pub use body::ResponseBody;
+use turn::Turn;
 
 /// A service behind a [`WorkloadLayer`].
 pub struct WorkloadMiddleware<S> {
@@ -74,10 +78,9 @@ where
     fn call(&self, request: ServiceRequest) -> Self::Future {
         let (inner, options) = (Rc::clone(&self.inner), Arc::clone(&self.options));
         let context = request.extensions().get::<CallContext>().cloned().unwrap_or_default();
-        let (mut scope, admission) =
+        let Decision { mut scope, admission, unnamed } =
             context.scope(|| options.admit(&request::Head::of(&request, &options)));
         Box::pin(async move {
-            let holds_through_body = options.holds_through_body(&admission);
             // It stays here until it is served, since a refusal needs it too.
             let waiting = RefCell::new(Some(request));
             let serve = async { inner.call(waiting.take().expect("it is served once")).await };
@@ -89,24 +92,28 @@ where
                 }
                 Admission::Refuse(error) => {
                     let mut refusal = Refusal::new(error);
-                    Err(poll_fn(|cx| refusal.poll(cx)).await)
+                    Err(Unserved::Refused(poll_fn(|cx| refusal.poll(cx)).await))
                 }
             };
             let (result, mut slot) = match (served, waiting.take()) {
                 (Ok(served), _) => served,
-                (Err(error), Some(request)) => {
-                    let response = request.into_response(error.error_response());
+                (Err(unserved), Some(request)) => {
+                    let response = request.into_response(unserved.response());
                     return Ok(response.map_body(|_, _| ResponseBody::empty()));
                 }
-                (Err(error), None) => return Err(error.into()),
+                (Err(Unserved::Refused(error)), None) => return Err(error.into()),
+                (Err(Unserved::HungUp), None) => unreachable!("only a waiting request is asked"),
             };
             let status = result
                 .as_ref()
                 .map_or_else(|it| it.as_response_error().status_code(), |it| it.status());
+            if let Some(unnamed) = unnamed {
+                unnamed.answered(status.as_u16());
+            }
             if let Some((slot, trouble)) = slot.as_mut().zip(judge::of_status(status.as_u16())) {
                 slot.enter(|| report_implied(trouble));
             }
-            let slot = slot.map(HeldSlot::new).filter(|_| holds_through_body);
+            let slot = slot.map(HeldSlot::new).filter(|_| options.hold_through_body);
             Ok(result?.map_body(|_, body| ResponseBody::new(body, scope, slot)))
         })
     }
@@ -117,24 +124,49 @@ async fn in_scope<F: Future>(scope: &mut Scope, future: F) -> F::Output {
     poll_fn(|cx| scope.enter(|| future.as_mut().poll(cx))).await
 }
 
+enum Unserved {
+    Refused(Error),
+    HungUp,
+}
+
+impl Unserved {
+    fn response(&self) -> HttpResponse {
+        match self {
+            Self::Refused(error) => error.error_response(),
+            // The client may have closed only its own side, and still be reading.
+            Self::HungUp => HttpResponse::ServiceUnavailable().finish(),
+        }
+    }
+}
+
 async fn in_slot<F: Future>(
     run: Run<F>,
     waiting: &RefCell<Option<ServiceRequest>>,
     options: &Options,
-) -> Result<(F::Output, KeptSlot), Error> {
-    let (mut run, mut body) = (pin!(run), None);
+) -> Result<(F::Output, KeptSlot), Unserved> {
+    /// actix-web polls a new request this often. Any later poll in the queue comes from its socket.
+    const FIRST_POLLS: u32 = 2;
+    let (mut run, mut body, mut turn, mut polls) = (pin!(run), None, None::<Turn>, 0);
     poll_fn(|cx| {
+        if let Some(turn) = &turn {
+            task::ready!(turn.poll(cx));
+        }
         let polled = poll_keeping_slot(run.as_mut(), cx);
+        turn = is_taking_turn(&run).then(Turn::begin);
         match (unstarted(run.as_mut()), &mut *waiting.borrow_mut()) {
             (Some(_), Some(request)) => {
-                body = body.take().or_else(|| request::read_ahead(request, options))
+                polls += 1;
+                if polls > FIRST_POLLS && hang_up::has_hung_up(request) {
+                    return Poll::Ready(Err(Unserved::HungUp));
+                }
+                body = body.take().or_else(|| request::read_ahead(request, options));
             }
             _ => body = None,
         }
         if body.as_ref().is_some_and(|body| body.fill(cx).is_err()) {
             reject_body(run.as_mut(), options.budget.max_bytes());
         }
-        polled
+        polled.map_err(Unserved::Refused)
     })
     .await
 }

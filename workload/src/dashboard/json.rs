@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Map, Value, json};
 use workload_runtime::snapshot::{
-    CallerSnapshot, ConfigChange, LaneSnapshot, MappingSnapshot, Overload, PipelineSnapshot,
-    RouteSnapshot, Snapshot, StrategySnapshot, WorkSnapshot, WorkloadSnapshot,
+    AdaptiveChange, CallerSnapshot, ConfigChange, LaneSnapshot, MappingSnapshot, Overload,
+    PipelineSnapshot, RouteSnapshot, Snapshot, StrategySnapshot, WorkSnapshot, WorkloadSnapshot,
 };
 use workload_runtime::{Advice, FleetStats, Percentiles, Stats};
 
@@ -38,12 +38,24 @@ fn change(change: &ConfigChange) -> Value {
     json!({ "at": unix(change.at), "call": change.call, "accepted": change.is_accepted, "details": change.details })
 }
 
+fn limit_change((at, change): &(SystemTime, AdaptiveChange)) -> Value {
+    json!({
+        "at": unix(*at),
+        "routes": change.routes,
+        "other_routes": change.other_routes,
+        "from": change.from,
+        "to": change.to,
+        "reason": change.reason,
+    })
+}
+
 fn overload(overload: &Overload) -> Value {
     json!({
         "began": unix(overload.began),
         "ended": unix(overload.ended),
         "ongoing": overload.is_ongoing,
         "refusals": overload.refusals,
+        "limit_changes": list(&overload.limit_changes, limit_change),
         "tenants": list(&overload.tenants, caller),
         "partitions": list(&overload.partitions, caller),
     })

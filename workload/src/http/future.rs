@@ -17,6 +17,7 @@ use workload_runtime::{Error, Outcome, Run};
 use super::body::HeldSlot;
 use super::judge::trouble_in;
 use super::read_ahead::{self, AnyFill, Budget};
+use super::route_names::UnnamedPath;
 use super::serve::Serve;
 use super::{ResponseBody, grpc};
 
@@ -38,6 +39,7 @@ pin_project! {
 pub(super) struct Manner {
     pub(super) grpc_content_type: Option<HeaderValue>,
     pub(super) holds_through_body: bool,
+    pub(super) unnamed: Option<UnnamedPath>,
     /// For reading its body while it waits, if that would otherwise hold up its connection.
     pub(super) budget: Option<Arc<Budget>>,
 }
@@ -128,6 +130,10 @@ where
                 return Poll::Ready(Ok(head.map(|()| ResponseBody::default())));
             }
         };
+        if let (Some(unnamed), Ok(response)) = (this.manner.unnamed.take(), &result) {
+            let is_unknown = grpc::is_unimplemented(response.headers());
+            unnamed.answered(if is_unknown { 404 } else { response.status().as_u16() });
+        }
         if let Some(slot) = &mut slot
             && let Some(trouble) =
                 result.as_ref().map_or(Some(Judgement::Is(Outcome::Failure)), trouble_in)

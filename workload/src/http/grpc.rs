@@ -101,6 +101,11 @@ pub(crate) fn as_http_status(headers: &HeaderMap) -> Option<u16> {
     })
 }
 
+/// Whether a trailers-only response says that there is no such method.
+pub(super) fn is_unimplemented(headers: &HeaderMap) -> bool {
+    headers.get("grpc-status").is_some_and(|status| status == "12")
+}
+
 /// In the finest unit that keeps it to eight digits.
 pub(crate) fn timeout_value(timeout: Duration) -> HeaderValue {
     let counts =

@@ -11,6 +11,7 @@ pub(crate) mod judge;
 mod layer;
 pub(crate) mod options;
 pub(crate) mod read_ahead;
+mod route_names;
 mod serve;
 mod service;
 

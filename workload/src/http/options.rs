@@ -1,5 +1,6 @@
 //! A layer's options, and what they make of a request, whatever its framework.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,6 +11,7 @@ use workload_runtime::{CallContext, WorkloadManager};
 
 use super::grpc;
 use super::read_ahead::Budget;
+use super::route_names::{RouteNames, UnnamedPath};
 
 type Reader<T> = Option<Arc<dyn Fn(&Parts) -> T + Send + Sync>>;
 
@@ -18,11 +20,12 @@ pub(crate) struct Options {
     pub(super) manager: Option<WorkloadManager>,
     pub(super) exempt: RouteSet,
     pub(super) is_adaptive: bool,
-    pub(super) hold_through_body: bool,
+    pub(crate) hold_through_body: bool,
     pub(super) context: Reader<CallContext>,
     pub(super) cost: Reader<u64>,
     pub(super) partition: Reader<Arc<str>>,
     pub(crate) budget: Arc<Budget>,
+    names: Arc<RouteNames>,
     /// The check waits for a request, because the manager may be built after the layer.
     is_checked: Arc<AtomicBool>,
 }
@@ -41,23 +44,39 @@ pub(crate) trait Request {
     fn parts(&self) -> Option<&Parts>;
 }
 
-struct Described<'a, R>(&'a Options, &'a R);
+/// What becomes of a request.
+pub(crate) struct Decision {
+    pub(crate) scope: Scope,
+    pub(crate) admission: Admission,
+    /// It must be told of the response.
+    pub(crate) unnamed: Option<UnnamedPath>,
+}
+
+/// Clients can make up further methods without end.
+const METHODS: [&str; 10] =
+    ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];
+
+struct Described<'a, R> {
+    options: &'a Options,
+    request: &'a R,
+    unnamed: Cell<Option<UnnamedPath>>,
+}
 
 impl<R: Request> Head for Described<'_, R> {
     fn method(&self) -> &str {
-        self.1.method()
+        self.request.method()
     }
 
     fn path(&self) -> &str {
-        self.1.path()
+        self.request.path()
     }
 
     fn terms(&self) -> Terms {
-        let (options, mut terms) = (self.0, Terms::NONE);
-        if let Some((cost, parts)) = options.cost.as_ref().zip(self.1.parts()) {
+        let (options, mut terms) = (self.options, Terms::NONE);
+        if let Some((cost, parts)) = options.cost.as_ref().zip(self.request.parts()) {
             terms = terms.with_cost(cost(parts));
         }
-        if let Some((partition, parts)) = options.partition.as_ref().zip(self.1.parts()) {
+        if let Some((partition, parts)) = options.partition.as_ref().zip(self.request.parts()) {
             terms = terms.with_partition(partition(parts));
         }
         terms
@@ -65,8 +84,17 @@ impl<R: Request> Head for Described<'_, R> {
 
     /// With the method in it, a flood of requests does not hold up their CORS preflights.
     fn adaptive_route(&self) -> Option<Arc<str>> {
-        let name = |route: Option<&str>| [self.method(), route.unwrap_or("*")].join(" ").into();
-        self.0.is_adaptive.then(|| self.1.with_route(name))
+        if !self.options.is_adaptive {
+            return None;
+        }
+        let method = METHODS.into_iter().find(|it| *it == self.method()).unwrap_or("OTHER");
+        let name = |pattern: &str| Arc::<str>::from([method, pattern].join(" "));
+        let known = self.request.with_route(|pattern| pattern.map(name));
+        let named = known.map_or_else(|| self.options.names.with_pattern(self.path(), name), Ok);
+        Some(named.unwrap_or_else(|unnamed| {
+            self.unnamed.set(Some(unnamed));
+            name("*")
+        }))
     }
 }
 
@@ -76,28 +104,22 @@ impl Options {
         self.context.is_some() || self.cost.is_some() || self.partition.is_some()
     }
 
-    /// The adaptive pipeline would take a long stream for a slow request.
-    pub(crate) fn holds_through_body(&self, admission: &Admission) -> bool {
-        self.hold_through_body && !matches!(admission, Admission::Run(it) if it.is_adaptive())
-    }
-
-    pub(crate) fn admit(&self, request: &impl Request) -> (Scope, Admission) {
+    pub(crate) fn admit(&self, request: &impl Request) -> Decision {
         match &self.manager {
             Some(manager) => manager.scope(|| self.admit_here(request)),
             None => self.admit_here(request),
         }
     }
 
-    fn admit_here(&self, request: &impl Request) -> (Scope, Admission) {
+    fn admit_here(&self, request: &impl Request) -> Decision {
         if !self.is_checked.load(Relaxed) && !self.is_checked.swap(true, Relaxed) {
             check_layer(&self.exempt, self.is_adaptive);
         }
         let decide = || {
             let is_exempt = self.exempt.covers(request.method(), request.path());
-            (
-                Scope::current(),
-                if is_exempt { Admission::Pass } else { admit(&Described(self, request)) },
-            )
+            let head = Described { options: self, request, unnamed: Cell::new(None) };
+            let admission = if is_exempt { Admission::Pass } else { admit(&head) };
+            Decision { scope: Scope::current(), admission, unnamed: head.unnamed.take() }
         };
         match request.parts().and_then(|parts| self.context_of(parts)) {
             Some(context) => context.scope(decide),

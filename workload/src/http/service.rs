@@ -9,7 +9,7 @@ use http::{Request, Response, Version};
 use tower_service::Service;
 
 use super::future::Manner;
-use super::options::{self, Options};
+use super::options::{self, Decision, Options};
 use super::serve::Serve;
 use super::{ResponseBody, ResponseFuture, grpc};
 
@@ -43,10 +43,11 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (head, body) = request.into_parts();
-        let (scope, admission) = self.options.admit(&head);
+        let Decision { scope, admission, unnamed } = self.options.admit(&head);
         let manner = Manner {
             grpc_content_type: grpc::content_type(&head.headers).cloned(),
-            holds_through_body: self.options.holds_through_body(&admission),
+            holds_through_body: self.options.hold_through_body,
+            unnamed,
             budget: (head.version == Version::HTTP_2).then(|| Arc::clone(&self.options.budget)),
         };
         let serve = || Serve::new(self.inner.clone(), Request::from_parts(head, body));
@@ -69,12 +70,12 @@ impl options::Request for Parts {
     }
 
     fn with_route<R>(&self, name: impl FnOnce(Option<&str>) -> R) -> R {
-        if grpc::content_type(&self.headers).is_some() {
-            return name(Some(self.path()));
-        }
         #[cfg(feature = "axum")]
         if let Some(matched) = self.extensions.get::<axum::extract::MatchedPath>() {
-            return name(Some(matched.as_str()));
+            // tonic routes all of a service's methods with one wildcard.
+            let is_service =
+                matched.as_str().contains("{*") && grpc::content_type(&self.headers).is_some();
+            return name((!is_service).then(|| matched.as_str()));
         }
         name(None)
     }

@@ -23,10 +23,11 @@ pub(crate) struct Claim<'a> {
 
 /// Work that has run.
 pub(crate) struct Run {
-    pub(crate) submitted: Nanos,
     pub(crate) granted: Nanos,
     pub(crate) started: Nanos,
     pub(crate) ended: Nanos,
+    /// Whether it gave its executor a turn between its grant and its start.
+    pub(crate) took_turn: bool,
     pub(crate) report: Report,
 }
 

@@ -36,6 +36,7 @@ use grant::Kinds;
 pub(super) use limit::{Ahead, Claim, Run, Scope, Subject, Surroundings};
 use limit::{Limit, Nested, NewPartition};
 use partitions::Partitions;
+pub(super) use route::RouteSlots;
 
 /// The first limit in the way.
 pub(super) struct Blocked {
@@ -316,10 +317,13 @@ impl Limits {
     }
 
     #[inline]
-    pub(super) fn release(&mut self, claim: Claim<'_>, grant: Grant, now: Nanos) {
+    pub(super) fn release(&mut self, claim: Claim<'_>, grant: Grant, granted: Nanos, now: Nanos) {
         for_each!(self, mutable, |limit: L, kind| if grant.owns(kind) {
             limit.release(claim, now);
         });
+        if let Some(routes) = self.routes().filter(|_| grant.owns(LimitKind::Route)) {
+            routes.ended(claim, granted, now);
+        }
         if !grant.skipped.is_empty() {
             self.count_skipped(claim, grant, -1);
         }
@@ -502,12 +506,8 @@ impl Limits {
 
     /// The limits of the adaptive layer's routes, which also go by arrivals and by time.
     #[inline]
-    pub(super) fn routes(&mut self) -> Option<&mut route::RouteSlots> {
-        self.optional.as_mut().map(|optional| &mut optional.route)
-    }
-
-    pub(super) fn serves_newest_first(&self, partition: PartitionKey, now: Nanos) -> bool {
-        self.optional.as_ref().is_some_and(|it| it.route.serves_newest_first(partition, now))
+    pub(super) fn routes(&mut self) -> Option<&mut RouteSlots> {
+        self.optional.as_mut().map(|optional| &mut optional.route).filter(|it| it.is_adaptive())
     }
 
     // Figures.

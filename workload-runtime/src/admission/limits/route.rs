@@ -1,108 +1,157 @@
-//! The adaptive pipeline's limits: one for each route, which is a partition of its direct work.
+//! The adaptive pipeline's limits. Each route is a partition of its direct work, and the controller
+//! says which of them share a limit.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::limit::{Ahead, Claim, Limit, Nested, NewPartition, Run, Scope, Surroundings};
 use crate::clock::Nanos;
 use crate::config::PipelinePlan;
+use crate::control::adaptive::{Change, Controller, End, Fate, Order, RouteKey};
 use crate::effect::{Effect, Effects};
 use crate::error::{Cause, Obstacle};
 use crate::incident::IncidentKind;
 use crate::index::{PartitionKey, WorkloadIndex};
-use crate::limit::{RequestTimes, RouteLimit};
+use crate::limit::Judgement;
 use crate::snapshot::RouteSnapshot;
+use crate::stats::AdaptiveChange;
 
 /// A poll this long is an incident, which is reported once in `QUIET_FOR` for each route.
 const BLOCKING_MILLIS: u16 = 100;
 const QUIET_FOR: Nanos = 60_000_000_000;
-/// Bounds the time of a review.
-const MOST_COMPARED: usize = 64;
+/// A change names this many of its routes.
+const MOST_NAMED: usize = 5;
 
 pub(crate) struct RouteSlots {
     is_adaptive: bool,
-    is_observed: bool,
-    routes: Vec<Option<Box<Route>>>,
-    limited: BTreeSet<PartitionKey>,
-    /// The time since the Unix epoch at the clock's origin, less whole periods of checks, to keep it precise.
-    epoch: Nanos,
+    controller: Controller,
+    routes: Vec<Option<Route>>,
+    /// Of the work that is about to give its slot back. Work that never ran has none.
+    last_run: Option<(Fate, Option<f64>)>,
 }
 
 struct Route {
     name: Arc<str>,
-    limit: RouteLimit,
     quiet_until: Nanos,
+}
+
+fn seconds(time: Nanos) -> f64 {
+    time as f64 * 1e-9
 }
 
 impl RouteSlots {
     #[inline]
-    fn seconds(&self, time: Nanos) -> f64 {
-        (self.epoch + time) as f64 * 1e-9
+    pub(super) fn is_adaptive(&self) -> bool {
+        self.is_adaptive
     }
 
     #[inline]
-    fn route(&self, partition: PartitionKey) -> Option<&RouteLimit> {
-        self.routes[partition].as_ref().map(|route| &route.limit)
+    fn key(&self, partition: PartitionKey) -> Option<RouteKey> {
+        self.routes[partition].as_ref().map(|_| RouteKey(partition.get()))
     }
 
-    /// Tells the route's limit of something, and then ends its round if that is due.
     #[inline]
-    fn tell(
-        &mut self,
-        partition: PartitionKey,
-        now: Nanos,
-        event: impl FnOnce(&mut RouteLimit, f64),
-    ) {
-        let now = self.seconds(now);
-        let Some(route) = &mut self.routes[partition] else { return };
-        event(&mut route.limit, now);
-        if route.limit.is_due(now) {
-            self.review(partition, now);
+    fn tell(&mut self, partition: PartitionKey, event: impl FnOnce(&mut Controller, RouteKey)) {
+        if let Some(key) = self.key(partition) {
+            event(&mut self.controller, key);
         }
-    }
-
-    fn review(&mut self, partition: PartitionKey, now: f64) {
-        let Some(mut route) = self.routes[partition].take() else { return };
-        let others = self.limited.iter().take(MOST_COMPARED).filter_map(|key| self.route(*key));
-        let is_busy = |other: &&RouteLimit| other.in_flight() > 0;
-        route.limit.review(now, |own| {
-            others.filter(is_busy).map(|other| other.load().explains(own)).fold(0.0, f64::max)
-        });
-        match route.limit.is_overloaded() {
-            true => self.limited.insert(partition),
-            false => self.limited.remove(&partition),
-        };
-        self.routes[partition] = Some(route);
     }
 
     #[inline]
     pub(crate) fn arrived(&mut self, partition: PartitionKey, now: Nanos) {
-        self.tell(partition, now, RouteLimit::arrived);
+        self.tell(partition, |it, key| it.arrived(key, seconds(now)));
     }
 
-    pub(crate) fn abandoned(&mut self, partition: PartitionKey, now: Nanos) {
-        self.tell(partition, now, RouteLimit::abandoned);
+    pub(crate) fn queued(&mut self, partition: PartitionKey, change: isize) {
+        self.tell(partition, |it, key| it.queued(key, change));
     }
 
-    pub(crate) fn time_has_passed(&mut self, partition: PartitionKey, now: Nanos) {
-        self.tell(partition, now, |_, _| {});
+    pub(crate) fn left_queue(&mut self, partition: PartitionKey) {
+        self.tell(partition, Controller::left_queue);
+    }
+
+    pub(crate) fn refused(&mut self, partition: PartitionKey, now: Nanos) {
+        self.tell(partition, |it, key| it.refused(key, seconds(now)));
+    }
+
+    /// It stands in for `release`, which is not told when the slot was granted.
+    #[inline]
+    pub(super) fn ended(&mut self, claim: Claim<'_>, granted: Nanos, now: Nanos) {
+        let (fate, executor_delay) = self.last_run.take().unwrap_or((Fate::Abandoned, None));
+        let (started, waited) = (seconds(granted), seconds(granted - claim.since));
+        let end = End { started, waited, fate, executor_delay };
+        self.tell(claim.partition, |it, key| it.ended(key, end, seconds(now)));
+    }
+
+    /// Has the controller draw its conclusions, if it is time to.
+    #[inline]
+    pub(crate) fn review(&mut self, now: Nanos) {
+        self.controller.review(seconds(now));
+    }
+
+    #[inline]
+    pub(crate) fn next_change(&mut self) -> Option<AdaptiveChange> {
+        let Change { routes, from, to, reason } = self.controller.next_change()?;
+        let named = routes.iter().take(MOST_NAMED).map(|key| self.name(*key).to_owned());
+        let other_routes = routes.len().saturating_sub(MOST_NAMED);
+        Some(AdaptiveChange {
+            routes: named.collect(),
+            other_routes,
+            from,
+            to,
+            reason: reason.text(),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn has_affected(&self) -> bool {
+        self.controller.has_affected()
+    }
+
+    /// A partition whose waiting work, with all that shares its limit, must be looked at again.
+    #[inline]
+    pub(crate) fn next_affected(&mut self) -> Option<PartitionKey> {
+        self.controller.next_affected().map(|key| PartitionKey::new(key.0))
+    }
+
+    /// The partitions with waiting work that share this one's limit, beginning with its own.
+    pub(crate) fn waiting_with(
+        &self,
+        partition: PartitionKey,
+    ) -> impl Iterator<Item = PartitionKey> {
+        let routes =
+            self.key(partition).into_iter().flat_map(|it| self.controller.waiting_with(it));
+        routes.map(|key| PartitionKey::new(key.0))
+    }
+
+    /// Why some of that work must be refused, if it must.
+    pub(crate) fn crowding(&self, partition: PartitionKey) -> Option<Cause> {
+        let key = self.key(partition).filter(|key| self.controller.is_crowded(*key))?;
+        Some(Cause::RouteOverloaded { limit: self.controller.limit(key)? })
+    }
+
+    pub(crate) fn order(&self, partition: PartitionKey) -> Order {
+        self.key(partition).map_or(Order::Oldest, |key| self.controller.order(key))
+    }
+
+    pub(crate) fn share(&self, partition: PartitionKey, now: Nanos) -> f64 {
+        self.key(partition).map_or(0.0, |key| self.controller.share(key, seconds(now)))
     }
 
     pub(super) fn limit(&self, partition: PartitionKey) -> Option<usize> {
-        self.route(partition)?.limit()
+        self.controller.limit(self.key(partition)?)
     }
 
-    pub(super) fn serves_newest_first(&self, partition: PartitionKey, now: Nanos) -> bool {
-        self.route(partition).is_some_and(|route| route.serves_newest_first(self.seconds(now)))
+    fn name(&self, key: RouteKey) -> &str {
+        self.routes[key.0].as_ref().map_or("", |route| &route.name)
     }
 
     pub(super) fn describe(&self, most: usize) -> Vec<RouteSnapshot> {
-        let describe = |route: &Route| {
-            let (name, running) = (route.name.to_string(), route.limit.in_flight());
-            Some(RouteSnapshot { name, running, limit: route.limit.limit()? })
+        let describe = |(key, running)| {
+            let limit = self.controller.limit(key)?;
+            Some(RouteSnapshot { name: self.name(key).to_owned(), running, limit })
         };
-        let routes = self.limited.iter().filter_map(|key| self.routes[*key].as_deref());
-        routes.filter(|it| it.limit.in_flight() > 0).take(most).filter_map(describe).collect()
+        let in_use = self.controller.limited_routes().filter(|(_, running)| *running > 0);
+        in_use.take(most).filter_map(describe).collect()
     }
 }
 
@@ -112,60 +161,45 @@ impl Limit for RouteSlots {
     const IS_OF_PIPELINE: bool = true;
     const SEES_ALL_WORK: bool = true;
 
-    fn new(surroundings: &Surroundings, plan: &PipelinePlan) -> Self {
-        const WHOLE_PERIODS: u128 = 1_000_000_000 << 16;
+    fn new(_: &Surroundings, plan: &PipelinePlan) -> Self {
         Self {
             is_adaptive: plan.is_adaptive,
-            is_observed: plan.is_observed,
+            controller: Controller::new(plan.is_observed),
             routes: plan.workloads.iter().map(|_| None).collect(),
-            limited: BTreeSet::new(),
-            epoch: (surroundings.clock.since_epoch(0).as_nanos() % WHOLE_PERIODS) as Nanos,
+            last_run: None,
         }
     }
 
-    fn tune(&mut self, plan: &PipelinePlan, _: Nanos) {
-        self.is_observed = plan.is_observed;
-        self.routes
-            .iter_mut()
-            .flatten()
-            .for_each(|route| route.limit.set_observed(plan.is_observed));
+    fn tune(&mut self, plan: &PipelinePlan, now: Nanos) {
+        self.controller.set_observed(plan.is_observed, seconds(now));
     }
 
     #[inline]
     fn check(&self, claim: Claim<'_>, now: Nanos) -> Result<(), Obstacle> {
-        let Some(route) = self.route(claim.partition) else { return Ok(()) };
-        let limit =
-            route.limit().filter(|_| route.is_full()).or(route.would_refuse(self.seconds(now)));
+        let Some(key) = self.key(claim.partition) else { return Ok(()) };
+        let limit = match self.controller.has_room(key) {
+            true => self.controller.would_refuse(key, seconds(now)),
+            false => self.controller.limit(key),
+        };
         limit.map_or(Ok(()), |limit| Err(Obstacle::Route(limit)))
     }
 
-    /// A review may open it.
+    /// A review may make room.
     fn room_at(&self, claim: Claim<'_>, _: Ahead, now: Nanos) -> Option<(Nanos, Obstacle)> {
         let obstacle = self.check(claim, now).err()?;
-        let wait = self.route(claim.partition)?.review_at()? - self.seconds(now);
+        let wait = self.controller.review_at(self.key(claim.partition)?)? - seconds(now);
         Some((now + (wait.max(0.0) * 1e9) as Nanos + 1_000, obstacle))
     }
 
-    fn refusal(&self, claim: Claim<'_>, ahead: Ahead, now: Nanos) -> Option<Cause> {
-        let route = self.route(claim.partition)?;
-        if let Some(limit) = route.would_refuse(self.seconds(now)) {
-            return Some(Cause::RouteOverloaded { limit });
-        }
-        let limit = route.limit()?;
-        (ahead.calls >= route.most_waiting()? as u64).then_some(Cause::RouteOverloaded { limit })
+    /// A limit that is enforced refuses no newcomer: the oldest of the greediest route makes way.
+    fn refusal(&self, claim: Claim<'_>, _: Ahead, now: Nanos) -> Option<Cause> {
+        let limit = self.controller.would_refuse(self.key(claim.partition)?, seconds(now))?;
+        Some(Cause::RouteOverloaded { limit })
     }
 
     #[inline]
     fn acquire(&mut self, claim: Claim<'_>, now: Nanos) {
-        let now = self.seconds(now);
-        if let Some(route) = &mut self.routes[claim.partition] {
-            route.limit.acquired(now);
-        }
-    }
-
-    #[inline]
-    fn release(&mut self, claim: Claim<'_>, now: Nanos) {
-        self.tell(claim.partition, now, RouteLimit::released);
+        self.tell(claim.partition, |it, key| it.started(key, seconds(now)));
     }
 
     #[inline]
@@ -175,14 +209,11 @@ impl Limit for RouteSlots {
 
     #[inline]
     fn learn(&mut self, claim: Claim<'_>, run: &Run, effects: &mut Effects) {
-        let (now, report) = (self.seconds(run.ended), run.report);
         let Some(route) = &mut self.routes[claim.partition] else { return };
-        let times = RequestTimes {
-            waited: (run.granted - run.submitted) as f64 * 1e-9,
-            latency: (run.ended - run.granted) as f64 * 1e-9,
-            busy: f64::from(report.busy_micros().unwrap_or(0)) * 1e-6,
-        };
-        route.limit.ended(now, times, report.judgement());
+        let report = run.report;
+        let fate =
+            if report.judgement() == Judgement::Left { Fate::Abandoned } else { Fate::Answered };
+        self.last_run = Some((fate, run.took_turn.then(|| seconds(run.started - run.granted))));
         if report.longest_poll_millis >= BLOCKING_MILLIS && run.ended >= route.quiet_until {
             route.quiet_until = run.ended + QUIET_FOR;
             let message = format!(
@@ -196,11 +227,9 @@ impl Limit for RouteSlots {
 
     fn open(&mut self, new: &NewPartition<'_>, _: &mut Effects) {
         let route = self.learns_from(new.workload).then(|| {
-            let mut limit = RouteLimit::new(self.seconds(new.now));
-            limit.set_observed(self.is_observed);
-            Box::new(Route { name: Arc::clone(new.name), limit, quiet_until: 0 })
+            self.controller.open(RouteKey(new.key.get()), seconds(new.now));
+            Route { name: Arc::clone(new.name), quiet_until: 0 }
         });
-        self.limited.remove(&new.key);
         new.put(&mut self.routes, route);
     }
 }

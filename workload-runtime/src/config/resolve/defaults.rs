@@ -45,6 +45,19 @@ fn of_adaptive(options: &mut Options) {
     if option!(options, Queue).is_some_and(|queue| queue == QueueDiscipline::Unqueued) {
         options.default_to(Setting::MaxQueueDepth(0));
     }
+    // The layer bounds its own waits in service times, which can be longer than any fixed bound.
+    // Nothing does that for a limit that the user has set.
+    let fixed = [
+        Key::MaxConcurrent,
+        Key::MaxPerTenant,
+        Key::MaxCost,
+        Key::Rate,
+        Key::RatePerTenant,
+        Key::CostRate,
+    ];
+    if fixed.into_iter().any(|key| options.get(key).is_some()) {
+        options.default_to(Setting::MaxLatency(Some(Duration::from_secs(10))));
+    }
     [
         Setting::Description("Requests that map to nothing".to_owned()),
         Setting::Lane(Lane::BestEffort),
@@ -52,7 +65,6 @@ fn of_adaptive(options: &mut Options) {
         Setting::MaxConcurrent(1_000_000),
         Setting::Queue(QueueDiscipline::Priority),
         Setting::MaxQueueDepth(100_000),
-        Setting::MaxLatency(Some(Duration::from_secs(10))),
     ]
     .into_iter()
     .for_each(|setting| options.default_to(setting));

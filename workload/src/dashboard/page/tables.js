@@ -17,6 +17,14 @@ function gathered(pipelines, list, order) {
   return all.sort(order).slice(0, MOST_ROWS);
 }
 
+/** Why the adaptive layer changed its limits. @param {Overload} overload */
+function limitChanges({ limit_changes: changes }) {
+  const line = ({ at, routes, other_routes: others, from, to, reason }) => html('li',
+    `${clockTime(at)} `, named(routes.join(', ')), others > 0 && ` and ${count(others)} more`,
+    `: ${from ?? 'no limit'} → ${to ?? 'no limit'}; ${reason}`);
+  return changes.length > 0 && html('ul.changes', changes.map(line));
+}
+
 /** @param {Reading} reading */
 function overloadTable({ pipelines, process }) {
   const rows = gathered(pipelines, 'overloads', (a, b) => b.ended - a.ended).map((it) => {
@@ -25,7 +33,7 @@ function overloadTable({ pipelines, process }) {
     return [
       named(it.in),
       [`${clockTime(it.began)} for ${duration(Math.ceil(it.ended - it.began))}, `, end],
-      [reasonsOf(it), worst && ['; most of all ', named(worst.name)]],
+      [reasonsOf(it), worst && ['; most of all ', named(worst.name)], limitChanges(it)],
     ];
   });
   return panel('Recent overloads', ['Pipeline', 'When', 'Refused'], rows, 'Nothing has been refused.');

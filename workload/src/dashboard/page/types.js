@@ -9,7 +9,9 @@
  *   wait_time: Times, run_time: Times, executor_delay: Times}} Stats
  * @typedef {{name: string, calls: number, slot_time: number, refused: number}} Caller
  * @typedef {{began: number, ended: number, ongoing: boolean, refusals: [string, number][],
- *   tenants: Caller[], partitions: Caller[]}} Overload
+ *   tenants: Caller[], partitions: Caller[], limit_changes: LimitChange[]}} Overload
+ * @typedef {{at: number, routes: string[], other_routes: number, from: ?number, to: ?number,
+ *   reason: string}} LimitChange
  * @typedef {{name: string, tenant: ?string, elapsed: number}} Work
  * @typedef {{name: string, elastic: boolean, observed: boolean, limits: string[],
  *   open_breakers: number, partitions: number, stats: Stats}} Workload

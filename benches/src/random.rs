@@ -22,7 +22,7 @@ impl Shape {
     pub const ALL: [Self; 4] =
         [Self::Constant, Self::Exponential, Self::LogNormal, Self::TwoHumped];
 
-    pub(super) fn draw(self, random: &mut Rng) -> f64 {
+    pub(crate) fn draw(self, random: &mut Rng) -> f64 {
         match self {
             Self::Constant => 1.0,
             Self::Exponential => exponential(random),
@@ -35,23 +35,32 @@ impl Shape {
     }
 }
 
-pub(super) fn exponential(random: &mut Rng) -> f64 {
+pub(crate) fn exponential(random: &mut Rng) -> f64 {
     -(1.0 - random.f64()).ln()
 }
 
-pub(super) fn normal(random: &mut Rng) -> f64 {
+pub(crate) fn normal(random: &mut Rng) -> f64 {
     (2.0 * exponential(random)).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
 }
 
-pub(super) fn uniform(random: &mut Rng, range: Range<f64>) -> f64 {
+pub(crate) fn uniform(random: &mut Rng, range: Range<f64>) -> f64 {
     range.start + (range.end - range.start) * random.f64()
 }
 
 /// Each order of magnitude is as likely as any other.
-pub(super) fn log_uniform(random: &mut Rng, range: Range<f64>) -> f64 {
+pub(crate) fn log_uniform(random: &mut Rng, range: Range<f64>) -> f64 {
     uniform(random, range.start.ln()..range.end.ln()).exp()
 }
 
-pub(super) fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+pub(crate) fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]
+}
+
+/// Uniform within a quarter of the mean.
+pub(crate) fn about(random: &mut Rng, mean: f64) -> f64 {
+    mean * uniform(random, 0.75..1.25)
+}
+
+pub(crate) fn log_normal(random: &mut Rng, median: f64, sigma: f64) -> f64 {
+    median * (sigma * normal(random)).exp()
 }

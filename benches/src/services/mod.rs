@@ -1,0 +1,14 @@
+//! Whole services behind the adaptive layer, in simulated time.
+
+mod engine;
+pub mod flooded;
+pub mod healthy;
+mod judge;
+pub mod listed;
+mod resources;
+mod scenario;
+mod service;
+mod summary;
+
+pub use scenario::Scenario;
+pub use summary::Summary;

@@ -1,0 +1,146 @@
+//! Sums from which the controller works out rates and latencies. Times are in seconds.
+
+use std::ops::AddAssign;
+
+/// Requests that have started. Those still in flight count with their age, so slow ones show at once.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Cohort {
+    started: u64,
+    ended: u64,
+    /// The sum of the ends, less that of the starts.
+    offset: f64,
+}
+
+impl Cohort {
+    pub fn start(&mut self, now: f64) {
+        (self.started, self.offset) = (self.started + 1, self.offset - now);
+    }
+
+    pub fn end(&mut self, now: f64) {
+        (self.ended, self.offset) = (self.ended + 1, self.offset + now);
+    }
+
+    pub fn started(&self) -> f64 {
+        self.started as f64
+    }
+
+    pub fn ended(&self) -> f64 {
+        self.ended as f64
+    }
+
+    pub fn in_flight(&self) -> f64 {
+        self.started() - self.ended()
+    }
+
+    /// The time that they have spent in flight so far.
+    pub fn time(&self, now: f64) -> f64 {
+        self.offset + self.in_flight() * now
+    }
+
+    /// Their mean latency is at least this.
+    pub fn least_latency(&self, now: f64) -> f64 {
+        self.time(now) / self.started().max(1.0)
+    }
+
+    /// Their likely mean latency. A request that is still in flight is taken to be about halfway.
+    pub fn latency(&self, now: f64) -> f64 {
+        self.time(now) / self.ended().max(0.7 * self.started()).max(1.0)
+    }
+}
+
+impl AddAssign for Cohort {
+    fn add_assign(&mut self, other: Self) {
+        self.started += other.started;
+        self.ended += other.ended;
+        self.offset += other.offset;
+    }
+}
+
+/// The requests in flight.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct InFlight {
+    count: usize,
+    starts: f64,
+}
+
+impl InFlight {
+    pub fn add(&mut self, started: f64) {
+        (self.count, self.starts) = (self.count + 1, self.starts + started);
+    }
+
+    pub fn remove(&mut self, started: f64) {
+        self.count -= 1;
+        // Rounding errors go whenever they can.
+        self.starts = if self.count == 0 { 0.0 } else { self.starts - started };
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn mean_age(&self, now: f64) -> f64 {
+        if self.count == 0 { 0.0 } else { (now - self.starts / self.count as f64).max(0.0) }
+    }
+}
+
+/// A sum whose parts fade, by a factor of e in each `memory`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Fading {
+    sum: f64,
+    at: f64,
+}
+
+impl Fading {
+    pub fn add(&mut self, part: f64, now: f64, memory: f64) {
+        *self = Self { sum: self.get(now, memory) + part, at: now };
+    }
+
+    pub fn get(&self, now: f64, memory: f64) -> f64 {
+        self.sum * ((self.at - now) / memory).exp()
+    }
+}
+
+/// Moves an average towards a sample, by this part of the way.
+pub(super) fn blend(average: &mut f64, sample: f64, weight: f64) {
+    *average += weight * (sample - *average);
+}
+
+/// A count, and the sum of what was counted.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Mean {
+    count: f64,
+    sum: f64,
+}
+
+impl Mean {
+    pub fn add(&mut self, sample: f64) {
+        self.add_weighted(sample, 1.0);
+    }
+
+    pub fn add_weighted(&mut self, sample: f64, weight: f64) {
+        (self.count, self.sum) = (self.count + weight, self.sum + weight * sample);
+    }
+
+    pub fn count(&self) -> f64 {
+        self.count
+    }
+
+    pub fn sum(&self) -> f64 {
+        self.sum
+    }
+
+    /// Zero if nothing was counted.
+    pub fn get(&self) -> f64 {
+        if self.count > 0.0 { self.sum / self.count } else { 0.0 }
+    }
+}
+
+/// The evidence that a Poisson count is above its expected value, as the log of a likelihood ratio.
+/// Chance gives more than `x` about once in `e^x` times.
+pub(super) fn surprise(count: f64, expected: f64) -> f64 {
+    if count <= expected {
+        0.0
+    } else {
+        count * (count / expected.max(1e-9)).ln() - (count - expected)
+    }
+}

@@ -1,0 +1,190 @@
+//! Whether waiting can still help, or requests must be refused. Times are in seconds.
+//!
+//! A burst, a stall and clients that wait for each answer all make a queue that stops growing, and are
+//! served in the end. Only a queue that keeps growing, or callers that give up, are a reason to refuse.
+
+use std::collections::VecDeque;
+
+/// Time is counted in *spans*: a second, or four service times, or the time for this many answers.
+const ANSWERS_IN_SPAN: f64 = 24.0;
+const SAMPLES_IN_SPAN: f64 = 4.0;
+/// A queue must have grown three times in a row, so many samples apart, and hold so many spans of work.
+/// The longer it has grown, the less it need hold.
+const GROWTH: [(usize, f64); 4] = [(1, 1.0), (3, 0.6), (9, 0.4), (16, 0.3)];
+const MOST_SAMPLES: usize = 64;
+/// Refusing ends when the capacity has had this many spans to spare, which chance does not give.
+const MOST_DEBT: f64 = 0.75;
+/// Callers are impatient when this part of them, and more than two, give up.
+const IMPATIENT: f64 = 0.1;
+/// Arrivals of this many times the capacity may be the same clients, trying again at once.
+const RETRY_STORM: f64 = 8.0;
+
+/// The state of the bottleneck.
+#[derive(Clone, Copy)]
+pub(super) struct Load {
+    /// In flight and waiting: here, and in the whole service.
+    pub backlog: f64,
+    pub total: f64,
+    pub pace: f64,
+    pub base: f64,
+    /// The limit may be costing throughput.
+    pub is_throttled: bool,
+    pub may_refuse: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Sample {
+    at: f64,
+    backlog: f64,
+    total: f64,
+    /// The part of the backlog that is the arrivals' doing, and not the limit's.
+    excess: f64,
+}
+
+/// Since the last sample.
+#[derive(Debug, Default)]
+struct Counts {
+    arrivals: f64,
+    answers: f64,
+    abandoned: f64,
+    was_throttled: bool,
+}
+
+/// A short pause in refusing. Clients that only retry stop arriving once they are in the queue.
+#[derive(Clone, Copy, Debug)]
+struct Pause {
+    began: f64,
+    length: f64,
+    /// In its second half.
+    arrivals: f64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Shedding {
+    /// The latest first.
+    samples: VecDeque<Sample>,
+    counts: Counts,
+    /// The backlog that there would be without refusals, up to a bound. It refuses while there is any.
+    debt: f64,
+    is_rising: bool,
+    is_impatient: bool,
+    pause: Option<Pause>,
+    has_paused: bool,
+}
+
+impl Shedding {
+    pub fn arrived(&mut self, now: f64) {
+        self.counts.arrivals += 1.0;
+        if let Some(pause) = self.pause.as_mut().filter(|it| now > it.began + it.length / 2.0) {
+            pause.arrivals += 1.0;
+        }
+    }
+
+    pub fn answered(&mut self) {
+        self.counts.answers += 1.0;
+    }
+
+    pub fn abandoned(&mut self) {
+        self.counts.abandoned += 1.0;
+    }
+
+    pub fn is_needed(&self) -> bool {
+        self.debt > 0.0
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.pause.is_some()
+    }
+
+    /// Whether it is needed, or may soon be.
+    pub fn is_near(&self) -> bool {
+        self.is_needed() || self.is_rising
+    }
+
+    pub fn has_samples(&self) -> bool {
+        self.samples.len() > 1
+    }
+
+    pub fn is_impatient(&self) -> bool {
+        self.is_impatient
+    }
+
+    pub fn review(&mut self, load: Load, now: f64) {
+        let Load { backlog, total, pace, base, .. } = load;
+        let first = Sample { at: now, backlog, total, excess: backlog };
+        let Some(&last) = self.samples.front() else { return self.samples.push_front(first) };
+        let counts = &mut self.counts;
+        counts.was_throttled |= load.is_throttled;
+        let is_impatient = counts.abandoned > (IMPATIENT * counts.answers).max(2.0);
+        self.is_impatient |= is_impatient;
+        if pace == 0.0 {
+            if now - last.at > 1.0 {
+                (self.samples[0], self.counts, self.is_impatient) =
+                    (first, Counts::default(), is_impatient);
+            }
+            return;
+        }
+        let span = (4.0 * base).max(ANSWERS_IN_SPAN / pace).max(1.0);
+        if is_impatient && backlog > 4.0 {
+            self.debt = self.debt.max(pace * span / SAMPLES_IN_SPAN);
+        }
+        self.end_pause(pace, now);
+        if now - last.at >= span / SAMPLES_IN_SPAN {
+            self.is_impatient = is_impatient;
+            self.sample(last, load, pace * span, now);
+        }
+    }
+
+    /// `work` is what the bottleneck does in a span.
+    fn sample(&mut self, last: Sample, load: Load, work: f64, now: f64) {
+        let Counts { arrivals, answers, was_throttled, .. } = std::mem::take(&mut self.counts);
+        let Load { backlog, total, pace, .. } = load;
+        let capacity = answers.max(pace * (now - last.at));
+        if self.is_needed() {
+            self.debt = (self.debt + arrivals - capacity).clamp(0.0, MOST_DEBT * work);
+            if load.may_refuse && !self.has_paused && arrivals > RETRY_STORM * capacity {
+                let length = (12.0 / pace).max(0.1);
+                (self.pause, self.has_paused) =
+                    (Some(Pause { began: now, length, arrivals: 0.0 }), true);
+            }
+        }
+        // Clients that only move over from other routes are no growth.
+        let rise = (arrivals - if was_throttled { capacity } else { answers })
+            .min(total - last.total + total.sqrt());
+        let excess = (last.excess + rise).clamp(0.0, backlog);
+        self.is_rising = rise > 0.0 && excess > 0.15 * work;
+        self.samples.truncate(MOST_SAMPLES - 1);
+        self.samples.push_front(Sample { at: now, backlog, total, excess });
+        let has_grown = |(stride, spans)| self.has_grown(stride, spans * work);
+        if !self.is_needed() && GROWTH.into_iter().any(has_grown) {
+            (self.debt, self.has_paused) = (MOST_DEBT * work, false);
+        }
+    }
+
+    fn end_pause(&mut self, pace: f64, now: f64) {
+        let Some(pause) = self.pause.take_if(|it| now >= it.began + it.length) else { return };
+        if pause.arrivals < 2.5 * pace * pause.length / 2.0 {
+            *self = Self::default();
+        }
+    }
+
+    fn has_grown(&self, stride: usize, least: f64) -> bool {
+        let samples = &self.samples;
+        if samples.len() <= 3 * stride {
+            return false;
+        }
+        // The least of several, so that bursts with gaps between them do not pass for growth.
+        let least_of = |from: usize, count| {
+            samples.iter().skip(from).take(count).map(|it| it.excess).fold(f64::INFINITY, f64::min)
+        };
+        let levels = [3, 2, 1, 0].map(|back| least_of(back * stride, stride.div_ceil(2)));
+        let rises = [0, 1, 2].map(|step| levels[step + 1] - levels[step]);
+        let (level, all) = (levels[3], levels[3] - levels[0]);
+        let is_steady =
+            rises.iter().all(|rise| *rise > 0.1 * all) && least_of(0, 2 * stride) > levels[1] / 2.0;
+        // A queue of clients that wait for each answer grows ever more slowly.
+        let is_levelling_off = rises[2] < 0.7 * rises[0];
+        let is_real = samples[3 * stride].backlog < 0.7 * samples[0].backlog;
+        level > least && all > 0.3 * level && is_steady && is_real && !is_levelling_off
+    }
+}
