@@ -159,6 +159,21 @@ impl Scenario {
         all
     }
 
+    /// About how many requests it has.
+    pub fn size(&self) -> f64 {
+        let length = self.window.end;
+        let count = |traffic: &Traffic| match &traffic.arrivals {
+            Arrivals::Open(rate) => {
+                (0..100).map(|it| rate(f64::from(it) * length / 100.0)).sum::<f64>() * length
+                    / 100.0
+            }
+            Arrivals::Bursts { size, period, .. } => *size as f64 * length / period,
+            // That depends on the answers. A hundred each is typical.
+            Arrivals::Closed { clients, .. } => 100.0 * *clients as f64,
+        };
+        self.traffic.iter().map(count).sum::<f64>() * f64::from(self.retries + 1)
+    }
+
     /// When its client gives up.
     pub fn deadline(&self, request: &Request) -> f64 {
         request.sent + self.traffic[request.traffic].patience

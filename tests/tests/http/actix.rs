@@ -1,16 +1,21 @@
 //! The same layer as actix-web middleware, over real sockets.
 
+use std::future::poll_fn;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::mpsc;
+use std::task::Poll;
+use std::time::Duration;
 
-use actix_web::dev::ServerHandle;
+use actix_web::dev::{ServerHandle, Service};
+use actix_web::test::{TestRequest, init_service};
 use actix_web::{App, HttpServer, rt, web};
 use axum::body::Body;
+use futures_util::future::join_all;
 use http_body_util::BodyExt;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use workload::http::WorkloadLayer;
-use workload::{Builder, Stats, WorkloadManager, static_workload};
+use workload::{Builder, ManualClock, Stats, WorkloadManager, static_workload};
 use workload_tests::{PATIENCE, assert_at_rest, eventually, receive};
 
 use crate::site::{Door, api};
@@ -30,6 +35,11 @@ struct Site {
 
 impl Site {
     fn new(builder: Builder) -> Self {
+        Self::with_half_closed(builder, true)
+    }
+
+    /// actix-web allows half-closed connections by default.
+    fn with_half_closed(builder: Builder, is_allowed: bool) -> Self {
         let (manager, door, (tell, told)) =
             (builder.build().unwrap(), Door::new(), mpsc::channel());
         let layer = WorkloadLayer::with_manager(&manager).adaptive().exempt("/api/health");
@@ -51,7 +61,7 @@ impl Site {
         };
         std::thread::spawn(move || {
             let server =
-                HttpServer::new(app).workers(2).disable_signals().h1_allow_half_closed(false);
+                HttpServer::new(app).workers(2).disable_signals().h1_allow_half_closed(is_allowed);
             rt::System::new().block_on(async {
                 let server = server.listen_auto_h2c(listener).unwrap().run();
                 tell.send(server.handle()).unwrap();
@@ -94,12 +104,54 @@ fn a_full_route_is_refused_in_any_spelling_that_reaches_it_and_others_are_served
 
 #[test]
 fn unmapped_requests_are_adaptive_and_a_client_that_hangs_up_gives_its_slot_back() {
-    let site = Site::new(WorkloadManager::builder());
+    let site = Site::with_half_closed(WorkloadManager::builder(), false);
     let calls = ["GET /items/1", "GET /items/2"].map(|it| site.server.send(it));
     eventually(|| site.door.arrivals() == 2);
     assert_eq!(site.stats("Adaptive").running, 2);
     drop(calls);
     eventually(|| site.stats("Adaptive").cancelled == 2);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn with_default_settings_a_client_that_hangs_up_leaves_the_queue() {
+    let site = Site::new(api(|p| p.max_queue_depth(2)));
+    let held = site.server.send("GET /api/hold");
+    eventually(|| site.door.arrivals() == 1);
+    let [leaves, stays] = [(); 2].map(|()| site.server.send("GET /api/hold"));
+    eventually(|| site.stats("p").queued == 2);
+    drop(leaves);
+    eventually(|| site.stats("p").cancelled == 1);
+    site.door.let_through(2);
+    assert_eq!((held.answer().status, stays.answer().status, site.door.arrivals()), (200, 200, 2));
+}
+
+#[test]
+fn the_backlog_of_handlers_that_compute_fills_the_slots_although_each_is_polled_twice() {
+    let clock = ManualClock::new();
+    let manager = api(|p| p.max_concurrent(4)).clock(&clock).build().unwrap();
+    let compute = move || {
+        clock.advance(Duration::from_millis(1));
+        async { "computed" }
+    };
+    let app =
+        App::new().wrap(WorkloadLayer::with_manager(&manager)).route("/api", web::to(compute));
+    rt::System::new().block_on(async {
+        let service = init_service(app).await;
+        let ask = || {
+            let mut call = Box::pin(service.call(TestRequest::with_uri("/api").to_request()));
+            rt::spawn(poll_fn(move |cx| match call.as_mut().poll(cx) {
+                Poll::Pending => call.as_mut().poll(cx),
+                ready => ready,
+            }))
+        };
+        for _ in 0..20 {
+            ask().await.unwrap().unwrap();
+        }
+        join_all((0..20).map(|_| ask())).await;
+    });
+    let stats = manager.pipeline_named("p").unwrap().stats();
+    assert_eq!((stats.completed, stats.rejected), (24, 16));
 }
 
 #[test]

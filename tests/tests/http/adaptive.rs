@@ -1,5 +1,6 @@
 //! The adaptive layer in front of an axum router, in simulated time.
 
+use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -9,12 +10,15 @@ use axum::body::Body;
 use axum::routing::{any, get};
 use fastrand::Rng;
 use http::Request;
+use http_body_util::BodyExt;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tower::ServiceExt;
 use workload::http::WorkloadLayer;
-use workload::{Builder, CallContext, IncidentKind, ManualClock, WorkloadManager};
+use workload::{
+    Builder, CallContext, IncidentKind, ManualClock, PipelineSettings, WorkloadManager,
+};
 
 const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -49,17 +53,23 @@ impl Site {
         let (clock, began) = (ManualClock::new(), Instant::now());
         let manager = builder.clock(&clock).build().unwrap();
         let (pool, remote) = (Arc::new(Semaphore::new(8)), Arc::new(Semaphore::new(40)));
-        let blocked = clock.clone();
+        let (blocked, streamed) = (clock.clone(), Arc::clone(&pool));
+        let stream = async move || {
+            let work =
+                async move { Ok::<_, Infallible>((occupy(streamed, ms(20)).await, "row").1) };
+            Body::from_stream(futures_util::stream::once(work))
+        };
         let app = Router::new()
             .route("/pool/{id}", any(async move || occupy(pool, ms(20)).await).options(async || ()))
             .route("/remote", get(async || tokio::spawn(occupy(remote, ms(100))).await.unwrap()))
+            .route("/stream", get(stream))
             .route("/cheap", get(async || sleep(ms(1)).await))
             .route("/blocks", get(async move || blocked.advance(ms(300))))
             .route("/poll", get(async move || sleep(ms(5 + 4000 * since(began, 3))).await))
             .route("/drifts", get(async move || sleep(ms(30 + 120 * since(began, 3))).await))
-            .layer(WorkloadLayer::with_manager(&manager).adaptive().context(|head| {
-                CallContext::new().with_priority(head.uri.query().is_some().into())
-            }));
+            .layer(WorkloadLayer::with_manager(&manager).adaptive().hold_through_body().context(
+                |head| CallContext::new().with_priority(head.uri.query().is_some().into()),
+            ));
         tokio::spawn(async move {
             for tick in 1.. {
                 sleep_until(began + ms(tick)).await;
@@ -77,10 +87,13 @@ impl Site {
             sleep_until(self.began + at).await;
             let uri = path.replace("{id}", &rng.u32(..).to_string());
             let request = Request::builder().method(method).uri(uri).body(Body::empty()).unwrap();
-            let answer = timeout(patience, self.app.clone().oneshot(request));
-            calls.spawn(
-                async move { (at, answer.await.ok().map(|it| it.unwrap().status().as_u16())) },
-            );
+            let response = self.app.clone().oneshot(request);
+            let answer = timeout(patience, async {
+                let (head, body) = response.await.unwrap().into_parts();
+                body.collect().await.unwrap();
+                head.status.as_u16()
+            });
+            calls.spawn(async move { (at, answer.await.ok()) });
             at += Duration::from_secs_f64(-(1.0 - rng.f64()).ln() / f64::from(*rate));
         }
         Log(calls.join_all().await)
@@ -99,9 +112,12 @@ const STEP: [u32; 13] = [280, 280, 280, 1200, 1200, 1200, 1200, 1200, 1200, 280,
 
 #[tokio::test(start_paused = true)]
 async fn a_flood_is_cut_to_the_capacity_and_nothing_else_is_refused() {
-    for (request, patience) in
-        [("GET /pool/{id}", HASTY), ("GET /pool/{id}", PATIENT), ("GET /remote", HASTY)]
-    {
+    for (request, patience) in [
+        ("GET /pool/{id}", HASTY),
+        ("GET /pool/{id}", PATIENT),
+        ("GET /remote", HASTY),
+        ("GET /stream", PATIENT),
+    ] {
         let log = Site::new(WorkloadManager::builder()).offer(request, patience, &STEP).await;
         let [served, refused, lost] = log.rates(5..9);
         assert!(
@@ -126,6 +142,33 @@ async fn a_flood_spares_other_routes_preflights_and_urgent_requests() {
         assert_eq!(log.rates(2..5)[1..], [0, 0]);
     }
     assert!(site.manager.pipeline_named("Adaptive").unwrap().stats().rejected > 2400);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_record_of_an_overload_says_why_its_limit_changed() {
+    let site = Site::new(WorkloadManager::builder());
+    site.offer("GET /pool/{id}", PATIENT, &STEP[..6]).await;
+    let snapshot = site.manager.snapshot();
+    let overloads = snapshot.lanes.iter().flat_map(|it| &it.pipelines).flat_map(|it| &it.overloads);
+    let [overload] = Vec::from_iter(overloads)[..] else { panic!("there was one flood") };
+    let [(at, first), (_, second), ..] = &overload.limit_changes[..] else {
+        panic!("{overload:?}")
+    };
+    assert!(*at < overload.began && first.routes == ["GET /pool/{id}"]);
+    assert!(first.from.is_none() && first.reason.contains("a backlog is growing"), "{first:?}");
+    assert!(second.to > first.to && second.reason.contains("load is the cause"), "{second:?}");
+}
+
+#[test]
+fn only_a_limit_that_the_user_sets_brings_a_max_latency() {
+    let max_latency = |set: fn(PipelineSettings) -> PipelineSettings| {
+        let snapshot =
+            WorkloadManager::builder().pipeline("Adaptive", set).build().unwrap().snapshot();
+        let mut pipelines = snapshot.lanes.iter().flat_map(|it| &it.pipelines);
+        pipelines.find(|it| it.name == "Adaptive").unwrap().max_latency
+    };
+    assert_eq!(max_latency(|it| it.max_queue_depth(9)), None);
+    assert_eq!(max_latency(|it| it.max_concurrent(9)), Some(ms(10_000)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -194,7 +237,7 @@ async fn the_pipeline_is_hidden_until_used_and_can_be_configured() {
 
 #[tokio::test(start_paused = true)]
 async fn it_yields_its_name_and_mapped_routes() {
-    let own = |p: workload::PipelineSettings| p.routes(["/cheap"]);
+    let own = |p: PipelineSettings| p.routes(["/cheap"]);
     let site = Site::new(WorkloadManager::builder().add_pipeline("Adaptive", own));
     let (mapped, unmapped) = tokio::join!(
         site.offer("GET /cheap", HASTY, &[10]),

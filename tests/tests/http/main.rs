@@ -18,6 +18,9 @@ mod options;
 mod outcomes;
 mod quotas;
 mod refusals;
+mod route_names;
 mod routes;
 mod site;
+#[cfg(target_os = "linux")]
+mod starved;
 mod wire;

@@ -46,8 +46,8 @@ impl WorkloadLayer {
         Self::new().with(|options| options.manager = Some(manager.clone()))
     }
 
-    /// Sends requests that map to nothing to the built-in pipeline `Adaptive`, which finds a limit for
-    /// each route by itself. It refuses requests only while a route gets more than it can serve.
+    /// Sends requests that map to nothing to the built-in pipeline `Adaptive`, which finds the service's
+    /// bottlenecks by itself. It refuses requests only while one of them gets more than it can serve.
     ///
     /// ```
     /// let layer = workload::http::WorkloadLayer::new().adaptive();

@@ -55,7 +55,7 @@ fn of_adaptive(options: &mut Options) {
         Key::RatePerTenant,
         Key::CostRate,
     ];
-    if fixed.into_iter().any(|key| options.get(key).is_some()) {
+    if fixed.into_iter().any(|key| options.origin(key).is_some()) {
         options.default_to(Setting::MaxLatency(Some(Duration::from_secs(10))));
     }
     [

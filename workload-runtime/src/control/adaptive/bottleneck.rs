@@ -27,10 +27,14 @@ use super::{End, Fate, Reason, RouteKey};
 const QUEUED_PART: f64 = 0.75;
 const QUEUED_TIME: f64 = 0.04;
 const LEAST_QUEUED: f64 = 3.0;
+/// A route with under this part of a refused route's share is not refused for the length of the queue.
+const LIGHT: f64 = 0.1;
 /// Latency this many times the planned means that routes outside the limit are filling the bottleneck.
 const DISTURBED: f64 = 1.6;
 /// Routes that have never answered are held for no longer than this. They may just be slow.
 const LONGEST_SILENCE: f64 = 1.0;
+/// No more probes than this start at once on the word of past traffic.
+const MOST_FIRST_PROBES: f64 = 8.0;
 /// A limit follows small changes of the estimate only once they add up to this part of it.
 const LEAST_CHANGE: f64 = 0.1;
 
@@ -72,6 +76,7 @@ pub(super) struct Bottleneck {
     in_flight: usize,
     waiting: usize,
     waiting_routes: BTreeSet<RouteKey>,
+    heaviest_refused: Option<RouteKey>,
     /// Of the last few ends, and how many there have been.
     log_latency: f64,
     ends: f64,
@@ -103,6 +108,7 @@ impl Bottleneck {
             in_flight: 0,
             waiting: 0,
             waiting_routes: BTreeSet::new(),
+            heaviest_refused: None,
             log_latency: latency.ln(),
             ends: 0.0,
             last_end: now,
@@ -145,11 +151,19 @@ impl Bottleneck {
     }
 
     /// Whether a waiting request must be refused.
-    pub fn is_crowded(&self) -> bool {
+    pub fn is_crowded(&self, routes: &Routes) -> bool {
         let most = (QUEUED_PART * self.capacity.size()).max(QUEUED_TIME * self.capacity.pace());
         self.is_refusing()
             && !self.shedding.is_paused()
             && self.waiting as f64 > most.max(LEAST_QUEUED).ceil()
+            && !self.has_only_light_waiting(routes)
+    }
+
+    /// Light routes' requests gather while heavy ones are refused, and are soon served.
+    fn has_only_light_waiting(&self, routes: &Routes) -> bool {
+        let share = |key| self.share(key, routes.get(key), self.reviewed);
+        let light = self.heaviest_refused.map_or(0.0, |key| LIGHT * share(key));
+        self.waiting_routes.iter().all(|key| share(*key) < light)
     }
 
     /// Once callers give up in the queue, the oldest that are left would only do so while they run.
@@ -185,13 +199,17 @@ impl Bottleneck {
 
     /// Whether it may have more routes than it knows of.
     pub fn is_unsettled(&self) -> bool {
-        let is_slow = self.congestion.latency.max(self.congestion.ages.get());
+        let latency = self.congestion.latency.max(self.congestion.ages.get());
         match &self.phase {
             Phase::Observe(_) => true,
             Phase::Drain(_, it) | Phase::Probe(_, it, _) if it.held.is_none() => true,
             _ if !self.capacity.is_sure() && self.waiting > 0 => true,
-            _ => is_slow > DISTURBED * self.congestion.planned,
+            _ => latency > DISTURBED * self.congestion.planned,
         }
+    }
+
+    fn is_draining_backlog(&self) -> bool {
+        matches!(self.phase, Phase::Drain(_, Experiment { held: None, .. }))
     }
 
     /// Whether no experiment has pointed to load.
@@ -212,8 +230,11 @@ impl Bottleneck {
     /// The routes that must leave.
     pub fn exclusions(&self, routes: &Routes, now: f64) -> Vec<(RouteKey, Exclusion)> {
         let exclusion = |key| {
-            let member = self.members.get(key);
-            Some((key, member.exclusion(routes.get(key), &self.congestion, self.in_flight, now)?))
+            let (member, route) = (self.members.get(key), routes.get(key));
+            let is_short =
+                self.is_draining_backlog() && member.has_drained_early(route, &self.congestion);
+            let other = || member.exclusion(route, &self.congestion, self.in_flight, now);
+            Some((key, is_short.then_some(Exclusion::Short { at: now }).or_else(other)?))
         };
         self.members.keys().filter_map(exclusion).collect()
     }
@@ -221,14 +242,14 @@ impl Bottleneck {
     // Routes.
 
     pub fn add(&mut self, key: RouteKey, route: &Route, is_proven: bool, now: f64) {
-        self.members.insert(key, Member::new(is_proven, now));
+        self.members.insert(key, Member::new(route, is_proven, now));
         self.in_flight += route.in_flight().count();
         self.queued(key, route, route.waiting() as isize);
     }
 
     /// Makes room for a route that comes from another bottleneck.
-    pub fn make_room_for(&mut self, route: &Route) {
-        self.capacity.make_room_for(route.load());
+    pub fn make_room_for(&mut self, size: f64) {
+        self.capacity.make_room_for(size);
         if let Phase::Hold(_) = self.phase {
             self.set_limit(self.capacity.limit(), Reason::Split);
         }
@@ -241,6 +262,7 @@ impl Bottleneck {
             self.capacity.want_check();
         }
         self.members.remove(key);
+        self.heaviest_refused.take_if(|it| *it == key);
         self.in_flight -= route.in_flight().count();
         self.waiting -= route.waiting();
         self.waiting_routes.remove(&key);
@@ -262,10 +284,14 @@ impl Bottleneck {
     }
 
     pub fn left_queue(&mut self) {
-        self.shedding.abandoned();
+        self.shedding.abandoned(None);
     }
 
-    pub fn refused(&mut self, key: RouteKey, now: f64) {
+    pub fn refused(&mut self, key: RouteKey, routes: &Routes, now: f64) {
+        let share = |key| self.share(key, routes.get(key), now);
+        if self.heaviest_refused.is_none_or(|it| share(it) < share(key)) {
+            self.heaviest_refused = Some(key);
+        }
         self.members.get_mut(key).refused(now);
     }
 
@@ -294,7 +320,7 @@ impl Bottleneck {
         if is_answered {
             self.shedding.answered();
         } else if end.waited + latency > route.service_time() {
-            self.shedding.abandoned();
+            self.shedding.abandoned(Some(end.waited + latency));
         }
         let can_compare = self.members.len() > 1 && self.ends >= 8.0;
         let member = self.members.get_mut(key);
@@ -309,7 +335,9 @@ impl Bottleneck {
             }
             Phase::Probe(probe, experiment, drained) => {
                 let is_probe = probe.includes(end.started) && end.started >= member.joined();
-                if is_probe && member.probes().in_flight() > 0.0 {
+                if is_probe && member.probes().in_flight() > 0.0 && !is_answered && !is_abandoned {
+                    member.probes_mut().cancel(end.started);
+                } else if is_probe && member.probes().in_flight() > 0.0 {
                     member.probes_mut().end(now - end.executor_delay.unwrap_or(0.0));
                     let mut loaded = member.loaded();
                     loaded.add(experiment.loaded_latency(drained).max(1e-4));
@@ -369,7 +397,7 @@ impl Bottleneck {
 
     /// Brings up to date what routes are compared with.
     pub fn measure(&mut self, routes: &Routes, now: f64) {
-        let is_draining = matches!(self.phase, Phase::Drain(_, Experiment { held: None, .. }));
+        let is_draining = self.is_draining_backlog();
         let mut ages = Mean::default();
         for key in Vec::from_iter(self.members.keys().filter(|key| routes.get(*key).load() > 0.0)) {
             let route = routes.get(key);
@@ -401,7 +429,7 @@ impl Bottleneck {
         }
         self.review_shedding(total, now);
         match &mut self.phase {
-            Phase::Drain(..) => self.review_drain(now),
+            Phase::Drain(..) => self.review_drain(routes, now),
             Phase::Probe(..) => self.review_probe(routes, now),
             Phase::Hold(hold) => {
                 hold.advance(gap, self.in_flight, is_saturated);
@@ -431,11 +459,11 @@ impl Bottleneck {
         };
         self.shedding.review(load, now);
         if self.shedding.is_impatient() {
-            self.capacity.note_impatience();
+            self.capacity.note_impatience(self.shedding.patience());
         }
     }
 
-    fn review_drain(&mut self, now: f64) -> Next {
+    fn review_drain(&mut self, routes: &Routes, now: f64) -> Next {
         let Phase::Drain(drain, experiment) = &mut self.phase else { return Next::Continue };
         let Congestion { ages, latency, is_silent, .. } = self.congestion;
         if is_silent && !drain.has_halved() && now - drain.began() > LONGEST_SILENCE {
@@ -445,9 +473,17 @@ impl Bottleneck {
             self.capacity.guess_base(usual);
         }
         let backlog = Backlog { ages, latency, last_end: self.last_end };
-        if let Some(drained) = drain.review(backlog, now) {
+        if let Some(mut drained) = drain.review(backlog, now) {
+            let mut floor = drain.floor();
+            if drained.hides_work() && self.reason == Reason::Backlog {
+                // The pace of abandoned work was not seen, but the calm traffic was served.
+                let calm = self.members.calm_traffic(routes);
+                drained.likely_pace = drained.likely_pace.max(calm.count());
+                drained.usual = if drained.usual > 0.0 { drained.usual } else { calm.get() };
+                floor = floor.max((calm.sum() / 2.0).min(MOST_FIRST_PROBES));
+            }
             let plan = Plan {
-                floor: drain.floor(),
+                floor,
                 stragglers: drained.stragglers,
                 pace: experiment.held.is_none().then_some(drained.pace),
                 bias: experiment
@@ -539,13 +575,17 @@ impl Bottleneck {
             self.drain_backlog(Drain::new(1.0, now), Reason::Backlog);
             return Next::Continue;
         }
-        match hold.review(self.limit, capacity.base(), capacity.is_guess()) {
+        match hold.review(self.limit, capacity.base_for(hold.usual()), capacity.is_guess()) {
             Verdict::Pending => {}
             Verdict::Collapsed => self.drain_backlog(Drain::new(1.0, now), Reason::Abandoned),
             Verdict::TooLow { pace } => {
                 capacity.raise(pace);
                 self.members.forget_loaded();
                 self.set_limit(self.capacity.limit(), Reason::Room);
+            }
+            Verdict::NoGain { base, pace } => {
+                capacity.lower_base(base, pace);
+                self.set_limit(self.capacity.limit(), Reason::NoGain);
             }
             Verdict::Full { recent, has_changed } => {
                 capacity.note_full(&recent);

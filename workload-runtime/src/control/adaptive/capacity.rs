@@ -7,11 +7,16 @@ use super::probe::Probed;
 /// The limit is this many times what the bottleneck works on at once. It stays busy if that is
 /// underrated by half, and requests take about this many service times.
 const GAIN: f64 = 2.3;
+/// Where callers give up, requests take no more than this part of their patience, down to the least
+/// gain that an experiment can still tell from none.
+const PATIENCE_USED: f64 = 0.65;
+const LEAST_GAIN: f64 = 1.6;
 /// The limit also has room for this many seconds of requests, which timers and executors delay.
 const SLACK: f64 = 0.01;
 /// A limit that is too low rises by this factor in a round: more while it is a guess.
 const RISE: f64 = 1.4;
 const RISE_OF_GUESS: f64 = 1.75;
+const LEAST_RISE: f64 = 1.2;
 /// A check lowers the limit to this part of the size. The throughput that is lost is its price.
 const CHECK_DEPTH: f64 = 0.5;
 /// If the bottleneck then seems to work on no more than this many times that, it is still full.
@@ -32,6 +37,8 @@ pub(super) struct Capacity {
     /// Answers a second when it is full, and the latency without a queue.
     pace: f64,
     base: f64,
+    /// After how long callers have given up, once many have.
+    patience: f64,
     /// No check has borne the size out.
     is_guess: bool,
     /// Set while probes agree with the routes' usual latencies: their ratio to those.
@@ -49,6 +56,7 @@ impl Capacity {
             size: 0.0,
             pace: 0.0,
             base,
+            patience: f64::INFINITY,
             is_guess: true,
             usual_factor: None,
             evidence: 0.0,
@@ -59,7 +67,11 @@ impl Capacity {
     }
 
     pub fn limit(&self) -> f64 {
-        GAIN * self.size() + (SLACK * self.pace).max(1.0)
+        self.gain() * self.size() + (SLACK * self.pace).max(1.0)
+    }
+
+    fn gain(&self) -> f64 {
+        (PATIENCE_USED * self.patience / self.base).clamp(LEAST_GAIN, GAIN)
     }
 
     pub fn size(&self) -> f64 {
@@ -72,6 +84,11 @@ impl Capacity {
 
     pub fn base(&self) -> f64 {
         self.base
+    }
+
+    /// The same for a mix of requests that usually take this long.
+    pub fn base_for(&self, usual: f64) -> f64 {
+        self.usual_factor.map_or(self.base, |factor| factor * usual)
     }
 
     /// The latency at the limit.
@@ -110,10 +127,10 @@ impl Capacity {
         }
     }
 
-    /// A route with this many in flight has come over from another bottleneck.
-    pub fn make_room_for(&mut self, in_flight: f64) {
+    /// A route that needs about this size has come over from another bottleneck.
+    pub fn make_room_for(&mut self, size: f64) {
         if self.is_guess {
-            self.size += (in_flight + 1.0) / 2.0;
+            self.size += size;
             self.pace = self.pace.max(self.size / self.base.max(1e-3));
         }
         self.want_check();
@@ -124,13 +141,24 @@ impl Capacity {
     }
 
     /// Callers are giving up anyway, so refusing them needs less proof.
-    pub fn note_impatience(&mut self) {
+    pub fn note_impatience(&mut self, patience: f64) {
+        self.patience = patience;
         self.is_proven |= self.is_likely();
     }
 
     pub fn raise(&mut self, pace: f64) {
-        self.size = self.size() * if self.is_guess { RISE_OF_GUESS } else { RISE };
+        let rise = if self.is_guess { RISE_OF_GUESS } else { RISE };
+        // One step too far must not exhaust the callers' patience.
+        let most = (PATIENCE_USED * self.patience / self.base / LEAST_GAIN).max(LEAST_RISE);
+        self.size = self.size() * rise.min(most);
         self.pace = self.pace.max(pace);
+    }
+
+    pub fn lower_base(&mut self, base: f64, pace: f64) {
+        self.usual_factor = None;
+        (self.base, self.pace) = (self.base.min(base), pace);
+        self.size = self.size.min(pace * self.base);
+        self.want_check();
     }
 
     /// Takes in the last rounds at the limit, in which requests met a queue.
@@ -179,7 +207,8 @@ impl Capacity {
         } else {
             drained.likely_pace
         };
-        self.pace = pace.max(probed.pace).max(if self.is_proven { self.pace / 2.0 } else { 0.0 });
+        let known = if self.is_proven { self.pace / 2.0 } else { 0.0 };
+        self.pace = pace.max(probed.pace).max(known);
         // Calm traffic meets a short queue too, so probes may well be quicker. They are noisier, though.
         let agrees = |it: &f64| (-0.5 - probed.error..0.2 + probed.error).contains(it);
         let change = calm.map(|calm| (probed.latency / calm).ln()).filter(agrees);
@@ -187,7 +216,9 @@ impl Capacity {
             .filter(|_| probed.ratio < 0.7 && drained.usual > 0.0)
             .map(|change| (change.min(0.0) * 0.1 / (0.1 + variance)).exp());
         self.base = self.usual_factor.map_or(probed.latency, |factor| factor * drained.usual);
-        (self.size, self.is_guess) = (self.pace * self.base, true);
+        // A limit that is too low soon rises, and one that is too high takes a long check to fall.
+        let most = if probed.is_cut_short { f64::INFINITY } else { 1.5 * drained.usual };
+        (self.size, self.is_guess) = (self.pace * self.base.min(most), true);
         self.want_check();
         if self.usual_factor.is_some() {
             // The calm before was an experiment too.

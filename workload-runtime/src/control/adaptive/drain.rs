@@ -75,6 +75,13 @@ pub(super) struct Drained {
     pub bias: f64,
 }
 
+impl Drained {
+    /// Whether callers gave up, so that the work on their requests went unseen.
+    pub fn hides_work(&self) -> bool {
+        self.bias.is_infinite()
+    }
+}
+
 impl Drain {
     pub fn new(floor: f64, now: f64) -> Self {
         let mark = Mark { at: now, count: 0.0 };

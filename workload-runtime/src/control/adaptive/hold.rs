@@ -7,6 +7,8 @@ const ANSWERS: f64 = 16.0;
 const LATENCIES: f64 = 1.5;
 /// Requests that take no more than this factor of the base latency meet no queue yet.
 const UNQUEUED: f64 = 1.3;
+/// A rise must bring this power of itself in throughput. With no bottleneck it brings all.
+const LEAST_GAIN: f64 = 0.4;
 /// After so many rounds, the latency at this limit is known, and a change by this factor is real.
 const SETTLED: f64 = 3.0;
 const CHANGED: f64 = 1.75;
@@ -69,6 +71,11 @@ pub(super) enum Verdict {
     TooLow {
         pace: f64,
     },
+    /// The last rise brought no throughput. So the latency without a queue is at most `base`.
+    NoGain {
+        base: f64,
+        pace: f64,
+    },
     /// The limit held requests back, and they met a queue. These are the last few such rounds.
     Full {
         recent: Round,
@@ -83,6 +90,8 @@ pub(super) struct Hold {
     full_rounds: f64,
     /// The latency for each slot of the limit, once that is known.
     settled: Option<f64>,
+    /// The round after which the limit last rose, until one has shown what that gained.
+    before_rise: Option<Round>,
 }
 
 impl Hold {
@@ -104,6 +113,11 @@ impl Hold {
     /// Whether the limit may be costing throughput, for all that is known.
     pub fn is_unproven(&self) -> bool {
         self.full_rounds == 0.0
+    }
+
+    /// What the requests of this round usually take.
+    pub fn usual(&self) -> f64 {
+        self.round.usual()
     }
 
     pub fn settled_latency(&self, limit: f64) -> f64 {
@@ -131,8 +145,18 @@ impl Hold {
             self.recent = Round::default();
             return Verdict::Pending;
         }
+        // The base may be overrated, but throughput tells: more in flight must have brought more answers.
+        let has_gained = |before: &Round| {
+            let more = (round.in_flight() / before.in_flight()).max(1.0);
+            let chance = (1.0 / round.answers() + 1.0 / before.answers()).sqrt();
+            (round.pace() / before.pace()).ln() > LEAST_GAIN * more.ln() - chance / 2.0
+        };
+        if meets_no_queue && let Some(before) = self.before_rise.take().filter(|it| !has_gained(it))
+        {
+            return Verdict::NoGain { base: before.latency() / UNQUEUED, pace: round.pace() };
+        }
         if meets_no_queue {
-            *self = Self::default();
+            *self = Self { before_rise: Some(round), ..Self::default() };
             return Verdict::TooLow { pace: round.pace() };
         }
         self.full_rounds += 1.0;

@@ -20,6 +20,11 @@ impl Cohort {
         (self.ended, self.offset) = (self.ended + 1, self.offset + now);
     }
 
+    /// Takes out one that is in flight, as if it had never started.
+    pub fn cancel(&mut self, started: f64) {
+        (self.started, self.offset) = (self.started - 1, self.offset + started);
+    }
+
     pub fn started(&self) -> f64 {
         self.started as f64
     }

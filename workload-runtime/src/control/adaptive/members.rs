@@ -57,6 +57,15 @@ impl Members {
         all.get()
     }
 
+    /// The usual latencies of the routes that have seen calm times, each weighted by its rate then.
+    pub fn calm_traffic(&self, routes: &Routes) -> Mean {
+        let mut all = Mean::default();
+        for (_, route) in self.iter(routes).filter(|it| it.1.baseline().source() == Source::Calm) {
+            all.add_weighted(route.usual(), route.usual_rate());
+        }
+        all
+    }
+
     /// Each probe is compared with its own route, so that the mix of routes makes no difference. A route
     /// with few answers under load is taken to have waited for `loaded` less `base`, like the others.
     pub fn probes(&self, routes: &Routes, (loaded, base): (f64, f64), is_silent: bool) -> Probes {

@@ -16,6 +16,9 @@ const PROOF: f64 = 8.0;
 const FEW: f64 = 3.0;
 /// Requests that are this many times older than the others wait for something else.
 const FAR_LONGER: f64 = 3.0;
+/// A route whose backlog has ended was in another queue if those left are this many times older than
+/// its requests got. Less parts routes that do share a queue, and more keeps healthy ones with long polls.
+const OUTLASTED: f64 = 2.5;
 
 /// What a route is compared with.
 #[derive(Clone, Copy, Debug)]
@@ -41,13 +44,15 @@ pub(super) enum Exclusion {
     Unaffected { at: f64 },
     /// Its requests lasted far longer. That holds for the bottlenecks of the time.
     Long { at: f64 },
+    /// Its backlog ended while far older requests were still in flight. That holds likewise.
+    Short { at: f64 },
 }
 
 impl Exclusion {
     fn holds(self, route: &Route, congestion: &Congestion, now: f64) -> bool {
         match self {
             Self::Unaffected { at } => now - at < 10.0 * route.memory(),
-            Self::Long { at } => at >= congestion.limited_at,
+            Self::Long { at } | Self::Short { at } => at >= congestion.limited_at,
         }
     }
 }
@@ -121,6 +126,8 @@ fn is_long(route: &Route, congestion: &Congestion, others: Mean, now: f64) -> bo
 #[derive(Debug)]
 pub(super) struct Member {
     joined: f64,
+    /// What it had in flight then.
+    first_load: f64,
     is_proven: bool,
     /// The evidence that it does not meet the queue, as the log of a likelihood ratio.
     unaffected: f64,
@@ -132,9 +139,10 @@ pub(super) struct Member {
 }
 
 impl Member {
-    pub fn new(is_proven: bool, now: f64) -> Self {
+    pub fn new(route: &Route, is_proven: bool, now: f64) -> Self {
         Self {
             joined: now,
+            first_load: route.load(),
             is_proven,
             unaffected: 0.0,
             loaded: Mean::default(),
@@ -185,8 +193,7 @@ impl Member {
         let cost = match route.baseline().source() {
             _ if !route.has_answered() => congestion.base,
             Source::Guess => route.usual().min(route.recent()).min(4.0 * congestion.latency),
-            // The backend may have slowed since.
-            Source::Probes | Source::Calm => route.usual().max(route.recent() / 8.0),
+            Source::Probes | Source::Calm => route.usual(),
         };
         let requests = self.starts.get(now, memory) + route.waiting() as f64 - 0.5;
         // A route is spared as the evidence for it grows, long before that is proof.
@@ -232,6 +239,28 @@ impl Member {
         let is_doubtful = !self.is_proven && !congestion.is_silent && takes_much;
         (is_doubtful && is_long(route, congestion, others, now))
             .then_some(Exclusion::Long { at: now })
+    }
+
+    /// Whether it has drained a backlog of its own, while the others' goes on. In one queue, a busy route
+    /// has requests up to the end.
+    pub fn has_drained_early(&self, route: &Route, congestion: &Congestion) -> bool {
+        self.first_load > FEW
+            && route.load() <= self.first_load / 8.0
+            && route.waiting() > 2
+            && self.loaded.count() > FEW
+            && congestion.ages.count() > FEW + route.load()
+            && congestion.ages.get() > OUTLASTED * route.recent().max(self.loaded.get())
+    }
+
+    /// A first guess of its size and its latency, for a limit of its own. The size is half of what it has
+    /// had in flight, so that the limit is about all of that.
+    pub fn guess(&self, route: &Route, exclusion: Exclusion) -> (f64, f64) {
+        match exclusion {
+            Exclusion::Short { .. } => {
+                (self.first_load / 2.0, self.loaded.get().max(route.recent()))
+            }
+            _ => ((route.load() + 1.0) / 2.0, route.usual().max(1e-4)),
+        }
     }
 
     /// Whether the limit holds much of it back, so that it must not be let out all at once.

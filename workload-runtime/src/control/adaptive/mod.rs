@@ -167,7 +167,7 @@ impl Controller {
     /// Whether one of the requests that wait with this route's must be refused: the oldest of the route
     /// with the greatest [`share`](Self::share), among those of the lowest priority.
     pub(crate) fn is_crowded(&self, route: RouteKey) -> bool {
-        self.bottleneck(route).is_some_and(Bottleneck::is_crowded)
+        self.bottleneck(route).is_some_and(|it| it.is_crowded(&self.routes))
     }
 
     pub(crate) fn order(&self, route: RouteKey) -> Order {
@@ -245,8 +245,8 @@ impl Controller {
     }
 
     pub(crate) fn refused(&mut self, route: RouteKey, now: f64) {
-        if let Some(bottleneck) = self.bottleneck_mut(route) {
-            bottleneck.refused(route, now);
+        if let Some(key) = self.routes.bottleneck(route) {
+            self.limited[key.0].bottleneck.refused(route, &self.routes, now);
         }
     }
 
@@ -399,14 +399,14 @@ impl Controller {
     fn exclude(&mut self, route: RouteKey, from: BottleneckKey, exclusion: Exclusion, now: f64) {
         let Limited { bottleneck, split, .. } = &self.limited[from.0];
         let (own, member) = (self.routes.get(route), bottleneck.members().get(route));
-        let is_held_back = matches!(exclusion, Exclusion::Unaffected { .. })
+        let is_held_back = !matches!(exclusion, Exclusion::Long { .. })
             && member.is_held_back(own, bottleneck.congestion(), now);
-        let (usual, known) = (own.usual().max(1e-4), *split);
+        let ((size, usual), known) = (member.guess(own, exclusion), *split);
         let to = is_held_back
             .then(|| known.unwrap_or_else(|| self.add(Bottleneck::new(usual, usual, false, now))));
         if let Some(to) = to {
             self.limited[from.0].split = Some(to);
-            self.limited[to.0].bottleneck.make_room_for(self.routes.get(route));
+            self.limited[to.0].bottleneck.make_room_for(size);
         }
         self.routes.exclude(route, exclusion);
         self.assign(route, to, false, now);

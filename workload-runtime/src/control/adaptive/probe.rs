@@ -120,7 +120,8 @@ impl Probe {
     pub fn review(&mut self, probes: &Probes, demand: Demand, now: f64) -> Progress {
         let (cohort, elapsed) = (probes.cohort, now - self.began);
         let (started, ended, least) = (cohort.started(), cohort.ended(), cohort.least_latency(now));
-        if self.abandoned >= 2.0 && self.abandoned > ended / 2.0 {
+        let are_gone = self.closed.is_some() && started < 3.0;
+        if are_gone || (self.abandoned >= 2.0 && self.abandoned > ended / 2.0) {
             return Progress::Abandoned;
         }
         let loaded = (self.plan.bias * probes.loaded.max(1e-4)).max(0.005);

@@ -32,6 +32,8 @@ const SILENT: std::ops::Range<f64> = 0.03..0.5;
 const COLLAPSED: f64 = 0.7;
 /// Callers that always leave after more seconds than this are taken for long polls.
 const LONG_POLL: f64 = 5.0;
+/// A route that is this many latencies old has a baseline from before the backlog.
+const OLD: f64 = 6.0;
 
 /// What a route shares with the others.
 #[derive(Clone, Copy, Debug)]
@@ -203,7 +205,7 @@ impl Route {
     // What a bottleneck does.
 
     pub fn set_limited(&mut self, is_limited: bool, now: f64) {
-        let is_old = now - self.born > 10.0 * self.recent.max(2.0 * self.usual());
+        let is_old = now - self.born > OLD * self.recent.max(2.0 * self.usual());
         if is_limited && !self.is_limited {
             match is_old && self.baseline.samples() >= 3.0 {
                 true => self.baseline.mark_calm(),

@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 
+use super::measure::blend;
+
 /// Time is counted in *spans*: a second, or four service times, or the time for this many answers.
 const ANSWERS_IN_SPAN: f64 = 24.0;
 const SAMPLES_IN_SPAN: f64 = 4.0;
@@ -68,6 +70,8 @@ pub(super) struct Shedding {
     debt: f64,
     is_rising: bool,
     is_impatient: bool,
+    /// After how long the last few callers gave up.
+    patience: Option<f64>,
     pause: Option<Pause>,
     has_paused: bool,
 }
@@ -84,8 +88,12 @@ impl Shedding {
         self.counts.answers += 1.0;
     }
 
-    pub fn abandoned(&mut self) {
+    /// A caller has given up, after this long if that is known.
+    pub fn abandoned(&mut self, after: Option<f64>) {
         self.counts.abandoned += 1.0;
+        if let Some(after) = after {
+            blend(self.patience.get_or_insert(after), after, 0.1);
+        }
     }
 
     pub fn is_needed(&self) -> bool {
@@ -107,6 +115,10 @@ impl Shedding {
 
     pub fn is_impatient(&self) -> bool {
         self.is_impatient
+    }
+
+    pub fn patience(&self) -> f64 {
+        self.patience.unwrap_or(f64::INFINITY)
     }
 
     pub fn review(&mut self, load: Load, now: f64) {

@@ -1,1 +1,249 @@
+//! The controller alone, in steps of a millisecond. `benches` has whole services behind the real layer.
 
+use std::collections::VecDeque;
+
+use super::growth::Growth;
+use super::shedding::{Load, Shedding};
+use super::*;
+
+const STEP: f64 = 0.001;
+const POOL: usize = 10;
+
+/// Requests a second, and how long each takes, at a given time.
+struct Traffic {
+    uses_pool: bool,
+    rate: fn(f64) -> f64,
+    latency: fn(f64) -> f64,
+}
+
+/// From half of the pool's capacity to three times it, at 10 s, if two routes have it.
+const FLOOD: Traffic =
+    Traffic { uses_pool: true, rate: |at| if at < 10.0 { 50.0 } else { 300.0 }, latency: |_| 0.05 };
+
+struct Request {
+    route: RouteKey,
+    arrived: f64,
+    started: f64,
+    left: f64,
+    uses_pool: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    answered: usize,
+    waited: usize,
+    refused: usize,
+}
+
+struct Service {
+    controller: Controller,
+    random: fastrand::Rng,
+    now: f64,
+    waiting: VecDeque<Request>,
+    running: Vec<Request>,
+    changes: Vec<Change>,
+}
+
+impl Service {
+    fn new(routes: usize, is_observed: bool) -> Self {
+        let mut controller = Controller::new(is_observed);
+        (0..routes).for_each(|route| controller.open(RouteKey(route), 0.0));
+        let (random, waiting) = (fastrand::Rng::with_seed(7), VecDeque::new());
+        Self { controller, random, now: 0.0, waiting, running: Vec::new(), changes: Vec::new() }
+    }
+
+    fn run(&mut self, traffic: &[Traffic], until: f64) -> Vec<Counts> {
+        let mut counts = vec![Counts::default(); traffic.len()];
+        while self.now < until {
+            self.now += STEP;
+            self.work(&mut counts);
+            self.controller.review(self.now);
+            self.arrive(traffic);
+            self.dispatch(&mut counts);
+            self.changes.extend(std::iter::from_fn(|| self.controller.next_change()));
+            while self.controller.next_affected().is_some() {}
+        }
+        counts
+    }
+
+    fn work(&mut self, counts: &mut [Counts]) {
+        let mut ahead = 0;
+        self.running.retain_mut(|it| {
+            ahead += usize::from(it.uses_pool);
+            it.left -= if it.uses_pool && ahead > POOL { 0.0 } else { STEP };
+            if it.left <= 0.0 {
+                let (started, waited) = (it.started, it.started - it.arrived);
+                let end = End { started, waited, fate: Fate::Answered, executor_delay: None };
+                self.controller.ended(it.route, end, self.now);
+                counts[it.route.0].answered += 1;
+            }
+            it.left > 0.0
+        });
+    }
+
+    fn arrive(&mut self, traffic: &[Traffic]) {
+        let now = self.now;
+        for (route, it) in (0..).map(RouteKey).zip(traffic) {
+            if self.random.f64() < (it.rate)(now) * STEP {
+                let left = (it.latency)(now) * (0.75 + 0.5 * self.random.f64());
+                self.controller.arrived(route, now);
+                self.controller.queued(route, 1);
+                let uses_pool = it.uses_pool;
+                self.waiting.push_back(Request {
+                    route,
+                    arrived: now,
+                    started: now,
+                    left,
+                    uses_pool,
+                });
+            }
+        }
+    }
+
+    fn dispatch(&mut self, counts: &mut [Counts]) {
+        let Self { controller, waiting, now, .. } = self;
+        while let Some(place) = waiting.iter().position(|it| controller.has_room(it.route)) {
+            let request = waiting.remove(place).unwrap();
+            controller.queued(request.route, -1);
+            controller.started(request.route, *now);
+            counts[request.route.0].waited += usize::from(request.arrived < *now);
+            self.running.push(Request { started: *now, ..request });
+        }
+        while let Some(first) = waiting.iter().find(|it| controller.is_crowded(it.route)) {
+            let by_share = |a: &RouteKey, b: &RouteKey| {
+                controller.share(*a, *now).total_cmp(&controller.share(*b, *now))
+            };
+            let route = controller.waiting_with(first.route).max_by(by_share).unwrap();
+            waiting.remove(waiting.iter().position(|it| it.route == route).unwrap());
+            controller.queued(route, -1);
+            controller.refused(route, *now);
+            counts[route.0].refused += 1;
+        }
+    }
+
+    fn reasons(&self) -> Vec<Reason> {
+        self.changes.iter().map(|change| change.reason).collect()
+    }
+}
+
+#[test]
+fn routes_that_wait_for_one_pool_share_a_limit_and_the_others_never_wait() {
+    let light = Traffic { uses_pool: true, rate: |_| 20.0, latency: |_| 0.005 };
+    let busy = Traffic { uses_pool: false, rate: |_| 500.0, latency: |_| 0.1 };
+    let polls = Traffic { uses_pool: false, rate: |_| 5.0, latency: |_| 30.0 };
+    let (traffic, mut service) = ([FLOOD, FLOOD, light, busy, polls], Service::new(5, false));
+    service.run(&traffic, 10.0);
+    let (onset, counts) = (service.run(&traffic, 13.0), service.run(&traffic, 23.0));
+
+    let limits = [0, 1].map(|route| service.controller.limit(RouteKey(route)).unwrap());
+    assert!(limits[0] == limits[1] && limits[0] <= 3 * POOL, "{limits:?}");
+    assert!(counts[..2].iter().all(|it| (850..1100).contains(&it.answered) && it.refused > 1500));
+    assert_eq!(onset[2].refused + counts[2].refused, 0);
+    assert_eq!([onset[3], onset[4], counts[3], counts[4]].map(|it| it.waited), [0; 4]);
+}
+
+#[test]
+fn each_change_follows_on_the_last_and_the_limit_goes_after_the_flood() {
+    let rate = |at| if (10.0..15.0).contains(&at) { 600.0 } else { 100.0 };
+    let mut service = Service::new(1, false);
+    service.run(&[Traffic { rate, ..FLOOD }], 22.0);
+    let reasons = service.reasons();
+    assert_eq!(
+        (&reasons[..2], reasons.last()),
+        (&[Reason::Backlog, Reason::Measured][..], Some(&Reason::Unneeded))
+    );
+    assert!(service.changes.windows(2).all(|pair| pair[0].to == pair[1].from));
+    assert_eq!((service.changes[0].from, service.controller.limit(RouteKey(0))), (None, None));
+    assert!(service.controller.routes.get(RouteKey(0)).usual() < 0.07, "it has learned the flood");
+}
+
+#[test]
+fn a_dependency_that_gets_slower_starts_no_experiment() {
+    let latency = |at| if at < 10.0 { 0.04 } else { 0.4 };
+    let mut service = Service::new(1, false);
+    service.run(&[Traffic { uses_pool: false, rate: |_| 200.0, latency }], 30.0);
+    assert_eq!(service.reasons(), []);
+}
+
+#[test]
+fn a_launch_that_slows_its_dependency_is_tried_and_loses_nothing() {
+    let rate = |at| if at < 10.0 { 40.0 } else { 400.0 };
+    let latency = |at| if at < 10.0 { 0.04 } else { 0.4 };
+    let mut service = Service::new(1, false);
+    let counts = service.run(&[Traffic { uses_pool: false, rate, latency }], 30.0);
+    assert_eq!(service.reasons()[..2], [Reason::Backlog, Reason::NoRelief]);
+    assert_eq!((counts[0].refused, service.controller.limit(RouteKey(0))), (0, None));
+}
+
+#[test]
+fn under_observe_nothing_waits_and_enforcing_starts_afresh() {
+    let (traffic, mut service) = ([FLOOD, FLOOD], Service::new(2, true));
+    assert_eq!(service.run(&traffic, 12.0)[0].waited, 0);
+    assert_eq!(service.reasons(), []);
+    service.controller.set_observed(false, service.now);
+    assert!(service.run(&traffic, 25.0)[0].refused > 0);
+}
+
+/// Whether a backlog shows an overload, when `state` gives it, the latency and the throughput in time.
+fn shows_growth(state: impl Fn(f64) -> [f64; 3]) -> bool {
+    let (mut growth, mut owed) = (Growth::default(), 0.0);
+    (0..5000).map(|step| f64::from(step) * STEP).any(|now| {
+        let [backlog, latency, throughput] = state(now);
+        owed += throughput * STEP;
+        while owed >= 1.0 {
+            growth.answered(latency);
+            owed -= 1.0;
+        }
+        growth.review(backlog.round(), now)
+    })
+}
+
+#[test]
+fn growth_is_a_rising_latency_with_a_flat_throughput() {
+    assert!(shows_growth(|at| [10.0 + 100.0 * at, 0.05 + 0.5 * at, 200.0]));
+    assert!(!shows_growth(|at| [10.0 + 100.0 * at, 0.05, 200.0 + 2000.0 * at]), "a launch");
+    assert!(!shows_growth(|at| [10.0 + 100.0 * at, 0.05, 200.0]), "long polls gather");
+    // Nothing ends until the new latency has passed.
+    let jump = |at: f64| [10.0 + 200.0 * at.min(1.0), 1.0, if at < 1.0 { 0.0 } else { 200.0 }];
+    assert!(!shows_growth(jump), "a slower dependency");
+}
+
+/// When it first wants to refuse, at a capacity of 1,000 a second, and whether it still does at the end.
+fn sheds(arrivals: impl Fn(f64, &Shedding) -> u32) -> (Option<f64>, bool) {
+    let (mut shedding, mut backlog, mut first) = (Shedding::default(), 0.0, None);
+    for now in (0..20_000).map(|step| f64::from(step) * STEP) {
+        for _ in 0..arrivals(now, &shedding) {
+            shedding.arrived(now);
+            backlog += f64::from(!shedding.is_needed() || shedding.is_paused() || backlog < 50.0);
+        }
+        if backlog > 0.0 {
+            shedding.answered();
+            backlog -= 1.0;
+        }
+        let (pace, base, total) = (1000.0, 0.01, backlog);
+        shedding.review(
+            Load { backlog, total, pace, base, is_throttled: false, may_refuse: true },
+            now,
+        );
+        first = first.or(shedding.is_needed().then_some(now));
+    }
+    (first, shedding.is_needed())
+}
+
+#[test]
+fn only_a_queue_that_keeps_growing_is_a_reason_to_refuse() {
+    assert!(matches!(sheds(|_, _| 3), (Some(..1.3), true)));
+    assert!(matches!(sheds(|_, _| 30), (Some(..1.3), true)));
+    assert!(matches!(sheds(|at, _| if at < 5.0 { 3 } else { 0 }), (Some(_), false)));
+    assert_eq!(sheds(|at, _| if at % 4.0 < 0.01 { 300 } else { 0 }), (None, false), "bursts");
+    assert_eq!(sheds(|at, _| if at < 0.01 { 300 } else { 1 }), (None, false), "waiting clients");
+}
+
+#[test]
+fn clients_that_only_retry_do_not_keep_it_refusing() {
+    let retries = |at, it: &Shedding| match it.is_needed() && !it.is_paused() {
+        true => 50,
+        false => 1 + 2 * u32::from(at < 1.0),
+    };
+    assert!(matches!(sheds(retries), (Some(_), false)));
+}
