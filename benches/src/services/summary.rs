@@ -53,7 +53,7 @@ impl Summary {
             let tally = finding.tally;
             match finding.expect {
                 Expect::Protected { .. } => self.goodputs.push(tally.goodput),
-                Expect::Spared => is_harmed |= tally.refused + tally.timed_out > 0.01,
+                Expect::Spared => is_harmed |= !finding.is_met(),
                 Expect::Unharmed | Expect::Recovered => is_refused |= tally.refused > 0.001,
             }
         }

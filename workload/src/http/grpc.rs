@@ -89,9 +89,14 @@ fn pushback_millis(wait: Duration) -> Option<i32> {
     (wait >= Duration::from_secs(1)).then(with_jitter)
 }
 
+/// The status of a trailers-only response.
+fn status(headers: &HeaderMap) -> Option<u16> {
+    headers.get("grpc-status")?.to_str().ok()?.parse().ok()
+}
+
 /// The HTTP status that stands for that of a trailers-only response, as in `google.rpc.Code`.
 pub(crate) fn as_http_status(headers: &HeaderMap) -> Option<u16> {
-    Some(match headers.get("grpc-status")?.to_str().ok()?.parse::<u16>().ok()? {
+    Some(match status(headers)? {
         0 => 200,
         4 => 504,
         8 => 429,
@@ -103,7 +108,7 @@ pub(crate) fn as_http_status(headers: &HeaderMap) -> Option<u16> {
 
 /// Whether a trailers-only response says that there is no such method.
 pub(super) fn is_unimplemented(headers: &HeaderMap) -> bool {
-    headers.get("grpc-status").is_some_and(|status| status == "12")
+    status(headers) == Some(12)
 }
 
 /// In the finest unit that keeps it to eight digits.

@@ -334,10 +334,12 @@ impl Bottleneck {
                 (is_loaded, is_telling) = (experiment.held.is_none(), true);
             }
             Phase::Probe(probe, experiment, drained) => {
-                let is_probe = probe.includes(end.started) && end.started >= member.joined();
-                if is_probe && member.probes().in_flight() > 0.0 && !is_answered && !is_abandoned {
+                let is_probe = probe.includes(end.started)
+                    && end.started >= member.joined()
+                    && member.probes().in_flight() > 0.0;
+                if is_probe && !is_answered && !is_abandoned {
                     member.probes_mut().cancel(end.started);
-                } else if is_probe && member.probes().in_flight() > 0.0 {
+                } else if is_probe {
                     member.probes_mut().end(now - end.executor_delay.unwrap_or(0.0));
                     let mut loaded = member.loaded();
                     loaded.add(experiment.loaded_latency(drained).max(1e-4));
