@@ -47,7 +47,7 @@ impl WorkloadLayer {
     }
 
     /// Sends requests that map to nothing to the built-in pipeline `Adaptive`, which finds the service's
-    /// bottlenecks by itself. It refuses requests only while one of them gets more than it can serve.
+    /// bottlenecks by itself. It refuses requests once one of them seems to get more than it can serve.
     ///
     /// ```
     /// let layer = workload::http::WorkloadLayer::new().adaptive();
