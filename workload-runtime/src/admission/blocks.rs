@@ -12,7 +12,6 @@ use super::lines::Line;
 use super::request::Request;
 use super::{Admission, Section, bottlenecks};
 use crate::clock::Nanos;
-use crate::control::adaptive::Order;
 use crate::error::{Cause, Obstacle};
 use crate::index::{EntryKey, PartitionKey, WorkloadIndex};
 
@@ -115,8 +114,8 @@ impl Admission {
             }
             scope = Scope::Partition;
             if let Some(routes) = self.limits.routes() {
-                is_newest_first = routes.order(*partition) == Order::Newest;
-                let next = bottlenecks::next_route(routes, self.backlog.lines(), *partition, s.now);
+                is_newest_first = routes.is_newest_first(*partition);
+                let next = bottlenecks::next_route(routes, self.backlog.lines(), *partition);
                 *partition = next.unwrap_or(*partition);
             }
         }
@@ -153,7 +152,7 @@ impl Admission {
         if let Some(routes) = self.limits.routes()
             && let Some(cause) = routes.crowding(partition)
         {
-            let key = bottlenecks::surplus(routes, self.backlog.lines(), partition, s.now)?;
+            let key = bottlenecks::surplus(routes, self.backlog.lines(), partition)?;
             routes.refused(self.entries[key].request.partition, s.now);
             return Some((key, cause));
         }

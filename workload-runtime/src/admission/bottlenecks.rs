@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use super::limits::{RouteSlots, Subject};
 use super::lines::Lines;
-use crate::clock::Nanos;
 use crate::control::adaptive::Order;
 use crate::index::{EntryKey, PartitionKey};
 
@@ -16,7 +15,6 @@ pub(super) fn next_route(
     routes: &RouteSlots,
     lines: &Lines,
     partition: PartitionKey,
-    now: Nanos,
 ) -> Option<PartitionKey> {
     let order = routes.order(partition);
     let rank = |route| {
@@ -25,23 +23,22 @@ pub(super) fn next_route(
         let within = match order {
             Order::Oldest => seq as f64,
             Order::Newest => -(seq as f64),
-            Order::Lightest => routes.share(route, now),
+            Order::Ranked => routes.start_rank(route),
         };
         Some((priority, within, route))
     };
     least(routes.waiting_with(partition).take(MOST_COMPARED).filter_map(rank))
 }
 
-/// The work that makes way: of the lowest priority, the oldest of the route with the greatest share.
+/// The work that makes way: of the lowest priority, the oldest of the route with the greatest rank.
 pub(super) fn surplus(
     routes: &RouteSlots,
     lines: &Lines,
     partition: PartitionKey,
-    now: Nanos,
 ) -> Option<EntryKey> {
     let rank = |route| {
         let (priority, ..) = lines.waiting(route)?.last()?;
-        Some((Reverse(priority), -routes.share(route, now), route))
+        Some((Reverse(priority), -routes.refusal_rank(route), route))
     };
     lines
         .waiting(least(routes.waiting_with(partition).take(MOST_COMPARED).filter_map(rank))?)?

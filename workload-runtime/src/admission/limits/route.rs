@@ -133,8 +133,16 @@ impl RouteSlots {
         self.key(partition).map_or(Order::Oldest, |key| self.controller.order(key))
     }
 
-    pub(crate) fn share(&self, partition: PartitionKey, now: Nanos) -> f64 {
-        self.key(partition).map_or(0.0, |key| self.controller.share(key, seconds(now)))
+    pub(crate) fn is_newest_first(&self, partition: PartitionKey) -> bool {
+        self.key(partition).is_some_and(|key| self.controller.is_newest_first(key))
+    }
+
+    pub(crate) fn start_rank(&self, partition: PartitionKey) -> f64 {
+        self.key(partition).map_or(0.0, |key| self.controller.start_rank(key))
+    }
+
+    pub(crate) fn refusal_rank(&self, partition: PartitionKey) -> f64 {
+        self.key(partition).map_or(0.0, |key| self.controller.refusal_rank(key))
     }
 
     pub(super) fn limit(&self, partition: PartitionKey) -> Option<usize> {

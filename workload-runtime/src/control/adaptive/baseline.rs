@@ -1,6 +1,6 @@
 //! How long a route's requests take when they meet no queue. Times are in seconds.
 
-use super::measure::{Cohort, blend};
+use super::measure::blend;
 
 /// Timers and executors delay a request by about this much for no reason of its own.
 pub(super) const JITTER: f64 = 0.012;
@@ -8,21 +8,11 @@ pub(super) const JITTER: f64 = 0.012;
 const TINY: f64 = 0.003;
 /// The variance of the log of a latency, until one is measured: between an even and an exponential one.
 pub(super) const USUAL_SPREAD: f64 = 0.5;
+/// So many samples give a mean to within about a third.
+const KNOWN: f64 = 8.0;
 
 pub(super) fn log_of(latency: f64) -> f64 {
     (latency + TINY).ln()
-}
-
-/// Where a baseline is from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub(super) enum Source {
-    /// Requests that may have met a queue, as in a flood from start-up.
-    #[default]
-    Guess,
-    /// Requests that ran under a lowered limit.
-    Probes,
-    /// Ordinary traffic, long before any backlog.
-    Calm,
 }
 
 #[derive(Debug, Default)]
@@ -32,12 +22,17 @@ pub(super) struct Baseline {
     /// The variance of the log.
     spread: f64,
     samples: f64,
-    source: Source,
+    /// Else its requests may have met a queue, as in a flood from start-up.
+    is_measured: bool,
 }
 
 impl Baseline {
     pub fn mean(&self) -> f64 {
         self.mean
+    }
+
+    pub fn log_mean(&self) -> f64 {
+        self.log_mean
     }
 
     pub fn spread(&self) -> f64 {
@@ -48,12 +43,16 @@ impl Baseline {
         self.samples
     }
 
-    pub fn source(&self) -> Source {
-        self.source
+    pub fn is_known(&self) -> bool {
+        self.samples >= KNOWN
+    }
+
+    pub fn is_measured(&self) -> bool {
+        self.is_measured
     }
 
     /// The log of a latency over the typical one.
-    pub fn log_ratio(&self, latency: f64) -> f64 {
+    fn log_ratio(&self, latency: f64) -> f64 {
         log_of(latency) - self.log_mean
     }
 
@@ -96,27 +95,16 @@ impl Baseline {
     /// Takes a latency that rests on so many samples in place of what it knew.
     pub fn replace(&mut self, mean: f64, samples: f64) {
         self.set_mean(mean);
-        (self.samples, self.source) = (samples, Source::Guess);
+        (self.samples, self.is_measured) = (samples, false);
     }
 
-    pub fn mark_calm(&mut self) {
-        self.source = Source::Calm;
+    pub fn mark_measured(&mut self) {
+        self.is_measured = true;
     }
 
-    /// Takes in the route's probes, of which some have ended.
-    pub fn learn_from(&mut self, probes: Cohort, now: f64) {
-        /// Fewer probes say too little to judge a route by.
-        const ENOUGH: f64 = 3.0;
-        /// Old samples count as no more than this many, so that probes can still move it.
-        const MOST_KEPT: f64 = 32.0;
-        let (latency, count) = (probes.latency(now), probes.started());
-        let error = (self.spread / count).sqrt();
-        let has_changed = self.log_ratio(latency).abs() > 0.3 + self.spread / 2.0 + 2.5 * error;
-        let kept = if has_changed { 1.0 } else { self.samples.min(MOST_KEPT) };
-        self.set_mean(self.mean + (latency - self.mean) * count / (kept + count));
-        self.samples = kept + probes.ended();
-        if has_changed || self.source == Source::Guess {
-            self.source = if self.samples > ENOUGH { Source::Probes } else { Source::Guess };
-        }
+    /// Takes a latency that has been measured under a limit.
+    pub fn set_measured(&mut self, mean: f64) {
+        self.replace(mean, KNOWN);
+        self.mark_measured();
     }
 }

@@ -1,17 +1,15 @@
 //! Sums from which the controller works out rates and latencies. Times are in seconds.
 
-use std::ops::AddAssign;
-
 /// Requests that have started. Those still in flight count with their age, so slow ones show at once.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Cohort {
+pub(super) struct Batch {
     started: u64,
     ended: u64,
     /// The sum of the ends, less that of the starts.
     offset: f64,
 }
 
-impl Cohort {
+impl Batch {
     pub fn start(&mut self, now: f64) {
         (self.started, self.offset) = (self.started + 1, self.offset - now);
     }
@@ -20,16 +18,11 @@ impl Cohort {
         (self.ended, self.offset) = (self.ended + 1, self.offset + now);
     }
 
-    /// Takes out one that is in flight, as if it had never started.
-    pub fn cancel(&mut self, started: f64) {
-        (self.started, self.offset) = (self.started - 1, self.offset + started);
-    }
-
     pub fn started(&self) -> f64 {
         self.started as f64
     }
 
-    pub fn ended(&self) -> f64 {
+    fn ended(&self) -> f64 {
         self.ended as f64
     }
 
@@ -38,26 +31,13 @@ impl Cohort {
     }
 
     /// The time that they have spent in flight so far.
-    pub fn time(&self, now: f64) -> f64 {
+    fn time(&self, now: f64) -> f64 {
         self.offset + self.in_flight() * now
     }
 
     /// Their mean latency is at least this.
     pub fn least_latency(&self, now: f64) -> f64 {
         self.time(now) / self.started().max(1.0)
-    }
-
-    /// Their likely mean latency. A request that is still in flight is taken to be about halfway.
-    pub fn latency(&self, now: f64) -> f64 {
-        self.time(now) / self.ended().max(0.7 * self.started()).max(1.0)
-    }
-}
-
-impl AddAssign for Cohort {
-    fn add_assign(&mut self, other: Self) {
-        self.started += other.started;
-        self.ended += other.ended;
-        self.offset += other.offset;
     }
 }
 
@@ -108,6 +88,11 @@ impl Fading {
 /// Moves an average towards a sample, by this part of the way.
 pub(super) fn blend(average: &mut f64, sample: f64, weight: f64) {
     *average += weight * (sample - *average);
+}
+
+/// Whether two positive numbers differ by less than this factor.
+pub(super) fn is_within(factor: f64, a: f64, b: f64) -> bool {
+    a < factor * b && b < factor * a
 }
 
 /// A count, and the sum of what was counted.

@@ -1,103 +1,146 @@
-//! The routes of one bottleneck, taken together. Times are in seconds.
+//! The routes under one limit, and their requests. Times are in seconds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::RouteKey;
-use super::baseline::Source;
-use super::measure::{Cohort, Mean};
-use super::membership::Member;
-use super::probe::Probes;
+use super::measure::Mean;
+use super::member::Member;
 use super::route::Route;
 use super::routes::Routes;
+use super::share::{Elapsed, Totals};
+
+/// A route with under this part of a refused route's claim is not refused for the length of the queue.
+const LIGHT: f64 = 0.1;
 
 #[derive(Debug, Default)]
-pub(super) struct Members(BTreeMap<RouteKey, Member>);
+pub(super) struct Members {
+    all: BTreeMap<RouteKey, Member>,
+    totals: Totals,
+    in_flight: usize,
+    waiting: usize,
+    waiting_routes: BTreeSet<RouteKey>,
+    heaviest_refused: Option<RouteKey>,
+}
 
 impl Members {
-    pub fn insert(&mut self, key: RouteKey, member: Member) {
-        self.0.insert(key, member);
+    // What they say.
+
+    pub fn iter(&self) -> impl Iterator<Item = (RouteKey, &Member)> {
+        self.all.iter().map(|(key, member)| (*key, member))
     }
 
-    pub fn remove(&mut self, key: RouteKey) {
-        self.0.remove(&key);
+    pub fn routes(&self) -> impl Iterator<Item = RouteKey> {
+        self.all.keys().copied()
     }
 
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn keys(&self) -> impl Iterator<Item = RouteKey> {
-        self.0.keys().copied()
+    pub fn count(&self) -> usize {
+        self.all.len()
     }
 
     pub fn get(&self, key: RouteKey) -> &Member {
-        &self.0[&key]
+        &self.all[&key]
     }
+
+    pub fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.waiting
+    }
+
+    /// In a ring that begins here.
+    pub fn waiting_routes(&self, from: RouteKey) -> impl Iterator<Item = RouteKey> {
+        self.waiting_routes.range(from..).chain(self.waiting_routes.range(..from)).copied()
+    }
+
+    pub fn part_of_work(&self, key: RouteKey) -> f64 {
+        let member = self.get(key);
+        (member.share().work(member.usual()) / self.totals.work().max(1e-9)).min(1.0)
+    }
+
+    pub fn start_rank(&self, key: RouteKey, route: &Route) -> f64 {
+        let member = self.get(key);
+        member.share().start_rank(route, member.usual(), &self.totals)
+    }
+
+    pub fn refusal_rank(&self, key: RouteKey, route: &Route) -> f64 {
+        let member = self.get(key);
+        member.share().refusal_rank(route, member.usual(), &self.totals)
+    }
+
+    fn claim(&self, key: RouteKey, routes: &Routes) -> f64 {
+        let member = self.get(key);
+        member.share().claim(routes.get(key), member.usual(), &self.totals)
+    }
+
+    /// Light routes' requests gather while heavy ones are refused, and are soon served.
+    pub fn has_only_light_waiting(&self, routes: &Routes) -> bool {
+        let light = self.heaviest_refused.map_or(0.0, |key| LIGHT * self.claim(key, routes));
+        self.waiting_routes.iter().all(|key| self.claim(*key, routes) < light)
+    }
+
+    // What happens.
 
     pub fn get_mut(&mut self, key: RouteKey) -> &mut Member {
-        self.0.get_mut(&key).expect("the route is a member")
+        self.all.get_mut(&key).expect("the route is a member")
     }
 
-    pub fn iter<'a>(&'a self, routes: &'a Routes) -> impl Iterator<Item = (&'a Member, &'a Route)> {
-        self.0.iter().map(|(key, member)| (member, routes.get(*key)))
+    pub fn add(&mut self, key: RouteKey, route: &Route, member: Member) {
+        self.all.insert(key, member);
+        self.in_flight += route.in_flight().count();
+        self.queued(key, route, route.waiting() as isize);
     }
 
-    pub fn forget_loaded(&mut self) {
-        self.0.values_mut().for_each(Member::forget_loaded);
+    pub fn remove(&mut self, key: RouteKey, route: &Route) -> Member {
+        self.heaviest_refused.take_if(|it| *it == key);
+        self.in_flight -= route.in_flight().count();
+        self.waiting -= route.waiting();
+        self.waiting_routes.remove(&key);
+        self.all.remove(&key).expect("the route is a member")
     }
 
-    pub fn forget_probes(&mut self) {
-        self.0.values_mut().for_each(|member| *member.probes_mut() = Cohort::default());
+    /// The route has counted the change.
+    pub fn queued(&mut self, key: RouteKey, route: &Route, change: isize) {
+        self.waiting = self.waiting.wrapping_add_signed(change);
+        match route.waiting() {
+            0 => self.waiting_routes.remove(&key),
+            _ => self.waiting_routes.insert(key),
+        };
     }
 
-    /// The mean latency under load, over all routes.
-    pub fn loaded(&self) -> f64 {
-        let mut all = Mean::default();
-        self.0.values().map(Member::loaded).for_each(|it| all.add_weighted(it.get(), it.count()));
-        all.get()
-    }
-
-    /// The usual latencies of the routes that have seen calm times, each weighted by its rate then.
-    pub fn calm_traffic(&self, routes: &Routes) -> Mean {
-        let mut all = Mean::default();
-        for (_, route) in self.iter(routes).filter(|it| it.1.baseline().source() == Source::Calm) {
-            all.add_weighted(route.usual(), route.usual_rate());
+    pub fn refused(&mut self, key: RouteKey, routes: &Routes, now: f64) {
+        if self.heaviest_refused.is_none_or(|it| self.claim(it, routes) < self.claim(key, routes)) {
+            self.heaviest_refused = Some(key);
         }
-        all
+        self.get_mut(key).refused(now);
     }
 
-    /// Each probe is compared with its own route, so that the mix of routes makes no difference. A route
-    /// with few answers under load is taken to have waited for `loaded` less `base`, like the others.
-    pub fn probes(&self, routes: &Routes, (loaded, base): (f64, f64), is_silent: bool) -> Probes {
-        let mut cohort = Cohort::default();
-        let [mut all_loaded, mut usual, mut calm, mut spread] = [Mean::default(); 4];
-        // One that has never answered may be a long poll.
-        for (member, route) in self.iter(routes).filter(|(_, it)| it.has_answered() || is_silent) {
-            let (count, baseline) = (member.probes().started(), route.baseline());
-            let mut own = member.loaded();
-            let waited = (route.usual() + (loaded - base).max(0.0)).max(route.recent().min(loaded));
-            own.add_weighted(if baseline.source() == Source::Guess { loaded } else { waited }, 0.5);
-            cohort += member.probes();
-            all_loaded.add_weighted(own.get(), count);
-            usual.add_weighted(route.usual(), count);
-            calm.add_weighted((baseline.source() == Source::Calm).into(), count);
-            spread.add_weighted(baseline.spread(), count);
-        }
-        Probes {
-            cohort,
-            loaded: if cohort.started() > 0.0 { all_loaded.get() } else { loaded },
-            calm: (calm.get() >= 0.7).then(|| usual.get()),
-            spread: spread.get(),
-        }
+    pub fn started(&mut self, key: RouteKey) {
+        self.in_flight += 1;
+        self.get_mut(key).share_mut().started();
     }
 
-    /// Gives the routes what their probes have shown. `typical` is their mean.
-    pub fn teach(&self, routes: &mut Routes, typical: f64, now: f64) {
-        for (key, member) in &self.0 {
-            let route = routes.get_mut(*key);
-            if route.has_answered() {
-                route.learn_from(member.probes(), typical, now);
-            }
+    pub fn ended(&mut self) {
+        self.in_flight -= 1;
+    }
+
+    /// Gives the ages of the requests in flight.
+    pub fn review(
+        &mut self,
+        routes: &Routes,
+        elapsed: Elapsed,
+        has_backlog: bool,
+        now: f64,
+    ) -> Mean {
+        let mut ages = Mean::default();
+        self.totals = Totals::default();
+        for (key, member) in &mut self.all {
+            let route = routes.get(*key);
+            member.review(route, elapsed, has_backlog);
+            self.totals.add(member.share(), member.usual());
+            ages.add_weighted(route.in_flight().mean_age(now), route.load());
         }
+        ages
     }
 }

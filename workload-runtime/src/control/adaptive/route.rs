@@ -2,9 +2,9 @@
 //!
 //! Requests only add to counts and sums here. What follows from those is worked out in `review`.
 
-use super::baseline::{Baseline, JITTER, Source};
+use super::baseline::{Baseline, JITTER, USUAL_SPREAD};
 use super::growth::Growth;
-use super::measure::{Cohort, Fading, InFlight, blend, surprise};
+use super::measure::{Batch, Fading, InFlight, blend, surprise};
 use super::{End, Fate};
 
 /// The usual latency and rate go by this many service times, and by at least this many seconds.
@@ -18,7 +18,8 @@ const FIRST: f64 = 16.0;
 const MARGIN: f64 = 1.5;
 /// The evidence of a slowdown from which a route counts as lagging. Chance gives it often.
 const LAGGING: f64 = 1.5;
-/// Over half of a healthy route's answers are prompt. Under these parts, a queue is likely, or certain.
+/// This part of a healthy route's answers are prompt. Under the next two, a queue is likely, or certain.
+const USUALLY_PROMPT: f64 = 0.6;
 const FEW_PROMPT: f64 = 0.25;
 const NO_PROMPT: f64 = 0.12;
 /// One prompt answer makes up for this many requests, so that a cache's misses are no backlog.
@@ -39,9 +40,28 @@ const OLD: f64 = 6.0;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Process {
     /// How long a request lately waited for its executor.
-    pub executor_delay: f64,
+    executor_delay: f64,
+    delayed_at: f64,
     /// The spread of all routes' latencies.
-    pub spread: f64,
+    spread: f64,
+}
+
+impl Process {
+    pub fn new() -> Self {
+        Self { executor_delay: 0.0, delayed_at: 0.0, spread: USUAL_SPREAD }
+    }
+
+    /// The delay falls slowly, since requests that only await show it later than those that compute.
+    pub fn was_delayed(&mut self, delay: f64, now: f64) {
+        (self.executor_delay, self.delayed_at) = (delay.max(0.98 * self.executor_delay), now);
+    }
+
+    /// Forgets a delay that no request has met for a while.
+    pub fn review(&mut self, now: f64) {
+        if now - self.delayed_at > 4.0 * self.executor_delay + 0.1 {
+            self.executor_delay = 0.0;
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -53,7 +73,7 @@ pub(super) struct Route {
     /// When its first request started, and the last of its `FIRST`.
     born: f64,
     first_until: f64,
-    first: Cohort,
+    first: Batch,
     answers: f64,
     last_end: f64,
     /// Of the last few ends: the latency, and the parts that were prompt and abandoned.
@@ -132,14 +152,15 @@ impl Route {
         let (usual, samples) = (self.usual(), self.baseline.samples());
         self.growth.answered(now - end.started);
         self.answers += 1.0;
-        self.was_healthy |= samples >= 8.0 && self.answers > self.load() && self.abandoned < 0.25;
+        self.was_healthy |=
+            self.baseline.is_known() && self.answers > self.load() && self.abandoned < 0.25;
         let weight = ((now - self.last_end) / self.memory()).min(1.0 / 32.0);
         let is_quicker = self.answers > 8.0 && self.recent < 0.6 * usual;
         let is_first = samples < 4.0 || (end.started <= self.first_until && samples < FIRST);
         let meets_queue = self.prompt < FEW_PROMPT || self.slowdown > LAGGING;
         if self.answers == 1.0 {
             self.baseline.begin(own, process.spread);
-            self.prompt = 0.6;
+            self.prompt = USUALLY_PROMPT;
             self.allow_for_first(now);
         } else if self.is_limited {
             if is_quicker {
@@ -207,8 +228,8 @@ impl Route {
     pub fn set_limited(&mut self, is_limited: bool, now: f64) {
         let is_old = now - self.born > OLD * self.recent.max(2.0 * self.usual());
         if is_limited && !self.is_limited {
-            match is_old && self.baseline.samples() >= 3.0 {
-                true => self.baseline.mark_calm(),
+            match is_old && self.has_answered() {
+                true => self.baseline.mark_measured(),
                 false => self.baseline.replace(self.usual(), self.baseline.samples().min(1.0)),
             }
         }
@@ -217,24 +238,18 @@ impl Route {
         self.growth.restart(self.load(), now);
     }
 
-    /// An experiment has shown that load is not the cause of this latency.
-    pub fn accept_latency(&mut self, latency: f64, samples: f64, now: f64) {
-        if samples >= 4.0 && latency > MARGIN * self.usual() {
-            self.baseline.replace(latency, samples);
-            self.prompt = 0.6;
+    /// An experiment has shown that load is not the cause of its latency.
+    pub fn accept_recent_latency(&mut self, now: f64) {
+        if self.recent > MARGIN * self.usual() {
+            self.baseline.set_measured(self.recent);
+            self.prompt = USUALLY_PROMPT;
         }
         self.expect_what_is_in_flight(now);
     }
 
-    /// Requests under a lowered limit have taken `typical`, over all the bottleneck's routes.
-    pub fn learn_from(&mut self, probes: Cohort, typical: f64, now: f64) {
-        let is_inflated = self.baseline.source() == Source::Guess && self.usual() > typical;
-        if is_inflated && self.baseline.samples() <= 1.0 {
-            self.baseline.replace(typical.max(self.usual().min(self.recent) / 4.0), 0.0);
-        }
-        if probes.ended() > 0.0 {
-            self.baseline.learn_from(probes, now);
-        }
+    /// It takes this long without a queue.
+    pub fn set_measured(&mut self, latency: f64) {
+        self.baseline.set_measured(latency);
     }
 
     // What is known.
@@ -290,6 +305,11 @@ impl Route {
         self.answers < 32.0 + 8.0 * self.load()
     }
 
+    /// Whether it has about as many in flight as it has ever answered.
+    pub fn is_behind(&self) -> bool {
+        self.load() > 0.7 * self.answers
+    }
+
     /// The evidence that more are in flight than its usual latency explains, as a `surprise`.
     pub fn slowdown(&self) -> f64 {
         self.slowdown
@@ -335,7 +355,10 @@ impl Route {
     pub fn surge(&self, now: f64) -> f64 {
         // A fading sum varies like a count over twice its memory.
         let span = 2.0 * RECENT * self.memory();
+        // The oldest in flight is at most about twice the mean age.
+        let gathered = 1.25 * self.usual_rate() * 2.0 * self.in_flight.mean_age(now);
         surprise(span * self.recent_rate(now), 1.15 * span * self.usual_rate())
+            .max(if self.load() > 1.0 { surprise(self.load() - 1.0, gathered + 0.05) } else { 0.0 })
     }
 
     /// The overdue requests that a slower dependency alone would not explain.

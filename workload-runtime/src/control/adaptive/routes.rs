@@ -41,8 +41,10 @@ impl Routes {
         self.entries.get(key.0)?.bottleneck
     }
 
-    pub fn set_bottleneck(&mut self, key: RouteKey, bottleneck: Option<BottleneckKey>) {
-        self.entries[key.0].bottleneck = bottleneck;
+    pub fn set_bottleneck(&mut self, key: RouteKey, bottleneck: Option<BottleneckKey>, now: f64) {
+        let entry = &mut self.entries[key.0];
+        entry.bottleneck = bottleneck;
+        entry.route.set_limited(bottleneck.is_some(), now);
     }
 
     pub fn exclude(&mut self, key: RouteKey, exclusion: Exclusion) {

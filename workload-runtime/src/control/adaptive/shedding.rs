@@ -16,8 +16,18 @@ const GROWTH: [(usize, f64); 4] = [(1, 1.0), (3, 0.6), (9, 0.4), (16, 0.3)];
 const MOST_SAMPLES: usize = 64;
 /// Refusing ends when the capacity has had this many spans to spare, which chance does not give.
 const MOST_DEBT: f64 = 0.75;
-/// Callers are impatient when this part of them, and more than two, give up.
+/// Callers are impatient when this part of the last few give up. That takes four in a row.
 const IMPATIENT: f64 = 0.1;
+const LAST_CALLERS: f64 = 33.0;
+/// After a burst, the backlog must grow to this many times its size. Clients that wait for each answer
+/// begin with one, and their queue then creeps up as the limit settles.
+const OUTGROWN: f64 = 8.0;
+/// A rise is a burst as far as it is over this many times the later rate.
+const SUDDEN: f64 = 2.5;
+/// Routes that go on being refused under a new limit begin with this debt, which lasts until a sample.
+const FIRST_DEBT: f64 = 16.0;
+/// A pause lasts for this many answers, or service times if that is less.
+const PAUSE: f64 = 12.0;
 /// Arrivals of this many times the capacity may be the same clients, trying again at once.
 const RETRY_STORM: f64 = 8.0;
 
@@ -29,6 +39,8 @@ pub(super) struct Load {
     pub total: f64,
     pub pace: f64,
     pub base: f64,
+    /// The mean age of those in flight.
+    pub age: f64,
     /// The limit may be costing throughput.
     pub is_throttled: bool,
     pub may_refuse: bool,
@@ -43,12 +55,17 @@ struct Sample {
     excess: f64,
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+struct Rise {
+    size: f64,
+    time: f64,
+}
+
 /// Since the last sample.
 #[derive(Debug, Default)]
 struct Counts {
     arrivals: f64,
     answers: f64,
-    abandoned: f64,
     was_throttled: bool,
 }
 
@@ -68,8 +85,13 @@ pub(super) struct Shedding {
     counts: Counts,
     /// The backlog that there would be without refusals, up to a bound. It refuses while there is any.
     debt: f64,
-    is_rising: bool,
-    is_impatient: bool,
+    /// The most that the backlog has risen from one sample to the next.
+    jump: Rise,
+    /// How long the backlog of the first sample had taken to gather.
+    gathering: f64,
+    /// The part of the last few callers that gave up.
+    giving_up: f64,
+    was_impatient: bool,
     /// After how long the last few callers gave up.
     patience: Option<f64>,
     pause: Option<Pause>,
@@ -86,11 +108,13 @@ impl Shedding {
 
     pub fn answered(&mut self) {
         self.counts.answers += 1.0;
+        blend(&mut self.giving_up, 0.0, 1.0 / LAST_CALLERS);
     }
 
     /// A caller has given up, after this long if that is known.
     pub fn abandoned(&mut self, after: Option<f64>) {
-        self.counts.abandoned += 1.0;
+        blend(&mut self.giving_up, 1.0, 1.0 / LAST_CALLERS);
+        self.was_impatient |= self.is_impatient();
         if let Some(after) = after {
             blend(self.patience.get_or_insert(after), after, 0.1);
         }
@@ -100,62 +124,55 @@ impl Shedding {
         self.debt > 0.0
     }
 
+    pub fn go_on(&mut self) {
+        self.debt = FIRST_DEBT;
+    }
+
     pub fn is_paused(&self) -> bool {
         self.pause.is_some()
     }
 
-    /// Whether it is needed, or may soon be.
-    pub fn is_near(&self) -> bool {
-        self.is_needed() || self.is_rising
-    }
-
-    pub fn has_samples(&self) -> bool {
-        self.samples.len() > 1
-    }
-
     pub fn is_impatient(&self) -> bool {
-        self.is_impatient
+        self.giving_up > IMPATIENT
     }
 
-    pub fn patience(&self) -> f64 {
-        self.patience.unwrap_or(f64::INFINITY)
+    pub fn patience(&self) -> Option<f64> {
+        self.patience.filter(|_| self.was_impatient)
     }
 
     pub fn review(&mut self, load: Load, now: f64) {
         let Load { backlog, total, pace, base, .. } = load;
         let first = Sample { at: now, backlog, total, excess: backlog };
-        let Some(&last) = self.samples.front() else { return self.samples.push_front(first) };
-        let counts = &mut self.counts;
-        counts.was_throttled |= load.is_throttled;
-        let is_impatient = counts.abandoned > (IMPATIENT * counts.answers).max(2.0);
-        self.is_impatient |= is_impatient;
+        let Some(&last) = self.samples.front() else {
+            self.gathering = 2.0 * load.age;
+            return self.samples.push_front(first);
+        };
+        self.counts.was_throttled |= load.is_throttled;
         if pace == 0.0 {
             if now - last.at > 1.0 {
-                (self.samples[0], self.counts, self.is_impatient) =
-                    (first, Counts::default(), is_impatient);
+                (self.samples[0], self.counts) = (first, Counts::default());
             }
             return;
         }
         let span = (4.0 * base).max(ANSWERS_IN_SPAN / pace).max(1.0);
-        if is_impatient && backlog > 4.0 {
+        if self.is_impatient() && backlog > 4.0 {
             self.debt = self.debt.max(pace * span / SAMPLES_IN_SPAN);
         }
         self.end_pause(pace, now);
         if now - last.at >= span / SAMPLES_IN_SPAN {
-            self.is_impatient = is_impatient;
             self.sample(last, load, pace * span, now);
         }
     }
 
     /// `work` is what the bottleneck does in a span.
     fn sample(&mut self, last: Sample, load: Load, work: f64, now: f64) {
-        let Counts { arrivals, answers, was_throttled, .. } = std::mem::take(&mut self.counts);
+        let Counts { arrivals, answers, was_throttled } = std::mem::take(&mut self.counts);
         let Load { backlog, total, pace, .. } = load;
         let capacity = answers.max(pace * (now - last.at));
         if self.is_needed() {
             self.debt = (self.debt + arrivals - capacity).clamp(0.0, MOST_DEBT * work);
             if load.may_refuse && !self.has_paused && arrivals > RETRY_STORM * capacity {
-                let length = (12.0 / pace).max(0.1);
+                let length = (PAUSE * load.base.min(1.0 / pace)).max(0.1);
                 (self.pause, self.has_paused) =
                     (Some(Pause { began: now, length, arrivals: 0.0 }), true);
             }
@@ -164,7 +181,15 @@ impl Shedding {
         let rise = (arrivals - if was_throttled { capacity } else { answers })
             .min(total - last.total + total.sqrt());
         let excess = (last.excess + rise).clamp(0.0, backlog);
-        self.is_rising = rise > 0.0 && excess > 0.15 * work;
+        let time = now - last.at;
+        if self.samples.len() == 1 {
+            let before = last.backlog * (time / self.gathering).min(1.0);
+            self.jump = Rise { size: before + rise.max(0.0), time };
+        } else if rise > self.jump.size {
+            self.jump = Rise { size: rise, time };
+        }
+        // A burst that has been served is forgotten.
+        self.jump.size = self.jump.size.min(2.0 * backlog);
         self.samples.truncate(MOST_SAMPLES - 1);
         self.samples.push_front(Sample { at: now, backlog, total, excess });
         let has_grown = |(stride, spans)| self.has_grown(stride, spans * work);
@@ -197,6 +222,9 @@ impl Shedding {
         // A queue of clients that wait for each answer grows ever more slowly.
         let is_levelling_off = rises[2] < 0.7 * rises[0];
         let is_real = samples[3 * stride].backlog < 0.7 * samples[0].backlog;
-        level > least && all > 0.3 * level && is_steady && is_real && !is_levelling_off
+        let rate = (rises[1] + rises[2]) / (samples[0].at - samples[2 * stride].at);
+        let burst = self.jump.size - SUDDEN * rate * self.jump.time - 2.0 * level.sqrt();
+        let is_large = level > least.max(OUTGROWN * burst);
+        is_large && all > 0.3 * level && is_steady && is_real && !is_levelling_off
     }
 }

@@ -11,21 +11,22 @@ const POOL: usize = 10;
 
 /// Requests a second, and how long each takes, at a given time.
 struct Traffic {
-    uses_pool: bool,
+    /// Which of two it uses.
+    pool: Option<usize>,
     rate: fn(f64) -> f64,
     latency: fn(f64) -> f64,
 }
 
 /// From half of the pool's capacity to three times it, at 10 s, if two routes have it.
 const FLOOD: Traffic =
-    Traffic { uses_pool: true, rate: |at| if at < 10.0 { 50.0 } else { 300.0 }, latency: |_| 0.05 };
+    Traffic { pool: Some(0), rate: |at| if at < 10.0 { 50.0 } else { 300.0 }, latency: |_| 0.05 };
 
 struct Request {
     route: RouteKey,
     arrived: f64,
     started: f64,
     left: f64,
-    uses_pool: bool,
+    pool: Option<usize>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -67,10 +68,10 @@ impl Service {
     }
 
     fn work(&mut self, counts: &mut [Counts]) {
-        let mut ahead = 0;
+        let mut ahead = [0; 2];
         self.running.retain_mut(|it| {
-            ahead += usize::from(it.uses_pool);
-            it.left -= if it.uses_pool && ahead > POOL { 0.0 } else { STEP };
+            it.pool.into_iter().for_each(|pool| ahead[pool] += 1);
+            it.left -= if it.pool.is_some_and(|pool| ahead[pool] > POOL) { 0.0 } else { STEP };
             if it.left <= 0.0 {
                 let (started, waited) = (it.started, it.started - it.arrived);
                 let end = End { started, waited, fate: Fate::Answered, executor_delay: None };
@@ -88,13 +89,12 @@ impl Service {
                 let left = (it.latency)(now) * (0.75 + 0.5 * self.random.f64());
                 self.controller.arrived(route, now);
                 self.controller.queued(route, 1);
-                let uses_pool = it.uses_pool;
                 self.waiting.push_back(Request {
                     route,
                     arrived: now,
                     started: now,
                     left,
-                    uses_pool,
+                    pool: it.pool,
                 });
             }
         }
@@ -102,18 +102,23 @@ impl Service {
 
     fn dispatch(&mut self, counts: &mut [Counts]) {
         let Self { controller, waiting, now, .. } = self;
-        while let Some(place) = waiting.iter().position(|it| controller.has_room(it.route)) {
-            let request = waiting.remove(place).unwrap();
+        while let Some(first) = waiting.iter().find(|it| controller.has_room(it.route)) {
+            let rank = |route: &RouteKey| controller.start_rank(*route);
+            let ranked =
+                controller.waiting_with(first.route).min_by(|a, b| rank(a).total_cmp(&rank(b)));
+            let route = ranked.filter(|_| controller.order(first.route) == Order::Ranked);
+            let place = waiting.iter().position(|it| it.route == route.unwrap_or(first.route));
+            let request = waiting.remove(place.unwrap()).unwrap();
             controller.queued(request.route, -1);
             controller.started(request.route, *now);
             counts[request.route.0].waited += usize::from(request.arrived < *now);
             self.running.push(Request { started: *now, ..request });
         }
         while let Some(first) = waiting.iter().find(|it| controller.is_crowded(it.route)) {
-            let by_share = |a: &RouteKey, b: &RouteKey| {
-                controller.share(*a, *now).total_cmp(&controller.share(*b, *now))
+            let by_rank = |a: &RouteKey, b: &RouteKey| {
+                controller.refusal_rank(*a).total_cmp(&controller.refusal_rank(*b))
             };
-            let route = controller.waiting_with(first.route).max_by(by_share).unwrap();
+            let route = controller.waiting_with(first.route).max_by(by_rank).unwrap();
             waiting.remove(waiting.iter().position(|it| it.route == route).unwrap());
             controller.queued(route, -1);
             controller.refused(route, *now);
@@ -128,9 +133,9 @@ impl Service {
 
 #[test]
 fn routes_that_wait_for_one_pool_share_a_limit_and_the_others_never_wait() {
-    let light = Traffic { uses_pool: true, rate: |_| 20.0, latency: |_| 0.005 };
-    let busy = Traffic { uses_pool: false, rate: |_| 500.0, latency: |_| 0.1 };
-    let polls = Traffic { uses_pool: false, rate: |_| 5.0, latency: |_| 30.0 };
+    let light = Traffic { pool: Some(0), rate: |_| 20.0, latency: |_| 0.005 };
+    let busy = Traffic { pool: None, rate: |_| 500.0, latency: |_| 0.1 };
+    let polls = Traffic { pool: None, rate: |_| 5.0, latency: |_| 30.0 };
     let (traffic, mut service) = ([FLOOD, FLOOD, light, busy, polls], Service::new(5, false));
     service.run(&traffic, 10.0);
     let (onset, counts) = (service.run(&traffic, 13.0), service.run(&traffic, 23.0));
@@ -143,25 +148,62 @@ fn routes_that_wait_for_one_pool_share_a_limit_and_the_others_never_wait() {
 }
 
 #[test]
+fn two_pools_that_fill_at_once_are_both_kept_busy() {
+    let slow = Traffic {
+        pool: Some(1),
+        rate: |at| if at < 10.0 { 25.0 } else { 150.0 },
+        latency: |_| 0.2,
+    };
+    let (traffic, mut service) = ([FLOOD, FLOOD, slow], Service::new(3, false));
+    service.run(&traffic, 15.0);
+    let counts = service.run(&traffic, 25.0);
+    let answered = [counts[0].answered + counts[1].answered, counts[2].answered];
+    assert!(answered[0] > 1800 && answered[1] > 450, "{answered:?}");
+    assert!(service.running.len() + service.waiting.len() < 10 * POOL);
+}
+
+#[test]
+fn a_route_whose_rate_has_not_risen_loses_nothing_to_a_flood_of_its_pool() {
+    let flood = Traffic { rate: |at| if at < 10.0 { 20.0 } else { 900.0 }, ..FLOOD };
+    let (traffic, mut service) =
+        ([flood, Traffic { rate: |_| 110.0, ..FLOOD }], Service::new(2, false));
+    let counts = service.run(&traffic, 25.0);
+    assert!(counts[0].refused > 10_000 && counts[1].refused < 17, "{}", counts[1].refused);
+}
+
+#[test]
+fn a_pool_that_gets_slower_keeps_its_size() {
+    let latency = |at| if at < 10.0 { 0.05 } else { 0.25 };
+    let (traffic, mut service) =
+        ([Traffic { rate: |_| 120.0, latency, ..FLOOD }], Service::new(1, false));
+    service.run(&traffic, 20.0);
+    let counts = service.run(&traffic, 30.0);
+    assert!(counts[0].answered > 360 && counts[0].refused > 700, "{}", counts[0].answered);
+    assert!((POOL..=3 * POOL).contains(&service.controller.limit(RouteKey(0)).unwrap()));
+}
+
+#[test]
 fn each_change_follows_on_the_last_and_the_limit_goes_after_the_flood() {
     let rate = |at| if (10.0..15.0).contains(&at) { 600.0 } else { 100.0 };
     let mut service = Service::new(1, false);
     service.run(&[Traffic { rate, ..FLOOD }], 22.0);
     let reasons = service.reasons();
-    assert_eq!(
-        (&reasons[..2], reasons.last()),
-        (&[Reason::Backlog, Reason::Measured][..], Some(&Reason::Unneeded))
+    assert!(
+        matches!(reasons[..], [Reason::Backlog, .., Reason::Measured, Reason::Unneeded]),
+        "{reasons:?}"
     );
     assert!(service.changes.windows(2).all(|pair| pair[0].to == pair[1].from));
     assert_eq!((service.changes[0].from, service.controller.limit(RouteKey(0))), (None, None));
-    assert!(service.controller.routes.get(RouteKey(0)).usual() < 0.07, "it has learned the flood");
+    // Had it learned the flood's latency as the usual one, the next would get a far higher limit.
+    service.run(&[Traffic { rate: |_| 600.0, ..FLOOD }], 24.0);
+    assert!(service.controller.limit(RouteKey(0)).unwrap() <= 3 * POOL);
 }
 
 #[test]
 fn a_dependency_that_gets_slower_starts_no_experiment() {
     let latency = |at| if at < 10.0 { 0.04 } else { 0.4 };
     let mut service = Service::new(1, false);
-    service.run(&[Traffic { uses_pool: false, rate: |_| 200.0, latency }], 30.0);
+    service.run(&[Traffic { pool: None, rate: |_| 200.0, latency }], 30.0);
     assert_eq!(service.reasons(), []);
 }
 
@@ -170,8 +212,8 @@ fn a_launch_that_slows_its_dependency_is_tried_and_loses_nothing() {
     let rate = |at| if at < 10.0 { 40.0 } else { 400.0 };
     let latency = |at| if at < 10.0 { 0.04 } else { 0.4 };
     let mut service = Service::new(1, false);
-    let counts = service.run(&[Traffic { uses_pool: false, rate, latency }], 30.0);
-    assert_eq!(service.reasons()[..2], [Reason::Backlog, Reason::NoRelief]);
+    let counts = service.run(&[Traffic { pool: None, rate, latency }], 30.0);
+    assert!(matches!(service.reasons()[..], [Reason::Backlog, .., Reason::Unneeded]));
     assert_eq!((counts[0].refused, service.controller.limit(RouteKey(0))), (0, None));
 }
 
@@ -222,7 +264,15 @@ fn sheds(arrivals: impl Fn(f64, &Shedding) -> u32) -> (Option<f64>, bool) {
         }
         let (pace, base, total) = (1000.0, 0.01, backlog);
         shedding.review(
-            Load { backlog, total, pace, base, is_throttled: false, may_refuse: true },
+            Load {
+                backlog,
+                total,
+                pace,
+                base,
+                age: backlog / pace / 2.0,
+                is_throttled: false,
+                may_refuse: true,
+            },
             now,
         );
         first = first.or(shedding.is_needed().then_some(now));

@@ -1,0 +1,209 @@
+//! What the controller is told of requests, and what it says of them.
+
+use super::bottleneck::Bottleneck;
+use super::limits::Limits;
+use super::onset::Onset;
+use super::route::Process;
+use super::routes::Routes;
+use super::{Change, End, Fate, Order, Reason, RouteKey};
+
+/// Reviews are at least this far apart. At 30 times a capacity of 200 a second, that lets 30 requests in.
+const REVIEW_INTERVAL: f64 = 0.005;
+/// While requests only wait, there are this many in a latency.
+const REVIEWS_IN_LATENCY: f64 = 16.0;
+
+#[derive(Debug)]
+pub(crate) struct Controller {
+    routes: Routes,
+    limits: Limits,
+    onset: Onset,
+    process: Process,
+    /// In flight and waiting, in all routes.
+    requests: usize,
+    is_observed: bool,
+    reviewed: f64,
+}
+
+impl Controller {
+    pub(crate) fn new(is_observed: bool) -> Self {
+        Self {
+            routes: Routes::default(),
+            limits: Limits::default(),
+            onset: Onset::default(),
+            process: Process::new(),
+            requests: 0,
+            is_observed,
+            reviewed: 0.0,
+        }
+    }
+
+    pub(crate) fn set_observed(&mut self, is_observed: bool, now: f64) {
+        if std::mem::replace(&mut self.is_observed, is_observed) != is_observed {
+            for key in self.limits.keys() {
+                self.limits.remove(&mut self.routes, key, Reason::Observed, now);
+            }
+        }
+    }
+
+    /// Begins a route. Any that had this key must have no requests.
+    pub(crate) fn open(&mut self, route: RouteKey, now: f64) {
+        self.limits.release(&mut self.routes, route, now);
+        self.routes.open(route);
+    }
+
+    // What it says.
+
+    fn bottleneck(&self, route: RouteKey) -> Option<&Bottleneck> {
+        self.routes.bottleneck(route).map(|key| self.limits.get(key))
+    }
+
+    pub(crate) fn limit(&self, route: RouteKey) -> Option<usize> {
+        self.bottleneck(route)?.limit()
+    }
+
+    pub(crate) fn has_room(&self, route: RouteKey) -> bool {
+        self.bottleneck(route).is_none_or(Bottleneck::has_room)
+    }
+
+    /// Under `observe`: the limit under which a request would be refused now.
+    pub(crate) fn would_refuse(&self, route: RouteKey, now: f64) -> Option<usize> {
+        self.bottleneck(route)?.would_refuse(now)
+    }
+
+    /// Whether one of the requests that wait with this route's must be refused: of the lowest priority,
+    /// the oldest of the route with the greatest [`refusal_rank`](Self::refusal_rank).
+    pub(crate) fn is_crowded(&self, route: RouteKey) -> bool {
+        self.bottleneck(route).is_some_and(|it| it.is_crowded(&self.routes))
+    }
+
+    pub(crate) fn order(&self, route: RouteKey) -> Order {
+        self.bottleneck(route).map_or(Order::Oldest, Bottleneck::order)
+    }
+
+    /// Whether the route's newest waiting request starts when it is its turn, and not its oldest.
+    pub(crate) fn is_newest_first(&self, route: RouteKey) -> bool {
+        self.bottleneck(route).is_some_and(Bottleneck::is_newest_first)
+    }
+
+    /// The routes with waiting requests that share this one's limit, from itself on in a ring.
+    pub(crate) fn waiting_with(&self, route: RouteKey) -> impl Iterator<Item = RouteKey> {
+        self.bottleneck(route).into_iter().flat_map(move |it| it.members().waiting_routes(route))
+    }
+
+    /// Only ranks under one limit compare.
+    pub(crate) fn start_rank(&self, route: RouteKey) -> f64 {
+        self.bottleneck(route)
+            .map_or(0.0, |it| it.members().start_rank(route, self.routes.get(route)))
+    }
+
+    pub(crate) fn refusal_rank(&self, route: RouteKey) -> f64 {
+        let rank = |it: &Bottleneck| it.members().refusal_rank(route, self.routes.get(route));
+        self.bottleneck(route).map_or(0.0, rank)
+    }
+
+    /// The routes that have a limit, with their requests in flight.
+    pub(crate) fn limited_routes(&self) -> impl Iterator<Item = (RouteKey, usize)> {
+        self.limits.routes().map(|route| (route, self.routes.get(route).in_flight().count()))
+    }
+
+    /// When a review is due, while this route's requests wait and nothing else happens.
+    pub(crate) fn review_at(&self, route: RouteKey) -> Option<f64> {
+        let latency = self.bottleneck(route)?.congestion().latency;
+        Some(self.reviewed + (latency / REVIEWS_IN_LATENCY).max(REVIEW_INTERVAL))
+    }
+
+    pub(crate) fn next_change(&mut self) -> Option<Change> {
+        self.limits.next_change()
+    }
+
+    pub(crate) fn has_affected(&self) -> bool {
+        self.limits.has_affected()
+    }
+
+    /// A route whose waiting requests, with those that share its limit, must be looked at again.
+    pub(crate) fn next_affected(&mut self) -> Option<RouteKey> {
+        self.limits.next_affected()
+    }
+
+    // What happens. While there is no limit, each of these only counts.
+
+    pub(crate) fn arrived(&mut self, route: RouteKey, now: f64) {
+        self.routes.get_mut(route).arrived(now);
+        self.limits.presume(&mut self.routes, route, now);
+        if let Some(key) = self.routes.bottleneck(route) {
+            self.limits.get_mut(key).arrived(route, now);
+        }
+    }
+
+    /// A request has joined the queue, or has left it in any way.
+    pub(crate) fn queued(&mut self, route: RouteKey, change: isize) {
+        self.requests = self.requests.wrapping_add_signed(change);
+        self.routes.get_mut(route).queued(change);
+        if let Some(key) = self.routes.bottleneck(route) {
+            self.limits.get_mut(key).queued(route, self.routes.get(route), change);
+            self.limits.affect(&self.routes, key, route);
+        }
+    }
+
+    /// The caller of a waiting request has given up.
+    pub(crate) fn left_queue(&mut self, route: RouteKey) {
+        if let Some(key) = self.routes.bottleneck(route) {
+            self.limits.get_mut(key).left_queue();
+        }
+    }
+
+    pub(crate) fn refused(&mut self, route: RouteKey, now: f64) {
+        if let Some(key) = self.routes.bottleneck(route) {
+            self.limits.get_mut(key).refused(route, &self.routes, now);
+        }
+    }
+
+    pub(crate) fn started(&mut self, route: RouteKey, now: f64) {
+        self.requests += 1;
+        self.routes.activate(route);
+        self.routes.get_mut(route).started(now);
+        if let Some(key) = self.routes.bottleneck(route) {
+            self.limits.get_mut(key).started(route, now);
+        }
+    }
+
+    pub(crate) fn ended(&mut self, route: RouteKey, end: End, now: f64) {
+        self.requests -= 1;
+        if let Some(delay) = end.executor_delay {
+            self.process.was_delayed(delay, now);
+        }
+        let bottleneck = self.routes.bottleneck(route);
+        if bottleneck.is_none() && end.fate == Fate::Answered {
+            self.onset.answered(self.routes.get(route), now - end.started);
+        }
+        self.routes.get_mut(route).ended(&end, &mut self.process, now);
+        if let Some(key) = bottleneck {
+            self.limits.get_mut(key).ended(route, self.routes.get(route), &end, now);
+            self.limits.affect(&self.routes, key, route);
+        }
+    }
+
+    /// Draws conclusions from the counts, if it is time to.
+    pub(crate) fn review(&mut self, now: f64) {
+        let gap = now - self.reviewed;
+        if gap < REVIEW_INTERVAL {
+            return;
+        }
+        self.reviewed = now;
+        let Self { routes, limits, onset, process, .. } = self;
+        process.review(now);
+        routes.review(|route| route.review(process, now));
+        limits.keys().into_iter().for_each(|key| limits.gather(routes, key, now));
+        if let Some(suspicion) = onset.review(routes.unlimited(), gap, now) {
+            limits.limit_suspects(routes, &suspicion, self.is_observed, now);
+        }
+        for key in limits.keys() {
+            if let Some(reason) = limits.steer(routes, key, self.requests, now) {
+                if reason == Reason::Unneeded {
+                    onset.excuse(limits.get(key).harmless_surplus(routes, now));
+                }
+                limits.remove(routes, key, reason, now);
+            }
+        }
+    }
+}
