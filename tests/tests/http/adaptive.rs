@@ -151,9 +151,7 @@ async fn the_record_of_an_overload_says_why_its_limit_changed() {
     let snapshot = site.manager.snapshot();
     let overloads = snapshot.lanes.iter().flat_map(|it| &it.pipelines).flat_map(|it| &it.overloads);
     let [overload] = Vec::from_iter(overloads)[..] else { panic!("there was one flood") };
-    let [(at, first), .., (_, last)] = &overload.limit_changes[..] else {
-        panic!("{overload:?}")
-    };
+    let [(at, first), .., (_, last)] = &overload.limit_changes[..] else { panic!("{overload:?}") };
     assert!(*at < overload.began && first.routes == ["GET /pool/{id}"]);
     assert!(first.from.is_none() && first.reason.contains("a backlog is growing"), "{first:?}");
     assert!(last.to < first.to && last.reason.contains("load is the cause"), "{last:?}");

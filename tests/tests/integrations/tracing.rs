@@ -215,3 +215,29 @@ fn a_layer_that_hides_refusals_loses_none_of_the_applications_events() {
     assert_eq!(everything.lines_with("request failed").len(), 100);
     assert_eq!(application.lines_with("workload::").len(), 0);
 }
+
+#[test]
+fn a_change_of_an_adaptive_limit_names_its_routes_and_its_reason() {
+    use axum::{Router, body::Body, routing::get};
+    use tower::ServiceExt;
+
+    let clock = ManualClock::new();
+    let (manager, _) = build(WorkloadManager::builder().clock(&clock), "beside_adaptive");
+    let app = Router::new()
+        .route("/stuck", get(std::future::pending::<()>))
+        .layer(workload::http::WorkloadLayer::with_manager(&manager).adaptive());
+    let call = || {
+        let request = http::Request::get("/stuck").body(Body::empty()).unwrap();
+        let mut response = Box::pin(app.clone().oneshot(request));
+        assert!(poll_once(&mut response).is_pending());
+        clock.advance(Duration::from_millis(2));
+        response
+    };
+    let _in_flight = Vec::from_iter(std::iter::repeat_with(call).take(100));
+    eventually(|| !LOG.lines_with("GET /stuck").is_empty());
+    let first = &LOG.lines_with("GET /stuck")[0];
+    assert!(
+        first.starts_with("INFO workload::limit:") && first.contains("a backlog is growing"),
+        "{first}"
+    );
+}

@@ -24,8 +24,6 @@ const LEAST_QUEUED: f64 = 3.0;
 /// Until it refuses, only one start in this many goes by rank, so that a light route passes a queue. More
 /// would make the others wait much longer than they would without a limit.
 const RANKED_TURN: u32 = 4;
-/// The first limit is this many times the backlog. It stops the growth, and costs a healthy service little.
-const FIRST_LIMIT: f64 = 1.1;
 /// The baselines count as measured if those of this part of the backlog are.
 const MOSTLY: f64 = 0.6;
 /// The evidence, as a `surprise`, that more arrive than usual. Chance gives it once in 50.
@@ -174,7 +172,6 @@ impl Bottleneck {
 
     pub fn add(&mut self, key: RouteKey, route: &Route, is_proven: bool, now: f64) {
         let member = Member::new(route, self.answers.usual().latency, is_proven, now);
-        self.limiter.route_came(route.in_flight().count());
         self.members.add(key, route, member);
     }
 
@@ -190,7 +187,6 @@ impl Bottleneck {
         if !self.limiter.is_likely() {
             self.limiter.raise_by(route.load() + 2.0);
         }
-        self.limiter.route_came(route.in_flight().count());
         self.members.add(key, route, member.moved(latency / self.limiter.slowdown(), now));
     }
 
@@ -207,7 +203,7 @@ impl Bottleneck {
 
     /// Starts afresh, behind a backlog that no limit has held. One that still drains is left to.
     pub fn restart(&mut self, routes: &Routes, now: f64) {
-        if self.limiter.has_backlog() {
+        if self.limiter.has_backlog() || self.forecast.is_some() {
             return;
         }
         let (mut measured, mut surge) = (Mean::default(), 0.0);
@@ -220,10 +216,7 @@ impl Bottleneck {
             true => Prior::Doubtful,
             false => Prior::Guessed,
         };
-        let in_flight = self.members.in_flight();
-        let most = if self.members.waiting() > 0 { self.limiter.limit() as f64 } else { f64::MAX };
-        let limit = (FIRST_LIMIT * in_flight as f64 + 1.0).min(most);
-        self.limiter.restart(prior, limit, in_flight, now);
+        self.limiter.restart(prior, self.members.in_flight(), self.members.waiting() > 0, now);
     }
 
     /// Makes no experiment, and limits nothing.
@@ -276,13 +269,12 @@ impl Bottleneck {
         } else if end.waited + latency > route.service_time() {
             self.shedding.abandoned(Some(end.waited + latency));
         }
-        let in_flight = self.members.in_flight();
-        self.limiter.ended(ended, in_flight, now);
+        self.limiter.ended(ended, self.members.in_flight(), now);
         // A caller that spent most of its patience in the queue says nothing of the bottleneck.
         let least = route.service_time().min(self.congestion.base).max(end.waited);
         if ended.is_answered || latency > least {
             self.answers.add_end(latency);
-            self.limiter.judge(ended, in_flight, self.answers.usual(), now);
+            self.limiter.judge(ended, self.answers.usual(), now);
         }
     }
 

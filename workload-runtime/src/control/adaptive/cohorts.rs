@@ -151,7 +151,7 @@ impl Backlog {
         let running = if answered.count() < STEADY { self.in_flight } else { 0.0 };
         let unanswered = (self.ends - answered.count() + running) * usual.latency;
         let left = (1.0 - self.ends / self.most).max(0.0);
-        (slot_time > 0.0).then(|| Observation {
+        (slot_time > 0.0 && answered.sum() + unanswered > 0.0).then(|| Observation {
             concurrency: self.concurrency.get().max(1.0),
             least_stretch: slot_time / (answered.sum() + unanswered),
             most_stretch: slot_time / answered.sum() * (1.0 + MOST_LEFT * left),

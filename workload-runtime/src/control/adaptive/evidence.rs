@@ -7,7 +7,7 @@ use super::baseline::{Baseline, log_of};
 
 /// The sum stays above this, so that a route which stops using the bottleneck is noticed.
 const LEAST: f64 = -3.0;
-/// A route that has shown the overload begins with this, and one that gets to the second belongs for good.
+/// A route that has shown the overload begins with this, and one that gets to the second is proven.
 const HEAD_START: f64 = -2.0;
 const BELONGS: f64 = -2.5;
 /// One answer adds no more than this, since latencies have outliers.

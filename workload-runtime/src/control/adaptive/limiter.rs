@@ -3,10 +3,10 @@
 //! The *base* latency is the usual one times the slowdown: what a request takes now if it meets no queue.
 
 use super::Reason;
+use super::backlog::{Backlog, Newer};
 use super::cohorts::{Cohorts, Ended, Usual};
 use super::estimator::{Estimate, Estimator};
 use super::measure::{blend, is_within};
-use super::older::{Backlog, Older};
 use super::posterior::Prior;
 
 /// The limit is this many times the size. With less, uneven requests leave the bottleneck idle, and the
@@ -15,6 +15,8 @@ pub(super) const GAIN: f64 = 2.1;
 /// It has room for this many seconds of work more, or this many requests, for the delays of an executor.
 const SLACK_TIME: f64 = 0.01;
 const LEAST_SLACK: f64 = 0.7;
+/// The first limit is this many times the backlog. It stops the growth, and costs a healthy service little.
+const FIRST_LIMIT: f64 = 1.1;
 /// While the size has no upper bound, it counts as this many times its lower one. So the limit triples.
 const MOST_ABOVE_LOWER_BOUND: f64 = 1.4;
 /// Where callers give up, a request may take this part of their patience, or this many base latencies.
@@ -43,7 +45,7 @@ const REFUTED: f64 = 0.6;
 const LONG_WAIT: f64 = 4.0;
 /// Everything is held back when this part of the last few callers gave up in flight.
 const COLLAPSED: f64 = 0.5;
-/// If nothing ends for this many latencies, and for each doubling of that, one more may start. So
+/// If nothing ends for this many latencies, and at each doubling of that, scouts may start again. So
 /// requests that hang cannot hold all slots for good.
 const SILENCE: f64 = 4.0;
 /// A smaller change of the limit is not made, and one of under `LARGE` begins no new measurement.
@@ -102,7 +104,8 @@ pub(super) struct Limiter {
     estimator: Estimator,
     cohorts: Cohorts,
     backlog: Backlog,
-    before_dip: Older,
+    /// Those since the limit last fell under what was in flight, or since the last silence.
+    scouts: Newer,
     mode: Mode,
     limit: f64,
     reason: Reason,
@@ -120,6 +123,8 @@ pub(super) struct Limiter {
     abandoned: f64,
     flushed: f64,
     last_end: f64,
+    /// How often the silence since then has doubled.
+    silences: f64,
     since_decision: Since,
     since_change: Since,
 }
@@ -131,8 +136,8 @@ impl Limiter {
             prior: Prior::Likely,
             estimator: Estimator::new(Prior::Likely),
             cohorts: Cohorts::new(now),
-            backlog: Backlog::new(0, now),
-            before_dip: Older::new(0, now),
+            backlog: Backlog::new(now),
+            scouts: Newer::new(now),
             mode: Mode::Hold,
             limit: 0.0,
             reason: Reason::Split,
@@ -148,19 +153,20 @@ impl Limiter {
             abandoned: 0.0,
             flushed: f64::NEG_INFINITY,
             last_end: now,
+            silences: 0.0,
             since_decision: Since::new(now),
             since_change: Since::new(now),
         }
     }
 
     /// Starts afresh, behind a backlog that no limit has held.
-    pub fn restart(&mut self, prior: Prior, limit: f64, in_flight: usize, now: f64) {
+    pub fn restart(&mut self, prior: Prior, in_flight: usize, has_waiting: bool, now: f64) {
+        let most = if has_waiting && self.limit > 0.0 { self.limit } else { f64::INFINITY };
+        let limit = (FIRST_LIMIT * in_flight as f64 + 1.0).min(most);
         *self = Self {
             prior,
             estimator: Estimator::new(prior),
             cohorts: Cohorts::behind_backlog(now),
-            backlog: Backlog::new(in_flight, now),
-            before_dip: Older::new(in_flight, now),
             limit,
             reason: Reason::Backlog,
             size: limit,
@@ -179,7 +185,7 @@ impl Limiter {
 
     pub fn has_room(&self, in_flight: usize) -> bool {
         self.backlog.counted(in_flight) < self.limit()
-            || self.before_dip.others(in_flight) < self.limit().min(SCOUTS)
+            || self.scouts.count() < self.limit().min(SCOUTS)
     }
 
     pub fn reason(&self) -> Reason {
@@ -222,7 +228,7 @@ impl Limiter {
         self.doubt > REFUTED && self.has_dipped && self.is_holding()
     }
 
-    /// Whether load has ever been proven to be the cause.
+    /// Whether load has been proven to be the cause, or callers are lost either way. That lasts.
     pub fn may_refuse(&self) -> bool {
         self.may_refuse
     }
@@ -237,16 +243,11 @@ impl Limiter {
         self.limit += slots;
     }
 
-    pub fn route_came(&mut self, in_flight: usize) {
-        self.before_dip.change(in_flight as isize);
-        self.backlog.change(in_flight as isize);
-    }
-
     /// The route had this part of the work.
     pub fn route_left(&mut self, in_flight: usize, part: f64) {
         if in_flight > 0 {
-            self.before_dip.change(-(in_flight as isize));
-            self.backlog.change(-(in_flight as isize));
+            self.scouts.route_left(in_flight);
+            self.backlog.route_left(in_flight);
             self.cohorts.forget_open();
         }
         self.estimator.keep_part(1.0 - part);
@@ -260,6 +261,8 @@ impl Limiter {
     /// `usual` is its route's latency, and `latency` that of the last few requests.
     pub fn started(&mut self, usual: f64, in_flight: usize, latency: f64, now: f64) {
         self.cohorts.advance(self.backlog.counted(in_flight - 1), now);
+        self.backlog.started();
+        self.scouts.started();
         self.since_change.starts += 1.0;
         if self.mode != Mode::Flush {
             self.cohorts.started(usual, self.backlog.counted(in_flight), latency, now);
@@ -269,29 +272,31 @@ impl Limiter {
     pub fn ended(&mut self, ended: Ended, in_flight: usize, now: f64) {
         self.cohorts.advance(self.backlog.counted(in_flight + 1), now);
         self.cohorts.ended(ended, now);
-        self.backlog.ended(&ended, in_flight, now);
+        self.backlog.ended(&ended, now);
         if self.backlog.is_overtaken() {
             self.cohorts.forget_backlog();
         }
-        let is_of_dip = !self.before_dip.ended(&ended, in_flight) && self.mode == Mode::Dip;
+        let is_of_dip = self.scouts.ended(&ended) && self.mode == Mode::Dip;
         self.dip_ends += f64::from(is_of_dip);
         self.since_change.ends += f64::from(ended.started >= self.since_change.at);
         self.since_decision.ends += 1.0;
-        self.last_end = now;
+        (self.last_end, self.silences) = (now, 0.0);
     }
 
     /// The request that has just ended was answered, or its caller waited long enough for an answer.
-    pub fn judge(&mut self, ended: Ended, in_flight: usize, usual: Usual, now: f64) {
+    pub fn judge(&mut self, ended: Ended, usual: Usual, now: f64) {
         if ended.started < self.flushed {
             return;
         }
-        blend(&mut self.abandoned, (!ended.is_answered).into(), 1.0 / HANDFUL);
+        // Requests that start together also give up together, so a whole round must show it.
+        let memory = if self.has_backlog() { HANDFUL } else { self.limit.max(HANDFUL) };
+        blend(&mut self.abandoned, (!ended.is_answered).into(), 1.0 / memory);
         if self.mode == Mode::Flush && ended.is_answered {
             (self.mode, self.abandoned) = (Mode::Dip, 0.0);
         } else if self.mode != Mode::Flush && self.abandoned > COLLAPSED {
             (self.mode, self.flushed) = (Mode::Flush, now);
             (self.limit, self.reason) = (1.0, Reason::Abandoned);
-            self.before_dip = Older::new(in_flight, now);
+            self.scouts = Newer::new(now);
             let cohorts = std::mem::replace(&mut self.cohorts, Cohorts::new(now));
             self.estimator.disrupt(cohorts, usual, now);
         }
@@ -303,17 +308,19 @@ impl Limiter {
         self.cohorts.advance(self.backlog.counted(demand.in_flight), now);
         let base = self.slowdown * demand.usual.latency;
         let long = (SILENCE * demand.latency.min(2.0 * base)).max(0.1);
-        let for_silence = (1.0 + (now - self.last_end) / long).log2().floor();
-        if self.mode == Mode::Flush {
-            self.limit = 1.0 + for_silence;
-        } else if self.is_due(demand.latency.min(4.0 * base), now) {
+        let silences = (1.0 + (now - self.last_end) / long).log2().floor();
+        if silences > self.silences && !self.has_room(demand.in_flight) {
+            (self.backlog, self.scouts) = (Backlog::new(now), Newer::new(now));
+            self.silences = silences;
+        }
+        if self.mode != Mode::Flush && self.is_due(demand.latency.min(4.0 * base), now) {
             self.since_decision = Since::new(now);
             let estimate = self.estimator.estimate(&mut self.cohorts, demand.usual, now);
             let mut plan = self.plan(&estimate, demand, now);
             let least = if demand.is_pressing { 1.0 } else { self.limit.max(1.0) };
-            plan.limit = plan.limit.max(least) + for_silence;
-            if for_silence > 0.0 || !self.would_spoil_measurement(plan, demand.in_flight) {
-                self.follow(plan, demand.in_flight, now);
+            plan.limit = plan.limit.max(least);
+            if self.silences > 0.0 || !self.would_spoil_measurement(plan, demand.in_flight) {
+                self.follow(plan, now);
             }
         }
     }
@@ -394,9 +401,9 @@ impl Limiter {
         turns_back && self.since_change.ends < 0.6 * self.limit.min(HANDFUL)
     }
 
-    fn follow(&mut self, plan: Plan, in_flight: usize, now: f64) {
+    fn follow(&mut self, plan: Plan, now: f64) {
         if plan.mode == Mode::Dip && self.is_holding() {
-            (self.before_dip, self.has_dipped) = (Older::new(in_flight, now), true);
+            (self.scouts, self.has_dipped) = (Newer::new(now), true);
         }
         self.mode = plan.mode;
         if !is_within(LARGE, plan.limit, self.limit) {

@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use slab::Slab;
 
 use super::bottleneck::Bottleneck;
-use super::measure::is_within;
 use super::membership::{Exclusion, is_proof};
 use super::onset::Suspicion;
 use super::routes::Routes;
@@ -121,13 +120,17 @@ impl Limits {
         now: f64,
     ) {
         let Suspicion { latency, usual, is_silent, .. } = *suspicion;
-        let is_same = |it: &Bottleneck| {
-            let congestion = it.congestion();
-            is_within(ALIKE, congestion.latency, latency) && congestion.is_silent == is_silent
+        let distance = |it: &Bottleneck| (it.congestion().latency / latency).ln().abs();
+        let is_near = |it: &Bottleneck| it.is_unsettled() && distance(it) < ALIKE.ln();
+        let fits = |it: &Bottleneck| {
+            it.congestion().is_silent == is_silent && (is_near(it) || self.is_full())
         };
-        let known = self.iter().find(|(_, it)| it.is_unsettled() && is_same(it)).map(|it| it.0);
-        let key =
-            known.unwrap_or_else(|| self.add(Bottleneck::new(latency, usual, is_silent, now)));
+        let fitting = self.iter().filter(|(_, it)| fits(it));
+        let key = match fitting.min_by(|a, b| distance(a.1).total_cmp(&distance(b.1))) {
+            Some((key, _)) => key,
+            None if self.is_full() => return,
+            None => self.add(Bottleneck::new(latency, usual, is_silent, now)),
+        };
         for suspect in &suspicion.suspects {
             self.join(routes, suspect.route, key, suspect.is_main && !is_silent, now);
         }
@@ -148,12 +151,12 @@ impl Limits {
         bottleneck.measure(routes, now);
     }
 
-    /// Gives one that there is, if there are too many.
+    fn is_full(&self) -> bool {
+        self.all.len() >= MOST_BOTTLENECKS
+    }
+
     fn add(&mut self, bottleneck: Bottleneck) -> BottleneckKey {
-        BottleneckKey(match self.all.len() {
-            MOST_BOTTLENECKS.. => MOST_BOTTLENECKS - 1,
-            _ => self.all.insert(Limit { bottleneck, reported: None, overflow: None }),
-        })
+        BottleneckKey(self.all.insert(Limit { bottleneck, reported: None, overflow: None }))
     }
 
     fn join(
@@ -215,7 +218,8 @@ impl Limits {
         if !member.is_measured() {
             own.set_measured(latency);
         }
-        if !member.is_held_back(own, bottleneck.congestion(), now) {
+        let has_no_place = self.is_full() && self.all[from.0].overflow.is_none();
+        if has_no_place || !member.is_held_back(own, bottleneck.congestion(), now) {
             return self.release(routes, route, now);
         }
         let to = self.all[from.0].overflow.unwrap_or_else(|| {
@@ -236,17 +240,19 @@ impl Limits {
     pub fn release(&mut self, routes: &mut Routes, route: RouteKey, now: f64) {
         let Some(from) = routes.bottleneck(route) else { return };
         self.get_mut(from).remove(route, routes.get(route));
+        self.set_free(routes, route, now);
+    }
+
+    fn set_free(&mut self, routes: &mut Routes, route: RouteKey, now: f64) {
         routes.set_bottleneck(route, None, now);
         self.affected.extend((routes.get(route).waiting() > 0).then_some(route));
     }
 
     pub fn remove(&mut self, routes: &mut Routes, key: BottleneckKey, reason: Reason, now: f64) {
         self.report(key, None, reason);
-        self.get(key).correct_baselines(routes, now);
-        for route in Vec::from_iter(self.get(key).members().routes()) {
-            self.release(routes, route, now);
-        }
-        self.all.remove(key.0);
+        let Limit { bottleneck, .. } = self.all.remove(key.0);
+        bottleneck.correct_baselines(routes, now);
+        bottleneck.members().routes().for_each(|route| self.set_free(routes, route, now));
         for (_, other) in &mut self.all {
             other.overflow.take_if(|it| *it == key);
         }

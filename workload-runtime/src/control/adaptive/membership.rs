@@ -123,7 +123,7 @@ impl Outsider<'_> {
     }
 }
 
-/// Whether evidence as strong as this route's makes it a member for good.
+/// Whether evidence as strong as this route's keeps it a member, however long its requests last.
 pub(super) fn is_proof(route: &Route) -> bool {
     route.slowdown() > PROOF || route.is_growing()
 }

@@ -14,6 +14,7 @@
 //! | Whose request starts next, and whose is refused? | `share` |
 
 mod answers;
+mod backlog;
 mod baseline;
 mod bottleneck;
 mod cohorts;
@@ -28,7 +29,6 @@ mod measure;
 mod member;
 mod members;
 mod membership;
-mod older;
 mod onset;
 mod posterior;
 mod reason;

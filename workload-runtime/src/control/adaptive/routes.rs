@@ -15,7 +15,7 @@ struct Entry {
 #[derive(Debug, Default)]
 pub(super) struct Routes {
     entries: Vec<Entry>,
-    /// Those that have lately had requests. A review looks at no others.
+    /// Those that have lately had requests. Only these can show an overload.
     active: Vec<RouteKey>,
 }
 

@@ -183,6 +183,20 @@ fn a_pool_that_gets_slower_keeps_its_size() {
 }
 
 #[test]
+fn requests_that_hang_do_not_stop_their_route() {
+    let latency = |at| if (15.0..16.0).contains(&at) { 1e9 } else { 0.05 };
+    let rate = |at| if (10.0..16.0).contains(&at) { 600.0 } else { 100.0 };
+    let (traffic, mut service) = ([Traffic { rate, latency, ..FLOOD }], Service::new(1, false));
+    service.run(&traffic, 17.0);
+    assert!(service.running.len() >= service.controller.limit(RouteKey(0)).unwrap());
+    // The pool is mended, but they are never answered.
+    service.running.iter_mut().for_each(|it| it.pool = None);
+    service.run(&traffic, 25.0);
+    let counts = service.run(&traffic, 30.0);
+    assert!(counts[0].answered > 450 && counts[0].refused == 0, "{}", counts[0].answered);
+}
+
+#[test]
 fn each_change_follows_on_the_last_and_the_limit_goes_after_the_flood() {
     let rate = |at| if (10.0..15.0).contains(&at) { 600.0 } else { 100.0 };
     let mut service = Service::new(1, false);
