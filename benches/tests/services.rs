@@ -16,13 +16,13 @@ fn the_listed_scenarios_pass() {
 }
 
 #[test]
-fn random_floods_are_protected_no_worse_than_measured() {
+fn most_random_floods_are_protected() {
     let summary = small(flooded::draw, 20);
-    assert!(summary.passed() >= 0.4 && summary.median_goodput() >= Some(0.85), "{summary}");
+    assert!(summary.passed() >= 0.65 && summary.median_goodput() >= Some(0.95), "{summary}");
 }
 
 #[test]
 fn most_random_healthy_services_are_unharmed() {
     let summary = small(healthy::draw, 20);
-    assert!(summary.passed() >= 0.85, "{summary}");
+    assert!(summary.passed() >= 0.95, "{summary}");
 }
