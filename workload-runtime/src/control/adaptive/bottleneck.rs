@@ -402,6 +402,10 @@ impl Bottleneck {
     pub fn correct_baselines(&self, routes: &mut Routes, now: f64) {
         for (key, member) in self.members.iter().filter(|_| self.forecast.is_none()) {
             let route = routes.get_mut(key);
+            if self.limiter.is_refuted() || !(self.limiter.is_likely() || self.limiter.may_refuse())
+            {
+                route.excuse(member.peak_latency(), now);
+            }
             if self.limiter.is_refuted() {
                 route.accept_recent_latency(now);
             } else if self.limiter.is_likely() && !member.is_measured() && route.has_answered() {

@@ -32,6 +32,11 @@ const VAGUE: f64 = 2.2;
 const SURE: f64 = 1.6;
 /// A dip goes to this quantile of the size. Lower costs goodput, and higher may still meet a queue.
 const DIP: f64 = 0.12;
+/// Where no more arrive than usual, a dip falls by this factor at a time, after a round of so many ends.
+const DIP_STEP: f64 = 3.0;
+const ENDS_PER_STEP: f64 = 16.0;
+/// A slowdown of this much is beyond the error of a dip.
+const SLOWED: f64 = 1.8;
 /// Until load is proven to be the cause, the limit alternates with this many times itself, to find out.
 const TRIAL_GAIN: f64 = 1.8;
 /// Each of the two gets so many starts, and two latencies.
@@ -42,7 +47,7 @@ const PROVEN: f64 = 0.01;
 const LIKELY: f64 = 0.2;
 const REFUTED: f64 = 0.6;
 /// Once the queue holds this many latencies of work, more waiting costs more than a weaker proof.
-const LONG_WAIT: f64 = 4.0;
+const LONG_WAIT: f64 = 12.0;
 /// Everything is held back when this part of the last few callers gave up in flight.
 const COLLAPSED: f64 = 0.5;
 /// If nothing ends for this many latencies, and at each doubling of that, scouts may start again. So
@@ -250,6 +255,10 @@ impl Limiter {
             self.backlog.route_left(in_flight);
             self.cohorts.forget_open();
         }
+        // No size has been found that it could take a part of.
+        if self.doubt > 0.5 && !self.may_refuse {
+            return;
+        }
         self.estimator.keep_part(1.0 - part);
         if !self.has_backlog() {
             self.limit = (self.limit - (part * self.limit).min(in_flight as f64)).max(1.0);
@@ -359,11 +368,23 @@ impl Limiter {
         if demand.is_pressing && spread > if self.mode == Mode::Dip { SURE } else { VAGUE } {
             self.dip(estimate, held)
         } else if self.doubt > 0.5 {
-            hold(held, Reason::Room)
+            hold(held.max(self.least_in_doubt().min(most)), Reason::Room)
         } else if demand.is_pressing && self.is_trying_higher && !self.is_proven {
             hold(most.min(TRIAL_GAIN * held), Reason::Room)
         } else {
             hold(held, Reason::Measured)
+        }
+    }
+
+    /// A limit that has found no bottleneck is not lowered. One whose dip has found a slowdown goes back to
+    /// where it was at once.
+    fn least_in_doubt(&self) -> f64 {
+        match () {
+            () if self.may_refuse => 0.0,
+            () if self.dip_ends > 0.0 && self.slowdown > SLOWED => {
+                self.limit.max(self.most_in_flight)
+            }
+            () => self.limit,
         }
     }
 
@@ -384,9 +405,15 @@ impl Limiter {
     fn dip(&self, Estimate { sizes, .. }: &Estimate, held: f64) -> Plan {
         // The sizes that are still possible may lie far apart. The smaller ones must be tried too.
         let limit = sizes.quantile(DIP).min(3.0 * sizes.quantile(0.02)).min(held);
-        // A first dip is shallow, since the service may be healthy.
-        let is_first = self.dip_ends < HANDFUL && !self.may_refuse;
-        let least = if is_first { (self.most_in_flight / 4.0).min(HANDFUL) } else { 0.0 };
+        // Until load is proven to be the cause, the service may be healthy, so dips begin shallow.
+        let first =
+            if self.dip_ends < HANDFUL { (self.most_in_flight / 4.0).min(HANDFUL) } else { 0.0 };
+        let steps = 1.0 + (self.dip_ends / ENDS_PER_STEP).floor();
+        let least = match self.prior {
+            _ if self.may_refuse => 0.0,
+            Prior::Doubtful => first.max(self.most_in_flight / DIP_STEP.powf(steps)),
+            Prior::Likely | Prior::Guessed => first,
+        };
         Plan { mode: Mode::Dip, limit: limit.max(least), reason: Reason::Check }
     }
 

@@ -17,6 +17,8 @@ const MOST_BOTTLENECKS: usize = 16;
 const ALIKE: f64 = 7.4;
 /// What has been measured is worth nothing if routes join that raise the backlog by this factor.
 const MISSED: f64 = 1.5;
+/// Under this many times its usual rate, a route is not taken to flood anything of its own.
+const RISEN: f64 = 1.5;
 
 #[derive(Debug)]
 struct Limit {
@@ -219,7 +221,10 @@ impl Limits {
             own.set_measured(latency);
         }
         let has_no_place = self.is_full() && self.all[from.0].overflow.is_none();
-        if has_no_place || !member.is_held_back(own, bottleneck.congestion(), now) {
+        let is_calm = member.is_measured()
+            && !bottleneck.limiter().may_refuse()
+            && own.recent_rate(now) < RISEN * own.usual_rate();
+        if has_no_place || is_calm || !member.is_held_back(own, bottleneck.congestion(), now) {
             return self.release(routes, route, now);
         }
         let to = self.all[from.0].overflow.unwrap_or_else(|| {

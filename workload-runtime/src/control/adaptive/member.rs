@@ -39,6 +39,8 @@ pub(super) struct Member {
     /// Of its answers under the limit.
     latency: f64,
     answers: f64,
+    /// The most that its last few requests have taken, since it joined.
+    peak_latency: f64,
     is_proven: bool,
     evidence: Evidence,
     share: Share,
@@ -59,6 +61,7 @@ impl Member {
             is_measured: samples > 0.0,
             latency: 0.0,
             answers: 0.0,
+            peak_latency: 0.0,
             is_proven,
             evidence: Evidence::new(baseline, samples, is_proven),
             share: Share::new(route, samples > 0.0),
@@ -84,6 +87,10 @@ impl Member {
 
     pub fn is_measured(&self) -> bool {
         self.is_measured
+    }
+
+    pub fn peak_latency(&self) -> f64 {
+        self.peak_latency
     }
 
     pub fn share(&self) -> &Share {
@@ -150,6 +157,7 @@ impl Member {
     }
 
     pub fn review(&mut self, route: &Route, elapsed: Elapsed, has_backlog: bool) {
+        self.peak_latency = self.peak_latency.max(route.recent());
         self.share.review(route, self.usual, elapsed);
         let has_shown = (has_backlog && is_proof(route)) || self.evidence.shows_that_it_belongs();
         self.is_proven |= has_shown && route.load() > 0.0;

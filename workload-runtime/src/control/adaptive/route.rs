@@ -33,6 +33,10 @@ const SILENT: std::ops::Range<f64> = 0.03..0.5;
 const COLLAPSED: f64 = 0.7;
 /// Callers that always leave after more seconds than this are taken for long polls.
 const LONG_POLL: f64 = 5.0;
+/// A latency that load did not cause is no sign of an overload again, up to this many times itself. That
+/// fades over so many memories. So a dependency that swings does not get an experiment in each swing.
+const EXCUSED_LATENCY: f64 = 1.5;
+const EXCUSE_MEMORY: f64 = 10.0;
 /// A route that is this many latencies old has a baseline from before the backlog.
 const OLD: f64 = 6.0;
 
@@ -97,6 +101,9 @@ pub(super) struct Route {
     allowance: f64,
     slowdown: f64,
     is_growing: bool,
+    /// The most that it has taken without load being the cause.
+    harmless_latency: Fading,
+    is_excused: bool,
 }
 
 impl Route {
@@ -213,11 +220,15 @@ impl Route {
         if !self.has_answered() || (self.answers < 2.0 * load && self.first.in_flight() > 0.0) {
             self.allow_for_first(now);
         }
-        self.is_growing = !self.is_limited && self.growth.review(load, now);
+        let latency = self.recent.max(self.in_flight.mean_age(now));
+        self.is_excused =
+            latency < EXCUSED_LATENCY * self.harmless_latency(now) && self.abandoned < 0.25;
+        self.is_growing = !self.is_limited && self.growth.review(load, now) && !self.is_excused;
         // With no bottleneck, what is in flight is a Poisson count, whatever the shape of the latencies.
         let margin = MARGIN * (1.0 + 1.0 / self.baseline.samples().max(1.0).sqrt());
         let expected = margin * self.starts.get(now, self.service_time()) + 0.01;
-        self.slowdown = if self.has_answered() { surprise(load, expected) } else { 0.0 };
+        self.slowdown =
+            if self.has_answered() && !self.is_excused { surprise(load, expected) } else { 0.0 };
         if self.has_collapsed() {
             self.slowdown = self.slowdown.max(load);
         }
@@ -245,6 +256,16 @@ impl Route {
             self.prompt = USUALLY_PROMPT;
         }
         self.expect_what_is_in_flight(now);
+    }
+
+    /// It has taken this long, and load was not the cause.
+    pub fn excuse(&mut self, latency: f64, now: f64) {
+        let more = (latency - self.harmless_latency(now)).max(0.0);
+        self.harmless_latency.add(more, now, EXCUSE_MEMORY * self.memory());
+    }
+
+    fn harmless_latency(&self, now: f64) -> f64 {
+        self.harmless_latency.get(now, EXCUSE_MEMORY * self.memory())
     }
 
     /// It takes this long without a queue.
@@ -323,7 +344,7 @@ impl Route {
     }
 
     pub fn may_lag(&self) -> bool {
-        self.slowdown > 0.0 || self.prompt < NO_PROMPT
+        self.slowdown > 0.0 || (self.prompt < NO_PROMPT && !self.is_excused)
     }
 
     /// Whether its own backlog has just shown an overload.
