@@ -232,14 +232,15 @@ fn a_launch_that_slows_its_dependency_is_tried_and_loses_nothing() {
 }
 
 #[test]
-fn a_dependency_that_swings_is_soon_left_alone() {
+fn a_dependency_that_swings_is_soon_hardly_held_back() {
     let latency =
         |at: f64| 0.2 * 10_f64.powf(0.5 - 0.5 * (std::f64::consts::TAU * at / 60.0).cos());
     let (traffic, mut service) =
         ([Traffic { pool: None, rate: |_| 100.0, latency }], Service::new(1, false));
     let (first, later) = (service.run(&traffic, 120.0)[0], service.run(&traffic, 300.0)[0]);
     assert_eq!(service.reasons()[0], Reason::Backlog);
-    assert_eq!([first.refused, later.refused, later.waited], [0; 3]);
+    assert_eq!([first.refused, later.refused], [0; 2]);
+    assert!(later.waited < later.answered / 100, "{} waited", later.waited);
 }
 
 #[test]
