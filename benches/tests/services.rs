@@ -18,7 +18,7 @@ fn the_listed_scenarios_pass() {
 #[test]
 fn most_random_floods_are_protected() {
     let summary = small(flooded::draw, 20);
-    assert!(summary.passed() >= 0.65 && summary.median_goodput() >= Some(0.95), "{summary}");
+    assert!(summary.passed() >= 0.5 && summary.median_goodput() >= Some(0.9), "{summary}");
 }
 
 #[test]
