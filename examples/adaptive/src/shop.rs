@@ -1,9 +1,9 @@
 //! What the handlers do, in any framework. Only the peer's semaphores know of a limit.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use argon2::{Algorithm, Argon2, Params, Version};
+use argon2::{Algorithm, Argon2, Block, Params, Version};
 use sqlx::SqlitePool;
 use sqlx::sqlite::SqlitePoolOptions;
 use tokio::sync::Semaphore;
@@ -24,10 +24,17 @@ impl Hashing {
     pub const SMALL: Self = Self { mebibytes: 1 };
 
     fn check_password(self) {
-        let params = Params::new(1024 * self.mebibytes, 38 / self.mebibytes, 1, None);
-        Argon2::new(Algorithm::Argon2id, Version::V0x13, params.expect("the costs are in range"))
-            .hash_password_into(b"correct horse", b"example salt", &mut [0; 32])
+        // glibc seldom reuses a large aligned allocation, so even an idle shop would grow by gigabytes.
+        static SPARE: Mutex<Vec<Vec<Block>>> = Mutex::new(Vec::new());
+        let spare = || SPARE.lock().expect("nothing panics under it");
+        let params = Params::new(1024 * self.mebibytes, 38 / self.mebibytes, 1, None)
+            .expect("the costs are in range");
+        let mut memory = spare().pop().unwrap_or_default();
+        memory.resize(params.block_count(), Block::new());
+        Argon2::new(Algorithm::Argon2id, Version::V0x13, params)
+            .hash_password_into_with_memory(b"secret", b"example salt", &mut [0; 32], &mut memory)
             .expect("the salt and the hash are long enough");
+        spare().push(memory);
     }
 
     /// The median time of one check.
