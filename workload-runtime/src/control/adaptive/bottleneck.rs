@@ -37,7 +37,7 @@ const PRESSING_TIME: f64 = 3.0;
 const DISTURBED: f64 = 1.6;
 /// A route's guessed latency counts as at least this part of what one of its requests has shown.
 const LEAST_GUESS: f64 = 1.0 / 8.0;
-/// Routes that have never answered are held for no longer than this. They may just be slow.
+/// Silent routes are held for no longer than this. They may just be slow.
 const LONGEST_SILENCE: f64 = 1.0;
 /// A limit on a real bottleneck goes after it has held nothing back for so many latencies, seconds and
 /// answers. A slight overload has shorter pauses.

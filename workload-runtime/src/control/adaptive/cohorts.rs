@@ -135,9 +135,9 @@ impl Cohort {
     }
 }
 
-/// The requests that were in flight when the limit came. Little's law gives their latency.
+/// The backlog: the requests that were in flight when the limit came. Little's law gives their latency.
 #[derive(Debug, Default)]
-struct Backlog {
+struct FirstCohort {
     concurrency: Mean,
     answered: Work,
     ends: f64,
@@ -145,7 +145,7 @@ struct Backlog {
     most: f64,
 }
 
-impl Backlog {
+impl FirstCohort {
     fn observation(&self, usual: Usual) -> Option<Observation> {
         let (answered, slot_time) = (self.answered.usual, self.concurrency.sum());
         let running = if answered.count() < STEADY { self.in_flight } else { 0.0 };
@@ -173,7 +173,7 @@ pub(super) struct Finished {
 #[derive(Debug, Default)]
 pub(super) struct Cohorts {
     began: f64,
-    backlog: Option<Backlog>,
+    backlog: Option<FirstCohort>,
     of_backlog: Recent,
     /// The oldest first.
     open: VecDeque<Cohort>,
@@ -186,7 +186,10 @@ impl Cohorts {
     }
 
     pub fn behind_backlog(now: f64) -> Self {
-        Self { backlog: Some(Backlog { most: 1.0, ..Backlog::default() }), ..Self::new(now) }
+        Self {
+            backlog: Some(FirstCohort { most: 1.0, ..FirstCohort::default() }),
+            ..Self::new(now)
+        }
     }
 
     pub fn has_backlog(&self) -> bool {

@@ -112,6 +112,11 @@ impl Controller {
         Some(self.reviewed + (latency / REVIEWS_IN_LATENCY).max(REVIEW_INTERVAL))
     }
 
+    #[cfg(test)]
+    pub(super) fn usual_latency(&self, route: RouteKey) -> f64 {
+        self.routes.get(route).usual()
+    }
+
     pub(crate) fn next_change(&mut self) -> Option<Change> {
         self.limits.next_change()
     }

@@ -36,7 +36,7 @@ const DIP: f64 = 0.12;
 const DIP_STEP: f64 = 3.0;
 const ENDS_PER_STEP: f64 = 16.0;
 /// A slowdown of this much is beyond the error of a dip.
-const SLOWED: f64 = 1.8;
+const SURE_SLOWDOWN: f64 = 1.8;
 /// Until load is proven to be the cause, the limit alternates with this many times itself, to find out.
 const TRIAL_GAIN: f64 = 1.8;
 /// Each of the two gets so many starts, and two latencies.
@@ -46,6 +46,8 @@ const TRIAL_STARTS: f64 = 24.0;
 const PROVEN: f64 = 0.01;
 const LIKELY: f64 = 0.2;
 const REFUTED: f64 = 0.6;
+/// Over this, no size has been found.
+const NO_SIZE: f64 = 0.5;
 /// Once the queue holds this many latencies of work, more waiting costs more than a weaker proof.
 const LONG_WAIT: f64 = 12.0;
 /// Everything is held back when this part of the last few callers gave up in flight.
@@ -112,6 +114,7 @@ pub(super) struct Limiter {
     /// Those since the limit last fell under what was in flight, or since the last silence.
     scouts: Newer,
     mode: Mode,
+    /// It has no slots until routes bring some, or it restarts.
     limit: f64,
     reason: Reason,
     size: f64,
@@ -119,8 +122,8 @@ pub(super) struct Limiter {
     doubt: f64,
     is_proven: bool,
     may_refuse: bool,
-    /// Whether a low limit has been tried, and how many requests have ended under one.
-    has_dipped: bool,
+    /// Whether the limit began low or has dipped, and how many requests have ended in dips.
+    has_been_low: bool,
     dip_ends: f64,
     is_trying_higher: bool,
     most_in_flight: f64,
@@ -137,9 +140,13 @@ pub(super) struct Limiter {
 impl Limiter {
     /// For routes that have few in flight. The limit rises from what they are given room for.
     pub fn from_below(now: f64) -> Self {
+        Self::new(Prior::Likely, now)
+    }
+
+    fn new(prior: Prior, now: f64) -> Self {
         Self {
-            prior: Prior::Likely,
-            estimator: Estimator::new(Prior::Likely),
+            prior,
+            estimator: Estimator::new(prior),
             cohorts: Cohorts::new(now),
             backlog: Backlog::new(now),
             scouts: Newer::new(now),
@@ -151,7 +158,7 @@ impl Limiter {
             doubt: 1.0,
             is_proven: false,
             may_refuse: false,
-            has_dipped: true,
+            has_been_low: true,
             dip_ends: 0.0,
             is_trying_higher: false,
             most_in_flight: 0.0,
@@ -169,16 +176,14 @@ impl Limiter {
         let most = if has_waiting && self.limit > 0.0 { self.limit } else { f64::INFINITY };
         let limit = (FIRST_LIMIT * in_flight as f64 + 1.0).min(most);
         *self = Self {
-            prior,
-            estimator: Estimator::new(prior),
             cohorts: Cohorts::behind_backlog(now),
             limit,
             reason: Reason::Backlog,
             size: limit,
             may_refuse: self.may_refuse,
-            has_dipped: false,
+            has_been_low: false,
             most_in_flight: in_flight as f64,
-            ..Self::from_below(now)
+            ..Self::new(prior, now)
         };
     }
 
@@ -230,7 +235,7 @@ impl Limiter {
     }
 
     pub fn is_refuted(&self) -> bool {
-        self.doubt > REFUTED && self.has_dipped && self.is_holding()
+        self.doubt > REFUTED && self.has_been_low && self.is_holding()
     }
 
     /// Whether load has been proven to be the cause, or callers are lost either way. That lasts.
@@ -256,7 +261,7 @@ impl Limiter {
             self.cohorts.forget_open();
         }
         // No size has been found that it could take a part of.
-        if self.doubt > 0.5 && !self.may_refuse {
+        if self.doubt > NO_SIZE && !self.may_refuse {
             return;
         }
         self.estimator.keep_part(1.0 - part);
@@ -367,7 +372,7 @@ impl Limiter {
         let hold = |limit, reason| Plan { mode: Mode::Hold, limit, reason };
         if demand.is_pressing && spread > if self.mode == Mode::Dip { SURE } else { VAGUE } {
             self.dip(estimate, held)
-        } else if self.doubt > 0.5 {
+        } else if self.doubt > NO_SIZE {
             hold(held.max(self.least_in_doubt().min(most)), Reason::Room)
         } else if demand.is_pressing && self.is_trying_higher && !self.is_proven {
             hold(most.min(TRIAL_GAIN * held), Reason::Room)
@@ -381,7 +386,7 @@ impl Limiter {
     fn least_in_doubt(&self) -> f64 {
         match () {
             () if self.may_refuse => 0.0,
-            () if self.dip_ends > 0.0 && self.slowdown > SLOWED => {
+            () if self.dip_ends > 0.0 && self.slowdown > SURE_SLOWDOWN => {
                 self.limit.max(self.most_in_flight)
             }
             () => self.limit,
@@ -423,14 +428,14 @@ impl Limiter {
             Mode::Dip => {
                 plan.limit > LARGE * self.limit && (in_flight as f64) < LARGE * self.limit + 1.0
             }
-            _ => plan.mode == Mode::Dip && self.has_dipped,
+            _ => plan.mode == Mode::Dip && self.has_been_low,
         };
         turns_back && self.since_change.ends < 0.6 * self.limit.min(HANDFUL)
     }
 
     fn follow(&mut self, plan: Plan, now: f64) {
         if plan.mode == Mode::Dip && self.is_holding() {
-            (self.scouts, self.has_dipped) = (Newer::new(now), true);
+            (self.scouts, self.has_been_low) = (Newer::new(now), true);
         }
         self.mode = plan.mode;
         if !is_within(LARGE, plan.limit, self.limit) {

@@ -17,8 +17,6 @@ const MOST_BOTTLENECKS: usize = 16;
 const ALIKE: f64 = 7.4;
 /// What has been measured is worth nothing if routes join that raise the backlog by this factor.
 const MISSED: f64 = 1.5;
-/// Under this many times its usual rate, a route is not taken to flood anything of its own.
-const RISEN: f64 = 1.5;
 
 #[derive(Debug)]
 struct Limit {
@@ -202,6 +200,7 @@ impl Limits {
     }
 
     /// A route that has been held back may be flooding something else, so it goes under another limit.
+    /// A long poll does not, since its answers are too rare for a limit to rise on.
     fn exclude(
         &mut self,
         routes: &mut Routes,
@@ -211,7 +210,7 @@ impl Limits {
         now: f64,
     ) {
         routes.exclude(route, why);
-        if let Exclusion::Long { .. } = why {
+        if matches!(why, Exclusion::Long { .. }) && routes.get(route).may_be_long_poll(now) {
             return self.release(routes, route, now);
         }
         let bottleneck = self.get(from);
@@ -221,9 +220,8 @@ impl Limits {
             own.set_measured(latency);
         }
         let has_no_place = self.is_full() && self.all[from.0].overflow.is_none();
-        let is_calm = member.is_measured()
-            && !bottleneck.limiter().may_refuse()
-            && own.recent_rate(now) < RISEN * own.usual_rate();
+        let is_calm =
+            member.is_measured() && !bottleneck.limiter().may_refuse() && !own.has_risen(now);
         if has_no_place || is_calm || !member.is_held_back(own, bottleneck.congestion(), now) {
             return self.release(routes, route, now);
         }

@@ -3,41 +3,32 @@
 /// Requests that have started. Those still in flight count with their age, so slow ones show at once.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Batch {
-    started: u64,
-    ended: u64,
-    /// The sum of the ends, less that of the starts.
-    offset: f64,
+    in_flight: InFlight,
+    latencies: Mean,
 }
 
 impl Batch {
     pub fn start(&mut self, now: f64) {
-        (self.started, self.offset) = (self.started + 1, self.offset - now);
+        self.in_flight.add(now);
     }
 
-    pub fn end(&mut self, now: f64) {
-        (self.ended, self.offset) = (self.ended + 1, self.offset + now);
+    pub fn end(&mut self, started: f64, now: f64) {
+        self.in_flight.remove(started);
+        self.latencies.add(now - started);
     }
 
     pub fn started(&self) -> f64 {
-        self.started as f64
-    }
-
-    fn ended(&self) -> f64 {
-        self.ended as f64
+        self.latencies.count() + self.in_flight()
     }
 
     pub fn in_flight(&self) -> f64 {
-        self.started() - self.ended()
-    }
-
-    /// The time that they have spent in flight so far.
-    fn time(&self, now: f64) -> f64 {
-        self.offset + self.in_flight() * now
+        self.in_flight.count() as f64
     }
 
     /// Their mean latency is at least this.
     pub fn least_latency(&self, now: f64) -> f64 {
-        self.time(now) / self.started().max(1.0)
+        let time = self.latencies.sum() + self.in_flight() * self.in_flight.mean_age(now);
+        time / self.started().max(1.0)
     }
 }
 

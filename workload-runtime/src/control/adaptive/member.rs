@@ -26,7 +26,7 @@ const REFUSAL_MEMORY: f64 = 50.0;
 const MANY_SLOTS: f64 = 0.2;
 const MOST_SLOTS: f64 = 0.5;
 /// With a slowdown under this, the baselines still hold.
-const SLOWED: f64 = 1.5;
+const SLIGHT_SLOWDOWN: f64 = 1.5;
 
 #[derive(Debug)]
 pub(super) struct Member {
@@ -104,7 +104,7 @@ impl Member {
     /// Its latency without a queue, if it does not meet this bottleneck's.
     pub fn latency_apart(&self, route: &Route, slowdown: f64) -> f64 {
         let latency = match self.is_measured {
-            true if slowdown < SLOWED => route.usual(),
+            true if slowdown < SLIGHT_SLOWDOWN => route.usual(),
             true => (self.usual * slowdown).min(self.latency).max(route.usual()),
             false => self.latency,
         };

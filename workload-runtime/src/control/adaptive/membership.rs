@@ -37,7 +37,7 @@ pub(super) struct Congestion {
     pub ages: Mean,
     /// Most of those from before the limit are still in flight.
     pub has_backlog: bool,
-    /// None of its routes has ever answered.
+    /// Its routes are new, and none has answered under the limit.
     pub is_silent: bool,
 }
 
@@ -100,7 +100,7 @@ impl Outsider<'_> {
     pub fn may_be_presumed(&self, congestion: &Congestion, now: f64) -> bool {
         let route = self.route;
         if congestion.is_silent {
-            return !route.has_answered() && route.in_flight().mean_age(now) < 1.0;
+            return route.is_silent() && route.in_flight().mean_age(now) < 1.0;
         }
         if self.is_excluded(congestion, now) || self.is_long(congestion, now) {
             return false;

@@ -24,7 +24,7 @@ pub(super) struct Suspicion {
     /// How long their requests take now, and usually.
     pub latency: f64,
     pub usual: f64,
-    /// None of them has ever answered.
+    /// They are new, and have hardly answered.
     pub is_silent: bool,
 }
 
@@ -76,7 +76,7 @@ impl Onset {
         for (_, route) in routes.clone() {
             let own = route.surplus(now);
             (backlog, surplus) = (backlog + pooled(route), surplus + own);
-            silent += if route.has_answered() { 0.0 } else { own };
+            silent += if route.is_silent() { own } else { 0.0 };
             is_one_growing |= route.is_growing();
             if route.slowdown() > 0.0 {
                 age = age.max(route.in_flight().mean_age(now));
@@ -92,8 +92,9 @@ impl Onset {
         self.growth.restart(0.0, now);
 
         let is_silent = has_surplus && silent > surplus / 2.0;
+        let is_candidate = if is_silent { Route::is_silent } else { Route::has_answered };
         let evidence = |route: &Route| match () {
-            () if is_silent == route.has_answered() => 0.0,
+            () if !is_candidate(route) => 0.0,
             () if route.is_growing() => route.load(),
             () if has_surplus => route.surplus(now),
             () if is_growing && pooled(route) > 0.0 => route.slowdown() + 0.5,

@@ -26,17 +26,22 @@ const NO_PROMPT: f64 = 0.12;
 const EXCUSED: f64 = 6.0;
 /// Requests that are on average this many service times old have stalled, even if no more arrive.
 const STALLED: f64 = 20.0;
-/// A route that has never answered is suspect only while its requests' mean age is in this range.
+/// A new route is *silent* while it has this many times more in flight than it has answered. On shared
+/// cores, the first few requests of a flood end before the others slow them.
+const UNANSWERED: f64 = 4.0;
+/// A silent route is suspect only while its requests' mean age is in this range.
 /// Older ones are as likely to be long polls.
 const SILENT: std::ops::Range<f64> = 0.03..0.5;
 /// A route has collapsed when this part of its callers give up.
 const COLLAPSED: f64 = 0.7;
-/// Callers that always leave after more seconds than this are taken for long polls.
+/// Requests that last for more seconds than this may be long polls.
 const LONG_POLL: f64 = 5.0;
 /// A latency that load did not cause is no sign of an overload again, up to this many times itself. That
 /// fades over so many memories. So a dependency that swings does not get an experiment in each swing.
 const EXCUSED_LATENCY: f64 = 1.5;
 const EXCUSE_MEMORY: f64 = 10.0;
+/// Arrivals have risen at this many times their usual rate. An overload from 70% of the capacity has more.
+pub(super) const RISEN: f64 = 1.4;
 /// A route that is this many latencies old has a baseline from before the backlog.
 const OLD: f64 = 6.0;
 
@@ -137,7 +142,7 @@ impl Route {
         self.in_flight.remove(end.started);
         self.computes = end.executor_delay.is_some();
         if end.started <= self.first_until {
-            self.first.end(now);
+            self.first.end(end.started, now);
         }
         // A caller that leaves early says nothing of load.
         if is_answered || latency >= self.service_time() {
@@ -321,6 +326,14 @@ impl Route {
         self.answers > 0.0
     }
 
+    pub fn is_silent(&self) -> bool {
+        !self.has_answered() || (!self.was_healthy && UNANSWERED * self.answers < self.load())
+    }
+
+    pub fn may_be_long_poll(&self, now: f64) -> bool {
+        !self.has_answered() || self.recent.max(self.in_flight.mean_age(now)) > LONG_POLL
+    }
+
     /// Whether it has answered too few, or kept up for too short a time, for its baseline to be sure.
     pub fn is_young(&self) -> bool {
         self.answers < 32.0 + 8.0 * self.load()
@@ -372,6 +385,10 @@ impl Route {
         self.recent_arrivals.get(now, memory) / memory
     }
 
+    pub fn has_risen(&self, now: f64) -> bool {
+        self.recent_rate(now) >= RISEN * self.usual_rate()
+    }
+
     /// The evidence that more arrive than usual, as a `surprise`.
     pub fn surge(&self, now: f64) -> f64 {
         // A fading sum varies like a count over twice its memory.
@@ -388,13 +405,9 @@ impl Route {
         if self.has_collapsed() {
             return load;
         }
-        if !self.has_answered() {
+        if self.is_silent() && SILENT.contains(&age) {
             // They count for less, since nothing says how long they should take.
-            return if SILENT.contains(&age) {
-                load * (1.0 - SILENT.start / age) / 2.0
-            } else {
-                0.0
-            };
+            return load * (1.0 - SILENT.start / age) / 2.0;
         }
         if self.slowdown < LAGGING {
             return 0.0;

@@ -6,50 +6,64 @@
 //! and two bottlenecks under one limit are both kept busy. Two kinds of route go first: a *light* one, which
 //! has had little of the work, and a *steady* one, whose arrivals have not risen when the others' have.
 
-use super::route::Route;
+use super::route::{RISEN, Route};
 
 /// How many requests are being worked on goes by this many latencies. Less is mostly chance.
 const BUSY_MEMORY: f64 = 2.0;
 /// Arrivals go by this many times the memory of work, since a quiet route has few.
 const ARRIVALS_MEMORY: f64 = 8.0;
-/// A route is light under this part of a typical route's work. The lightest counts as the second.
-const LIGHT: f64 = 0.3;
+/// A light route starts early under this part of the work that a typical route has had. It is refused
+/// late under this part of what one asks for, which tells it from a flooded route even on a guessed latency.
+const LIGHT_WORK: f64 = 0.3;
+const LIGHT_DEMAND: f64 = 0.1;
+/// No route counts as lighter than this.
 const LIGHTEST: f64 = 0.001;
 /// Lightness counts this many times more for refusals than for starts, since they cannot be made good.
-const REFUSAL_WEIGHT: f64 = 4.0;
+const REFUSAL_WEIGHT: f64 = 8.0;
 /// A usual rate may be too low by this factor, and a count high by so many deviations, by chance alone.
 const RATE_ERROR: f64 = 1.2;
 const DEVIATIONS: f64 = 2.0;
-/// The routes' arrivals have risen at this factor. An overload from 70% of the capacity has more.
-const RISEN: f64 = 1.4;
 /// Puts a route before or after all others.
 const FAR: f64 = 1e6;
+
+/// Work, summed over routes.
+#[derive(Clone, Copy, Debug, Default)]
+struct Sum {
+    all: f64,
+    squares: f64,
+}
+
+impl Sum {
+    fn add(&mut self, work: f64) {
+        self.all += work;
+        self.squares += work * work;
+    }
+
+    /// The same for all routes that have at least the `light` part of a typical one's work, and less for
+    /// the others. The typical route is the one to which a typical piece of work belongs.
+    fn lightness(&self, work: f64, light: f64) -> f64 {
+        let typical = self.squares / self.all.max(1e-9) + 1e-9;
+        (work / typical).clamp(LIGHTEST, light).ln()
+    }
+}
 
 /// Sums over the routes of one limit. Work is in seconds of usual latency.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Totals {
-    work: f64,
-    squared_work: f64,
-    asked: f64,
+    had: Sum,
+    asked: Sum,
     usually_asked: f64,
 }
 
 impl Totals {
     pub fn add(&mut self, share: &Share, usual: f64) {
-        let work = share.starts * usual;
-        self.work += work;
-        self.squared_work += work * work;
-        self.asked += share.arrivals * usual;
+        self.had.add(share.starts * usual);
+        self.asked.add(share.arrivals * usual);
         self.usually_asked += share.usual_arrivals.unwrap_or(0.0) * usual;
     }
 
     pub fn work(&self) -> f64 {
-        self.work
-    }
-
-    /// That of the route to which a typical piece of work belongs.
-    fn typical_work(&self) -> f64 {
-        self.squared_work / self.work.max(1e-9) + 1e-9
+        self.had.all
     }
 }
 
@@ -127,7 +141,7 @@ impl Share {
 
     fn is_steady(&self, totals: &Totals) -> bool {
         let most = |expected: f64| RATE_ERROR * expected + DEVIATIONS * expected.sqrt() + 1.0;
-        totals.asked > RISEN * totals.usually_asked
+        totals.asked.all > RISEN * totals.usually_asked
             && self.usual_arrivals.is_some_and(|it| self.arrivals < most(it))
     }
 
@@ -143,14 +157,14 @@ impl Share {
         if !route.has_answered() && route.load() > 0.0 {
             return FAR * route.load();
         }
-        self.queue(route.load(), totals) + lightness(self.work(usual), totals)
+        self.queue(route.load(), totals) + totals.had.lightness(self.work(usual), LIGHT_WORK)
     }
 
     /// The route with the most is refused first.
     pub fn refusal_rank(&self, route: &Route, usual: f64, totals: &Totals) -> f64 {
         let others = route.waiting() as f64 - 1.0;
-        let work = (self.starts + others) * usual;
-        self.queue(route.load() + others, totals) + REFUSAL_WEIGHT * lightness(work, totals)
+        let lightness = totals.asked.lightness(self.arrivals * usual, LIGHT_DEMAND);
+        self.queue(route.load() + others, totals) + REFUSAL_WEIGHT * lightness
     }
 
     /// How many of so many requests would be queued, in deviations of what chance gives.
@@ -158,9 +172,4 @@ impl Share {
         let bonus = if self.is_steady(totals) { FAR } else { 0.0 };
         (requests - self.busy) / (1.0 + self.busy).sqrt() - bonus
     }
-}
-
-/// The same for all routes that are not light, and less for those that are.
-fn lightness(work: f64, totals: &Totals) -> f64 {
-    (work / totals.typical_work()).clamp(LIGHTEST, LIGHT).ln()
 }

@@ -163,12 +163,32 @@ fn two_pools_that_fill_at_once_are_both_kept_busy() {
 }
 
 #[test]
-fn a_route_whose_rate_has_not_risen_loses_nothing_to_a_flood_of_its_pool() {
+fn a_route_whose_rate_has_not_risen_loses_at_most_a_hundredth_to_a_flood_of_its_pool() {
     let flood = Traffic { rate: |at| if at < 10.0 { 20.0 } else { 900.0 }, ..FLOOD };
     let (traffic, mut service) =
         ([flood, Traffic { rate: |_| 110.0, ..FLOOD }], Service::new(2, false));
     let counts = service.run(&traffic, 25.0);
     assert!(counts[0].refused > 10_000 && counts[1].refused < 17, "{}", counts[1].refused);
+}
+
+#[test]
+fn a_light_route_is_served_once_a_flood_from_start_up_has_settled() {
+    let flood = || Traffic { rate: |_| 200.0, ..FLOOD };
+    let light = Traffic { pool: Some(0), rate: |_| 20.0, latency: |_| 0.005 };
+    let (traffic, mut service) =
+        ([light, flood(), flood(), flood(), flood()], Service::new(5, false));
+    service.run(&traffic, 3.0);
+    let counts = service.run(&traffic, 20.0);
+    assert!(counts[1].refused > 2000 && counts[0].refused == 0, "{}", counts[0].refused);
+}
+
+#[test]
+fn one_early_answer_does_not_hide_a_flood_from_start_up() {
+    let latency = |at| if at < 0.02 { 0.03 } else { 10.0 };
+    let mut service = Service::new(1, false);
+    let counts = service.run(&[Traffic { pool: None, rate: |_| 150.0, latency }], 0.5);
+    assert!(counts[0].answered > 0);
+    assert_eq!(service.reasons().first(), Some(&Reason::Backlog));
 }
 
 #[test]
@@ -208,6 +228,7 @@ fn each_change_follows_on_the_last_and_the_limit_goes_after_the_flood() {
     );
     assert!(service.changes.windows(2).all(|pair| pair[0].to == pair[1].from));
     assert_eq!((service.changes[0].from, service.controller.limit(RouteKey(0))), (None, None));
+    assert!(service.controller.usual_latency(RouteKey(0)) < 0.07);
     // Had it learned the flood's latency as the usual one, the next would get a far higher limit.
     service.run(&[Traffic { rate: |_| 600.0, ..FLOOD }], 24.0);
     assert!(service.controller.limit(RouteKey(0)).unwrap() <= 3 * POOL);
@@ -227,7 +248,10 @@ fn a_launch_that_slows_its_dependency_is_tried_and_loses_nothing() {
     let latency = |at| if at < 10.0 { 0.04 } else { 0.4 };
     let mut service = Service::new(1, false);
     let counts = service.run(&[Traffic { pool: None, rate, latency }], 30.0);
-    assert!(matches!(service.reasons()[..], [Reason::Backlog, .., Reason::Unneeded]));
+    let reasons = service.reasons();
+    assert!(matches!(reasons[..], [Reason::Backlog, .., Reason::Unneeded]));
+    let dip = service.changes.iter().position(|it| it.to.is_some() && it.to < it.from).unwrap();
+    assert!(reasons[dip..].contains(&Reason::Room), "{reasons:?}");
     assert_eq!((counts[0].refused, service.controller.limit(RouteKey(0))), (0, None));
 }
 
