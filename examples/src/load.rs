@@ -172,6 +172,12 @@ impl Log {
         tally
     }
 
+    /// How many of one kind were served in these seconds, whenever they were sent.
+    pub fn served(&self, kind: usize, seconds: &Range<f64>) -> usize {
+        let is_chosen = |it: &&Entry| it.kind == kind && seconds.contains(&it.ended.as_secs_f64());
+        self.0.iter().filter(is_chosen).filter(|it| matches!(it.fate, Fate::Served(_))).count()
+    }
+
     /// The most requests that were waiting for an answer at once.
     pub fn most_in_flight(&self) -> i64 {
         let mut changes =

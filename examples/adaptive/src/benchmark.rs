@@ -48,24 +48,25 @@ pub fn run(machine: Machine, chosen: &[String]) -> Result<(), Box<dyn Error>> {
     let floods = [Flooded::One("search"), Flooded::One("login"), Flooded::All];
     for &framework in Framework::ALL {
         for (routes, factor) in floods.into_iter().flat_map(|it| [(it, 3.0), (it, 10.0)]) {
-            let run = |protection, begins, patience| {
-                let (load, span) = flood(routes, factor, begins);
-                let trial = Trial { framework, protection, load, length: span.end, patience };
-                machine.run(&trial).map(|outcome| (outcome, span))
-            };
-            let mut peer = None;
-            for (onset, begins) in [("step", BEFORE), ("start-up", 0.0)] {
-                for patience in [1.0, 30.0] {
-                    let target = if let Flooded::One(name) = routes { name } else { "all" };
-                    let name = format!("{framework:?} {target} {factor}x {onset} {patience}s");
-                    if !is_chosen(&name) {
-                        continue;
-                    }
-                    let peer = match &peer {
-                        Some(peer) => peer,
-                        None => peer.insert(run(Protection::Semaphores(permits), 0.0, 1.0)?),
-                    };
-                    print_flood(&name, routes, &run(Protection::OneLine, begins, patience)?, peer);
+            let target = if let Flooded::One(name) = routes { name } else { "all" };
+            for patience in [1.0, 30.0] {
+                let row = |(onset, begins)| {
+                    (format!("{framework:?} {target} {factor}x {onset} {patience}s"), begins)
+                };
+                let rows = [("step", BEFORE), ("start-up", 0.0)].map(row);
+                let rows = Vec::from_iter(rows.into_iter().filter(|(name, _)| is_chosen(name)));
+                if rows.is_empty() {
+                    continue;
+                }
+                let machine = machine.measure_again();
+                let run = |protection, begins| {
+                    let (load, span) = flood(routes, factor, begins);
+                    let trial = Trial { framework, protection, load, length: span.end, patience };
+                    machine.run(&trial).map(|outcome| (outcome, span))
+                };
+                let peer = run(Protection::Semaphores(permits), 0.0)?;
+                for (name, begins) in rows {
+                    print_flood(&name, routes, &run(Protection::OneLine, begins)?, &peer);
                 }
             }
         }
@@ -74,7 +75,7 @@ pub fn run(machine: Machine, chosen: &[String]) -> Result<(), Box<dyn Error>> {
     for &framework in Framework::ALL {
         let name = format!("{framework:?} healthy");
         if is_chosen(&name) {
-            print_healthy(&name, machine, framework)?;
+            print_healthy(&name, machine.measure_again(), framework)?;
         }
     }
     Ok(())

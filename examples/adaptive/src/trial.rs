@@ -78,6 +78,11 @@ impl Machine {
         Self { core, hashing, hash_seconds: hashing.seconds() }
     }
 
+    /// The speed of a shared machine can halve within half an hour.
+    pub fn measure_again(self) -> Self {
+        Self::measure(self.core, self.hashing)
+    }
+
     /// The part of its bottleneck's capacity that one request a second takes.
     fn cost(&self, route: &Route) -> Option<f64> {
         let bottleneck = route.needs?;
@@ -125,7 +130,7 @@ impl Outcome {
     pub fn goodput(&self, bottleneck: Bottleneck, span: &Range<f64>) -> f64 {
         let used = |(place, route): (usize, &Route)| {
             let cost = self.machine.cost(route).filter(|_| route.needs == Some(bottleneck))?;
-            Some(cost * self.log.tally(place, span.clone()).served as f64)
+            Some(cost * self.log.served(place, span) as f64)
         };
         ROUTES.iter().enumerate().filter_map(used).sum::<f64>() / (span.end - span.start)
     }
