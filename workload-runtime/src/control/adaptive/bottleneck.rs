@@ -136,9 +136,10 @@ impl Bottleneck {
 
     /// Whether a waiting request must be refused.
     pub fn is_crowded(&self, routes: &Routes) -> bool {
-        let most = (QUEUED_PART * self.limiter.size()).max(QUEUED_TIME * self.answers.pace());
+        let short = (QUEUED_PART * self.limiter.size()).max(QUEUED_TIME * self.answers.pace());
+        let most = short.max(LEAST_QUEUED).max(self.shedding.reprieved());
         self.keeps_queue_short()
-            && self.members.waiting() as f64 > most.max(LEAST_QUEUED).ceil()
+            && self.members.waiting() as f64 > most.ceil()
             && !self.members.has_only_light_waiting(routes)
     }
 
@@ -152,7 +153,10 @@ impl Bottleneck {
     }
 
     pub fn order(&self) -> Order {
+        // Few start then, and more of the backlog's own requests would hold up the other routes.
+        let is_over_limit = self.limiter.is_far_exceeded_by(self.members.in_flight());
         match () {
+            () if is_over_limit => Order::Ranked,
             () if self.is_refusing() || self.starts.is_multiple_of(RANKED_TURN) => Order::Ranked,
             () if self.is_newest_first() => Order::Newest,
             () => Order::Oldest,
@@ -356,6 +360,7 @@ impl Bottleneck {
         let load = Load {
             backlog: (in_flight + waiting) as f64,
             total: total as f64,
+            waiting: waiting as f64,
             pace: self.answers.pace(),
             base: self.congestion.base,
             age: self.congestion.ages.get(),

@@ -198,6 +198,10 @@ impl Limiter {
             || self.scouts.count() < self.limit().min(SCOUTS)
     }
 
+    pub fn is_far_exceeded_by(&self, in_flight: usize) -> bool {
+        in_flight as f64 > LARGE * self.limit + SCOUTS as f64
+    }
+
     pub fn reason(&self) -> Reason {
         self.reason
     }
@@ -400,11 +404,17 @@ impl Limiter {
             None => (PROVEN * demand.wait / demand.latency / LONG_WAIT).clamp(PROVEN, LIKELY),
         };
         (self.doubt, self.is_proven) = (doubt, doubt < allowed);
-        // Callers that give up under a limit that cannot rise are lost either way.
         let Since { at, ends, .. } = self.since_change;
         let is_steady =
             self.is_holding() && now - at > 3.0 * demand.latency && ends > 2.0 * self.limit;
-        self.may_refuse |= self.is_proven || (demand.is_impatient && is_steady);
+        // Callers that give up under a limit that cannot rise are lost either way. Unless more arrive than
+        // usual, the queue may be the doing of a dip, and go once the limit has risen.
+        let is_urgent = demand.is_impatient || self.prior == Prior::Likely;
+        self.may_refuse |= if is_steady {
+            self.is_proven || demand.is_impatient
+        } else {
+            self.is_proven && is_urgent
+        };
     }
 
     fn dip(&self, Estimate { sizes, .. }: &Estimate, held: f64) -> Plan {

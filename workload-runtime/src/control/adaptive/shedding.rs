@@ -31,12 +31,20 @@ const PAUSE: f64 = 12.0;
 /// Arrivals of this many times the capacity may be the same clients, trying again at once.
 const RETRY_STORM: f64 = 8.0;
 
+/// When refusing begins, the queue shrinks by this part in a span, times the excess of the arrivals over the
+/// capacity, which counts as at least the second. So if the overload has just passed, most of it is served.
+const CUT: f64 = 0.5;
+const LEAST_EXCESS: f64 = 0.3;
+/// It may meanwhile grow by this many, as it does by chance.
+const REGROWTH: f64 = 4.0;
+
 /// The state of the bottleneck.
 #[derive(Clone, Copy)]
 pub(super) struct Load {
     /// In flight and waiting: here, and in the whole service.
     pub backlog: f64,
     pub total: f64,
+    pub waiting: f64,
     pub pace: f64,
     pub base: f64,
     /// The mean age of those in flight.
@@ -96,6 +104,11 @@ pub(super) struct Shedding {
     patience: Option<f64>,
     pause: Option<Pause>,
     has_paused: bool,
+    /// Arrivals over the capacity, in the last span.
+    demand: f64,
+    /// What is left of the queue from before it refused.
+    reprieved: f64,
+    reviewed: f64,
 }
 
 impl Shedding {
@@ -132,6 +145,11 @@ impl Shedding {
         self.pause.is_some()
     }
 
+    /// So many may wait even while it refuses.
+    pub fn reprieved(&self) -> f64 {
+        self.reprieved
+    }
+
     pub fn is_impatient(&self) -> bool {
         self.giving_up > IMPATIENT
     }
@@ -142,6 +160,7 @@ impl Shedding {
 
     pub fn review(&mut self, load: Load, now: f64) {
         let Load { backlog, total, pace, base, .. } = load;
+        let gap = now - std::mem::replace(&mut self.reviewed, now);
         let first = Sample { at: now, backlog, total, excess: backlog };
         let Some(&last) = self.samples.front() else {
             self.gathering = 2.0 * load.age;
@@ -159,9 +178,23 @@ impl Shedding {
             self.debt = self.debt.max(pace * span / SAMPLES_IN_SPAN);
         }
         self.end_pause(pace, now);
+        self.cut_queue(load, pace * span, gap / span);
         if now - last.at >= span / SAMPLES_IN_SPAN {
             self.sample(last, load, pace * span, now);
         }
+    }
+
+    /// `spans` have passed since the last review.
+    fn cut_queue(&mut self, load: Load, work: f64, spans: f64) {
+        let part = CUT * (self.demand - 1.0).max(LEAST_EXCESS) * spans;
+        self.reprieved = if self.is_impatient() {
+            0.0
+        } else if self.is_needed() && load.may_refuse && !self.is_paused() {
+            let left = self.reprieved - part * self.reprieved.max(self.demand * work);
+            left.clamp(0.0, load.waiting + REGROWTH)
+        } else {
+            load.waiting
+        };
     }
 
     /// `work` is what the bottleneck does in a span.
@@ -169,6 +202,7 @@ impl Shedding {
         let Counts { arrivals, answers, was_throttled } = std::mem::take(&mut self.counts);
         let Load { backlog, total, pace, .. } = load;
         let capacity = answers.max(pace * (now - last.at));
+        blend(&mut self.demand, arrivals / capacity, 1.0 / SAMPLES_IN_SPAN);
         if self.is_needed() {
             self.debt = (self.debt + arrivals - capacity).clamp(0.0, MOST_DEBT * work);
             if load.may_refuse && !self.has_paused && arrivals > RETRY_STORM * capacity {

@@ -203,6 +203,14 @@ fn a_pool_that_gets_slower_keeps_its_size() {
 }
 
 #[test]
+fn a_short_overload_loses_less_than_its_excess() {
+    let rate = |at| if (10.0..13.0).contains(&at) { 320.0 } else { 100.0 };
+    let counts = Service::new(1, false).run(&[Traffic { rate, ..FLOOD }], 25.0);
+    // 360 more arrive than it can serve meanwhile.
+    assert!(counts[0].refused < 270, "{}", counts[0].refused);
+}
+
+#[test]
 fn requests_that_hang_do_not_stop_their_route() {
     let latency = |at| if (15.0..16.0).contains(&at) { 1e9 } else { 0.05 };
     let rate = |at| if (10.0..16.0).contains(&at) { 600.0 } else { 100.0 };
@@ -317,6 +325,7 @@ fn sheds(arrivals: impl Fn(f64, &Shedding) -> u32) -> (Option<f64>, bool) {
             Load {
                 backlog,
                 total,
+                waiting: backlog,
                 pace,
                 base,
                 age: backlog / pace / 2.0,
