@@ -4,7 +4,7 @@
 //! with the one line, with a hand-made `Semaphore` on each bottleneck, and with no protection. The run
 //! takes about a minute, and ends with a plot in `adaptive.svg`.
 //!
-//! `--features frameworks -- benchmark` runs every framework under every load, in 40 minutes.
+//! `--features frameworks -- benchmark` runs every framework under every load.
 //! Further words choose among its rows, as in `-- benchmark Tonic 10x`.
 
 mod benchmark;

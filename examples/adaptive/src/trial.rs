@@ -78,7 +78,7 @@ impl Machine {
         Self { core, hashing, hash_seconds: hashing.seconds() }
     }
 
-    /// The speed of a shared machine can halve within half an hour.
+    /// The speed of a shared machine drifts during a long run.
     pub fn measure_again(self) -> Self {
         Self::measure(self.core, self.hashing)
     }

@@ -137,7 +137,7 @@ impl Bottleneck {
     /// Whether a waiting request must be refused.
     pub fn is_crowded(&self, routes: &Routes) -> bool {
         let short = (QUEUED_PART * self.limiter.size()).max(QUEUED_TIME * self.answers.pace());
-        let most = short.max(LEAST_QUEUED).max(self.shedding.reprieved());
+        let most = short.max(LEAST_QUEUED).max(self.shedding.allowed_queue());
         self.keeps_queue_short()
             && self.members.waiting() as f64 > most.ceil()
             && !self.members.has_only_light_waiting(routes)
@@ -155,11 +155,12 @@ impl Bottleneck {
     pub fn order(&self) -> Order {
         // Few start then, and more of the backlog's own requests would hold up the other routes.
         let is_over_limit = self.limiter.is_far_exceeded_by(self.members.in_flight());
-        match () {
-            () if is_over_limit => Order::Ranked,
-            () if self.is_refusing() || self.starts.is_multiple_of(RANKED_TURN) => Order::Ranked,
-            () if self.is_newest_first() => Order::Newest,
-            () => Order::Oldest,
+        if is_over_limit || self.is_refusing() || self.starts.is_multiple_of(RANKED_TURN) {
+            Order::Ranked
+        } else if self.is_newest_first() {
+            Order::Newest
+        } else {
+            Order::Oldest
         }
     }
 
@@ -367,7 +368,7 @@ impl Bottleneck {
             is_throttled: !is_full || !self.limiter.is_likely(),
             may_refuse: self.limiter.may_refuse(),
         };
-        self.shedding.review(load, now);
+        self.shedding.review(load, gap, now);
         self.limiter.review(self.demand(now), now);
         if self.congestion.is_silent && now - self.congestion.limited_at > LONGEST_SILENCE {
             return Some(Reason::NoAnswers);

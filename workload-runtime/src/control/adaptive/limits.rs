@@ -216,7 +216,8 @@ impl Limits {
         let bottleneck = self.get(from);
         let (member, own) = (bottleneck.members().get(route), routes.get_mut(route));
         let latency = member.latency_apart(own, bottleneck.limiter().slowdown());
-        if !member.is_measured() {
+        // A route that lasts far longer may be in a queue of its own, so its latency is still a guess.
+        if !member.is_measured() && matches!(why, Exclusion::Unaffected { .. }) {
             own.set_measured(latency);
         }
         let has_no_place = self.is_full() && self.all[from.0].overflow.is_none();

@@ -3,8 +3,9 @@
 //!
 //! Each route should have about as many requests queued behind the limit as any other. That is what it has
 //! in flight, less those being worked on. So a route that meets no queue gets the slots that it asks for,
-//! and two bottlenecks under one limit are both kept busy. Two kinds of route go first: a *light* one, which
-//! has had little of the work, and a *steady* one, whose arrivals have not risen when the others' have.
+//! and two bottlenecks under one limit are both kept busy. Two kinds of route go first: a *steady* one, whose
+//! arrivals have not risen when the others' have, and a *light* one. That starts early if it has had little
+//! of the work, and is refused late if it asks for little.
 
 use super::route::{RISEN, Route};
 

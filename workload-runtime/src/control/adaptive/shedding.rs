@@ -105,10 +105,9 @@ pub(super) struct Shedding {
     pause: Option<Pause>,
     has_paused: bool,
     /// Arrivals over the capacity, in the last span.
-    demand: f64,
-    /// What is left of the queue from before it refused.
-    reprieved: f64,
-    reviewed: f64,
+    overload: f64,
+    /// So many may wait. That is all of them until it refuses, and then ever fewer.
+    allowed_queue: f64,
 }
 
 impl Shedding {
@@ -145,9 +144,8 @@ impl Shedding {
         self.pause.is_some()
     }
 
-    /// So many may wait even while it refuses.
-    pub fn reprieved(&self) -> f64 {
-        self.reprieved
+    pub fn allowed_queue(&self) -> f64 {
+        self.allowed_queue
     }
 
     pub fn is_impatient(&self) -> bool {
@@ -158,9 +156,9 @@ impl Shedding {
         self.patience.filter(|_| self.was_impatient)
     }
 
-    pub fn review(&mut self, load: Load, now: f64) {
+    /// `gap` is the time since the last review.
+    pub fn review(&mut self, load: Load, gap: f64, now: f64) {
         let Load { backlog, total, pace, base, .. } = load;
-        let gap = now - std::mem::replace(&mut self.reviewed, now);
         let first = Sample { at: now, backlog, total, excess: backlog };
         let Some(&last) = self.samples.front() else {
             self.gathering = 2.0 * load.age;
@@ -186,11 +184,11 @@ impl Shedding {
 
     /// `spans` have passed since the last review.
     fn cut_queue(&mut self, load: Load, work: f64, spans: f64) {
-        let part = CUT * (self.demand - 1.0).max(LEAST_EXCESS) * spans;
-        self.reprieved = if self.is_impatient() {
+        let part = CUT * (self.overload - 1.0).max(LEAST_EXCESS) * spans;
+        self.allowed_queue = if self.is_impatient() {
             0.0
         } else if self.is_needed() && load.may_refuse && !self.is_paused() {
-            let left = self.reprieved - part * self.reprieved.max(self.demand * work);
+            let left = self.allowed_queue - part * self.allowed_queue.max(self.overload * work);
             left.clamp(0.0, load.waiting + REGROWTH)
         } else {
             load.waiting
@@ -202,7 +200,7 @@ impl Shedding {
         let Counts { arrivals, answers, was_throttled } = std::mem::take(&mut self.counts);
         let Load { backlog, total, pace, .. } = load;
         let capacity = answers.max(pace * (now - last.at));
-        blend(&mut self.demand, arrivals / capacity, 1.0 / SAMPLES_IN_SPAN);
+        blend(&mut self.overload, arrivals / capacity, 1.0 / SAMPLES_IN_SPAN);
         if self.is_needed() {
             self.debt = (self.debt + arrivals - capacity).clamp(0.0, MOST_DEBT * work);
             if load.may_refuse && !self.has_paused && arrivals > RETRY_STORM * capacity {

@@ -183,6 +183,35 @@ fn a_light_route_is_served_once_a_flood_from_start_up_has_settled() {
 }
 
 #[test]
+fn every_start_goes_by_rank_while_a_backlog_is_far_over_the_limit() {
+    let flood = [Traffic { rate: |at| if at < 10.0 { 50.0 } else { 900.0 }, ..FLOOD }];
+    let (mut service, route, mut orders) = (Service::new(1, false), RouteKey(0), Vec::new());
+    while service.now < 12.0 && service.run(&flood, service.now + STEP)[0].refused == 0 {
+        let limit = service.controller.limit(route).unwrap_or(usize::MAX);
+        if service.running.len() / 3 > limit {
+            orders.push(service.controller.order(route));
+        }
+    }
+    assert!(orders.len() > 100, "{}", orders.len());
+    assert!(orders.iter().all(|it| *it == Order::Ranked));
+}
+
+#[test]
+fn a_slower_pool_refuses_nothing_until_its_limit_has_held_steady() {
+    let latency = |at| if at < 10.0 { 0.05 } else { 0.25 };
+    let traffic = [Traffic { rate: |_| 120.0, latency, ..FLOOD }];
+    let (mut service, mut limits) = (Service::new(1, false), Vec::new());
+    while service.run(&traffic, service.now + STEP)[0].refused == 0 {
+        assert!(service.now < 30.0);
+        limits.extend(service.controller.limit(RouteKey(0)));
+    }
+    // Three latencies are at least 750 steps.
+    let last = &limits[limits.len() - 750..];
+    let (least, most) = (last.iter().min().unwrap(), last.iter().max().unwrap());
+    assert!(2 * most <= 3 * least, "{least} to {most}");
+}
+
+#[test]
 fn one_early_answer_does_not_hide_a_flood_from_start_up() {
     let latency = |at| if at < 0.02 { 0.03 } else { 10.0 };
     let mut service = Service::new(1, false);
@@ -332,6 +361,7 @@ fn sheds(arrivals: impl Fn(f64, &Shedding) -> u32) -> (Option<f64>, bool) {
                 is_throttled: false,
                 may_refuse: true,
             },
+            STEP,
             now,
         );
         first = first.or(shedding.is_needed().then_some(now));
