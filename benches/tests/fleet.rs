@@ -200,14 +200,20 @@ fn a_replica_that_is_cut_off_adds_at_most_its_share() {
 
 #[test]
 fn a_store_that_is_flushed_or_stale_grants_no_slot_twice() {
-    for (is_flushed, age) in [(true, 0.9), (true, 1.33), (false, 0.9), (false, 4.0)] {
-        let mut fleet = overloaded(40, 4);
+    let faults = [(true, 0.9), (true, 1.33), (false, 0.9), (false, 4.0)];
+    // With a floor, idle replicas may take the whole limit before the store has heard from the holder.
+    for ((is_flushed, age), (floor, most)) in
+        faults.into_iter().flat_map(|it| [(it, (0, 40)), (it, (1, 80))])
+    {
+        let mut fleet = Fleet::new(SEED, 4, |it| it.max_concurrent(40).fleet_floor(floor));
+        fleet.latency = 0.1;
+        fleet.offer(800.0).run(1.0);
         let backup = fleet.network.backup();
         fleet.loads = vec![800.0, 0.0, 0.0, 0.0];
         fleet.run(age);
         fleet.network.restore((!is_flushed).then_some(backup));
-        // Each idle one may take its floor before the store has heard from the holder.
-        assert!(fleet.offer(800.0).run(LEASE + 1.0).most_in_use <= 43, "{is_flushed} {age}");
+        assert!(fleet.offer(800.0).run(0.7).most_in_use <= most, "{is_flushed} {age}");
+        assert!(fleet.run(LEASE + 0.3).most_in_use <= 40 + 3 * floor, "{is_flushed} {age}");
         assert_full(&mut fleet, 40);
     }
 }
