@@ -2,10 +2,16 @@
 #![cfg(all(feature = "fleet", unix))]
 
 use std::collections::HashMap;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use workload::{Incident, IncidentKind, Permit, Pipeline, StoreState, WorkloadManager};
+use workload::{
+    Incident, IncidentKind, Permit, Pipeline, PipelineSettings, StoreState, WorkloadManager,
+};
 use workload_examples::store::{Server, free_port};
 
 const SLOTS: usize = 6;
@@ -20,6 +26,12 @@ fn eventually(mut is_reached: impl FnMut() -> bool) {
         assert!(began.elapsed() < PATIENCE, "the state was never reached");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+fn take(pipeline: &Pipeline, count: usize) -> Vec<Permit> {
+    let all = futures_util::future::try_join_all((0..count).map(|_| pipeline.acquire()));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    runtime.block_on(async { tokio::time::timeout(PATIENCE, all).await.unwrap().unwrap() })
 }
 
 struct Replica {
@@ -43,9 +55,7 @@ impl Replica {
     }
 
     fn take(&self, count: usize) -> Vec<Permit> {
-        let all = futures_util::future::try_join_all((0..count).map(|_| self.pipeline.acquire()));
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        runtime.block_on(async { tokio::time::timeout(PATIENCE, all).await.unwrap().unwrap() })
+        take(&self.pipeline, count)
     }
 
     fn await_incident(&self, kind: IncidentKind) -> String {
@@ -208,9 +218,121 @@ fn sentinel_leads_it_to_the_promoted_replica() {
 #[test]
 #[ignore = "needs a store: run .ci/fleet"]
 fn a_cluster_redirects_it() {
+    let nodes = cluster();
+    let seed = nodes.iter().find(|node| !has_key(node, KEY)).unwrap();
+    slots_are_shared(&format!("redis+cluster://127.0.0.1:{}", seed.port()), |_| {});
+}
+
+#[test]
+#[ignore = "needs a store: run .ci/fleet"]
+fn a_frozen_node_of_a_cluster_holds_up_only_its_own_keys() {
+    let (nodes, names) = (cluster(), Vec::from_iter((0..12).map(|it| format!("p{it}"))));
+    let builder = WorkloadManager::builder().on_incident(|_| ()).fleet_name("shop");
+    let builder = builder.fleet_url(&format!("redis+cluster://127.0.0.1:{}", nodes[0].port()));
+    let limits = |it: PipelineSettings| it.max_concurrent(SLOTS).fleet(true);
+    let manager =
+        names.iter().fold(builder, |it, name| it.add_pipeline(name, limits)).build().unwrap();
+    let is_on_first =
+        |name: &&String| has_key(&nodes[0], &format!("workload:shop:pipeline:{name}:slots"));
+    let (frozen, healthy): (Vec<_>, Vec<_>) = names.iter().partition(is_on_first);
+    assert!(frozen.len() >= 2 && healthy.len() >= 2);
+    let state = |name: &&String| {
+        let pipeline = manager.pipeline_named(name).unwrap();
+        drop(pipeline.try_acquire());
+        pipeline.stats().fleet.unwrap().store
+    };
+    eventually(|| {
+        names.iter().map(|it| state(&it)).filter(|it| *it == StoreState::Connected).count() == 12
+    });
+
+    nodes[0].signal("STOP");
+    eventually(|| frozen.iter().map(state).all(|it| it == StoreState::Lost));
+    for name in &healthy {
+        assert_eq!(take(&manager.pipeline_named(name).unwrap(), SLOTS).len(), SLOTS);
+    }
+    nodes[0].signal("CONT");
+}
+
+/// Relays connections to a server. Those that are there when it is told to drop them stay open, and go silent.
+fn balancer(server: u16) -> (u16, impl Fn()) {
+    let (listener, drops) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicUsize::new(0)));
+    let (port, shared) = (listener.local_addr().unwrap().port(), Arc::clone(&drops));
+    std::thread::spawn(move || {
+        for client in listener.incoming().map(Result::unwrap) {
+            let Ok(server) = TcpStream::connect(("127.0.0.1", server)) else { return };
+            let before = shared.load(Ordering::SeqCst);
+            for [from, to] in [[&client, &server], [&server, &client]] {
+                let ([mut from, mut to], drops) =
+                    ([from, to].map(|it| it.try_clone().unwrap()), Arc::clone(&shared));
+                std::thread::spawn(move || {
+                    let mut buffer = [0; 8192];
+                    while let Ok(length @ 1..) = from.read(&mut buffer) {
+                        if drops.load(Ordering::SeqCst) == before {
+                            let _ = to.write_all(&buffer[..length]);
+                        }
+                    }
+                });
+            }
+        }
+    });
+    (port, move || _ = drops.fetch_add(1, Ordering::SeqCst))
+}
+
+#[test]
+#[ignore = "needs a store: run .ci/fleet"]
+fn a_link_that_was_dropped_while_idle_does_not_lose_the_store() {
+    let server = Server::start("").unwrap();
+    let (port, drop_links) = balancer(server.port());
+    let replica = Replica::of(&format!("redis://127.0.0.1:{port}"));
+    eventually(|| {
+        let clients: String = server.command("CLIENT LIST TYPE normal").unwrap();
+        clients.lines().any(|it| it.contains("cmd=evalsha") && it.contains("idle=3"))
+    });
+    drop_links();
+    assert_eq!(replica.take(SLOTS).len(), SLOTS);
+    assert_eq!(Vec::from_iter(replica.incidents.try_iter().map(|it| it.kind())), []);
+}
+
+#[test]
+#[ignore = "needs a store: run .ci/fleet"]
+fn the_rights_in_the_manual_suffice_and_a_quota_outlives_a_process() {
+    let rights =
+        include_str!("../../docs/fleet.md").lines().find(|it| it.starts_with("user ")).unwrap();
+    let server = Server::start(rights).unwrap();
+    let url = format!("redis://workload:PASSWORD@127.0.0.1:{}/2", server.port());
+    slots_are_shared(&url, |_| {});
+    let calls = [60, 40, 0].map(|count| {
+        let limits =
+            |it: PipelineSettings| it.rate("100/day").burst(100).max_latency(PATIENCE).fleet(true);
+        let manager = WorkloadManager::builder()
+            .fleet_url(&url)
+            .add_pipeline("Partner", limits)
+            .build()
+            .unwrap();
+        let partner = manager.pipeline_named("Partner").unwrap();
+        (0..count).for_each(|_| partner.spawn(|| ()).wait().unwrap());
+        eventually(|| partner.stats().fleet.unwrap().store != StoreState::Connecting);
+        count < 60 && partner.spawn(|| ()).wait().is_ok()
+    });
+    assert_eq!(calls, [false; 3]);
+    assert_eq!(server.command::<Vec<redis::Value>>("ACL LOG").unwrap(), []);
+}
+
+fn has_key(node: &Server, key: &str) -> bool {
+    node.command::<bool>(&format!("EXISTS {key}")).is_ok()
+}
+
+fn cluster() -> [Server; 3] {
     let nodes = [(); 3].map(|()| {
         let bus = free_port().unwrap();
-        (Server::start(&format!("cluster-enabled yes\ncluster-port {bus}")).unwrap(), bus)
+        (
+            Server::start(&format!(
+                "cluster-enabled yes\ncluster-require-full-coverage no\ncluster-port {bus}"
+            ))
+            .unwrap(),
+            bus,
+        )
     });
     for ((node, _), range) in nodes.iter().zip(["0 5000", "5001 11000", "11001 16383"]) {
         node.command::<()>(&format!("CLUSTER ADDSLOTSRANGE {range}")).unwrap();
@@ -222,11 +344,7 @@ fn a_cluster_redirects_it() {
             node.command::<String>("CLUSTER INFO").unwrap().contains("cluster_state:ok")
         })
     });
-    let (seed, _) = nodes
-        .iter()
-        .find(|(node, _)| node.command::<bool>(&format!("EXISTS {KEY}")).is_err())
-        .unwrap();
-    slots_are_shared(&format!("redis+cluster://127.0.0.1:{}", seed.port()), |_| {});
+    nodes.map(|(node, _)| node)
 }
 
 /// Format 1, as the release that brought it wrote it, and a field that a later one might add.

@@ -162,11 +162,6 @@ impl Key {
         self.row().setting.map_or(Range::Any, |(_, range)| range)
     }
 
-    /// Whether version 0.1 of the configuration format had it.
-    pub fn is_in_first_format(self) -> bool {
-        self <= Self::Keys
-    }
-
     /// The option as it might be written in an attribute, for messages.
     pub fn example(self) -> String {
         match self.row().example {

@@ -42,11 +42,11 @@ impl Rate {
         }
     }
 
-    /// The nearest rate that is no faster, or else the slowest that there is.
+    /// The units in its own span, or in these nanoseconds if that is more.
     #[doc(hidden)]
-    pub fn at_most(per_second: f64) -> Self {
-        let units = NonZeroU64::new((per_second * 16.0) as u64).unwrap_or(NonZeroU64::MIN);
-        Self { units, nanos: (units.get() as f64 * 1e9 / per_second).ceil().max(1.0) as u64 }
+    pub fn units_in_span_or(self, nanos: u64) -> u64 {
+        let units = u128::from(self.units.get()) * u128::from(nanos.max(self.nanos));
+        (units / u128::from(self.nanos)).try_into().unwrap_or(u64::MAX)
     }
 
     /// The units in one second.

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use crate::consumer::Consumer;
+use crate::outbound::Fingerprint;
+
 /// The tenant, priority and deadline of a call.
 ///
 /// Set it on a submission with `with_context`, or for a stretch of code with [`scope`] and
@@ -21,6 +24,8 @@ struct Parts {
     priority: Option<i32>,
     deadline: Option<Instant>,
     is_detached: bool,
+    /// Of the `process` stream that polls this work.
+    consumer: Option<Arc<Consumer>>,
 }
 
 impl CallContext {
@@ -79,6 +84,16 @@ impl CallContext {
     }
 
     #[inline]
+    pub(crate) fn consumer(&self) -> Option<&Consumer> {
+        self.0.as_ref()?.consumer.as_deref()
+    }
+
+    pub(crate) fn with_consumer(mut self, consumer: Arc<Consumer>) -> Self {
+        self.parts().consumer = Some(consumer);
+        self
+    }
+
+    #[inline]
     pub(crate) fn inside(&self, outer: &Self) -> Self {
         match (&self.0, &outer.0) {
             (None, _) => outer.clone(),
@@ -89,6 +104,7 @@ impl CallContext {
                 priority: inner.priority.or(outer.priority),
                 deadline: inner.deadline.into_iter().chain(outer.deadline).min(),
                 is_detached: outer.is_detached,
+                consumer: inner.consumer.clone().or_else(|| outer.consumer.clone()),
             }))),
         }
     }
@@ -106,20 +122,25 @@ impl CallContext {
 /// What one submission says of itself. Unlike a [`CallContext`], nested work does not inherit it.
 #[derive(Clone, Debug, Default)]
 pub struct Terms {
-    cost: Option<u64>,
+    /// An `Option` would make every future larger.
+    cost: u64,
+    has_cost: bool,
     partition: Option<Arc<str>>,
+    /// It is a call through the client layer, and has a partition.
+    pub(crate) fingerprint: Option<Arc<Fingerprint>>,
     /// It serves a request in a server's layer, so its polls are timed.
     pub(crate) is_request: bool,
 }
 
 impl Terms {
     /// A cost of 1, and no partition.
-    pub const NONE: Self = Self { cost: None, partition: None, is_request: false };
+    pub const NONE: Self =
+        Self { cost: 0, has_cost: false, partition: None, fingerprint: None, is_request: false };
 
     /// Sets the cost.
     #[must_use]
     pub fn with_cost(self, cost: u64) -> Self {
-        Self { cost: Some(cost), ..self }
+        Self { cost, has_cost: true, ..self }
     }
 
     /// Sets the partition.
@@ -134,7 +155,7 @@ impl Terms {
 
     #[inline]
     pub(crate) fn cost(&self) -> u64 {
-        self.cost.unwrap_or(1)
+        if self.has_cost { self.cost } else { 1 }
     }
 
     #[inline]
@@ -144,6 +165,6 @@ impl Terms {
 
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
-        self.cost.is_none() && self.partition.is_none()
+        !self.has_cost && self.partition.is_none()
     }
 }

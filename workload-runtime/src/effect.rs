@@ -27,6 +27,8 @@ pub(crate) enum Effect {
     Fail(Box<(Job, Error, PipelineId)>),
     /// An accepted future was refused.
     Refused(Box<Error>),
+    /// Work has panicked after it had its outcome.
+    Unobserved(Box<Error>),
     LimitChanged(Box<(Arc<Label>, usize, usize)>),
     AdaptiveChange(Box<(Arc<Label>, AdaptiveChange)>),
     Report(Box<Incident>),

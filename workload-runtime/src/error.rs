@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use workload_options::Rate;
+
 pub use crate::obstacle::Limit;
 pub(crate) use crate::obstacle::Obstacle;
 
@@ -115,6 +117,11 @@ pub(crate) enum Cause {
         cost: u64,
         max_cost: u64,
     },
+    /// Paying it off would hold up all other work for too long.
+    TooCostlyForRate {
+        most: u64,
+        rate: Rate,
+    },
     /// It does not fit beside the cost that its waiting ancestor holds.
     NestedCost {
         max_cost: u64,
@@ -125,6 +132,8 @@ pub(crate) enum Cause {
     BodiesWaiting {
         max_bytes: usize,
     },
+    /// Its body may be keeping the work that it waits for from getting theirs.
+    UnreadBody,
 }
 
 impl Cause {
@@ -134,7 +143,9 @@ impl Cause {
             | Self::Evicted { .. }
             | Self::HandlersBehind { .. }
             | Self::TooCostly { .. }
+            | Self::TooCostlyForRate { .. }
             | Self::NestedCost { .. }
+            | Self::UnreadBody
             | Self::BodiesWaiting { .. }
             | Self::RouteOverloaded { .. } => ErrorKind::Rejected,
             Self::RateLimited(_) => ErrorKind::RateLimited,
@@ -156,7 +167,12 @@ impl Error {
     }
 
     pub(crate) fn no_pipeline() -> Self {
-        Self { cause: Cause::NoPipeline, label: None, retry_after: None }
+        Self::of_request(Cause::NoPipeline)
+    }
+
+    /// For a request that is in no pipeline's hands.
+    pub(crate) fn of_request(cause: Cause) -> Self {
+        Self { cause, label: None, retry_after: None }
     }
 
     /// What went wrong.
@@ -192,6 +208,7 @@ impl Error {
             Cause::TooCostly { max_cost, .. } | Cause::NestedCost { max_cost } => {
                 Limit::Cost(max_cost)
             }
+            Cause::TooCostlyForRate { rate, .. } => Limit::CostRate(rate),
             Cause::RouteOverloaded { limit } => Limit::RouteSlots(limit),
             Cause::BodiesWaiting { max_bytes } => Limit::WaitingBytes(max_bytes),
             _ => return None,
@@ -256,6 +273,15 @@ impl fmt::Display for Error {
             Cause::TooCostly { cost, max_cost } => {
                 write!(f, "was rejected: its cost of {cost} can never fit (max_cost = {max_cost})")
             }
+            Cause::TooCostlyForRate { most, rate } => write!(
+                f,
+                "was rejected: its cost is above {most}, the most for one call under \
+                 cost_rate = \"{rate}\"; split it, or allow more with max_cost"
+            ),
+            Cause::UnreadBody => f.write_str(
+                "was rejected: its unread HTTP/2 body may be stalling the requests that hold the \
+                 slots; give the layer axum's or tonic's body, which it can read meanwhile",
+            ),
             Cause::NestedCost { max_cost } => write!(
                 f,
                 "was rejected: its cost does not fit, and the work that waits for it holds some \

@@ -29,7 +29,7 @@ pub enum IncidentKind {
     EventsDropped,
     /// The OS refused the timer its thread. Timers are late until it gets one.
     NoTimer,
-    /// A route or a layer is valid, but will protect nothing.
+    /// A route, a layer or a fleet's store is valid, but will not protect as it should.
     Misconfigured,
     /// A handler behind the adaptive layer kept its executor's thread for a long time in one poll.
     BlockedExecutor,

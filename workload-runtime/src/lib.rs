@@ -7,6 +7,7 @@ mod call;
 mod callbacks;
 mod clock;
 mod config;
+mod consumer;
 mod contain;
 mod control;
 mod coop;
@@ -28,6 +29,7 @@ mod manager;
 mod models;
 mod obstacle;
 mod os;
+mod outbound;
 mod policy;
 #[doc(hidden)]
 pub mod private;
@@ -45,6 +47,7 @@ mod strategy;
 mod sync;
 mod task;
 mod timer;
+mod waits;
 
 pub use advice::Advice;
 pub use call::CallContext;

@@ -75,6 +75,11 @@ impl Obstacle {
         matches!(self, Self::Rate(..) | Self::FleetRate(..) | Self::RetryAfter)
     }
 
+    /// Whether it lets nothing run at all.
+    pub(crate) fn is_closed(self) -> bool {
+        matches!(self, Self::FleetSlots(0)) || self.calls_at_once(1) == Some(0.0)
+    }
+
     /// How many calls of this cost it lets run at once, if that is what it limits.
     pub(crate) fn calls_at_once(self, cost: u64) -> Option<f64> {
         match self {

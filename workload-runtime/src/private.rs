@@ -5,30 +5,31 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 pub use inventory;
-use pin_project_lite::pin_project;
 
 use crate::call::CallContext;
 pub use crate::call::Terms;
 pub use crate::config::{Form, Purpose};
 pub use crate::coop::Refusal;
 use crate::error::Error;
-pub use crate::handle::KeptSlot;
 use crate::handle::Run;
+pub use crate::handle::{KeptSlot, OutboundCall};
 pub use crate::hooks::{Attachments, Notice};
 pub use crate::incident::RateLimit;
 pub use crate::limit::Judgement;
 pub use crate::manager::Integration;
 use crate::manager::{Builder, WorkloadManager, with_current};
 pub use crate::os::ThreadGate;
+pub use crate::outbound::{Fingerprint, Refusing, Reply};
 pub use crate::registry::{
     Index, MappingDef, MappingTarget, PipelineDef, PipelineType, Registration, Site, WorkloadDef,
     WorkloadType,
 };
 pub use crate::routing::{RouteSet, route_problem};
-pub use crate::scheduler::{Testing, report_implied, report_pause};
+pub use crate::scheduler::{Testing, report_implied};
 pub use crate::server::*;
 use crate::task::Task;
 pub use crate::task::{Ambient, Carried};
+pub use crate::waits::has_waited;
 
 /// Submits the body of an annotated function. `judge` says what is wrong with a result, if anything.
 #[inline]
@@ -101,14 +102,15 @@ pub fn partition(value: &(impl std::fmt::Display + ?Sized)) -> std::sync::Arc<st
     value.to_string().into()
 }
 
-/// Runs the body of an annotated async function.
+/// Runs the body of an annotated async function, which that keeps in its own frame. The compiler gives up on
+/// types that are 128 deep, and each wrapper around the body would count for each function in a chain of calls.
 #[inline]
-pub fn run<F: Future, J: Fn(&F::Output) -> Option<Judgement>>(
+pub fn run<'a, F: Future, J: Fn(&F::Output) -> Option<Judgement> + Unpin>(
     def: &'static WorkloadDef,
     terms: Terms,
-    body: F,
+    body: Pin<&'a mut Option<F>>,
     judge: J,
-) -> Run<Judged<F, J>> {
+) -> Run<Judged<'a, F, J>> {
     Run::in_current_manager(def, terms, Judged { body, judge })
 }
 
@@ -120,22 +122,27 @@ fn judged<T>(result: T, judge: &impl Fn(&T) -> Option<Judgement>) -> T {
     result
 }
 
-pin_project! {
-    /// Judges a future's result while the slot is held. An async block would store the future twice.
-    pub struct Judged<F, J> {
-        #[pin]
-        body: F,
-        judge: J,
-    }
+/// Judges a future's result while the slot is held, and drops the future with itself.
+pub struct Judged<'a, F, J> {
+    body: Pin<&'a mut Option<F>>,
+    judge: J,
 }
 
-impl<F: Future, J: Fn(&F::Output) -> Option<Judgement>> Future for Judged<F, J> {
+impl<F: Future, J: Fn(&F::Output) -> Option<Judgement> + Unpin> Future for Judged<'_, F, J> {
     type Output = F::Output;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let this = self.project();
-        Poll::Ready(judged(ready!(this.body.poll(cx)), this.judge))
+        let Self { body, judge } = self.get_mut();
+        let body = body.as_mut().as_pin_mut().expect("it is there until this is dropped");
+        Poll::Ready(judged(ready!(body.poll(cx)), judge))
+    }
+}
+
+impl<F, J> Drop for Judged<'_, F, J> {
+    #[inline]
+    fn drop(&mut self) {
+        self.body.set(None);
     }
 }
 
@@ -164,13 +171,6 @@ impl<T, E> IsResult for Verdict<'_, Result<T, E>> {
 }
 
 impl<T> IsOther for &Verdict<'_, T> {}
-
-/// Runs a call to another service, in its host's partition unless the handle names one.
-pub fn run_for_host<F>(workload: &crate::Workload, host: &str, call: F) -> Run<F> {
-    let mut address = workload.0.clone();
-    address.terms = address.terms.or_partition(host.into());
-    Run::in_slot(address.slot(), call)
-}
 
 /// Builds a manager whose fleet has no threads and no store, so that a simulation can play both.
 pub fn build_with_member(builder: Builder) -> (WorkloadManager, crate::fleet::Member) {

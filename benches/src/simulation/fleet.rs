@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use slab::Slab;
-use workload::{Outcome, PipelineSettings, WorkloadManager, WorkloadSettings};
+use workload::{IncidentKind, Outcome, PipelineSettings, WorkloadManager, WorkloadSettings};
+use workload_runtime::fleet::Call;
 
 use super::network::{Message, Network};
 use super::replica::{Replica, Verdict};
@@ -70,8 +71,19 @@ impl Tally {
 }
 
 impl Fleet {
-    /// Each has a `max_latency` of 200 ms, and a clock of its own. It has run until the store has learnt.
+    /// It has run until the store has learnt.
     pub fn new(
+        seed: u64,
+        replicas: usize,
+        limits: impl Fn(WorkloadSettings) -> WorkloadSettings,
+    ) -> Self {
+        let mut fleet = Self::unstarted(seed, replicas, limits);
+        fleet.run(3.0);
+        fleet
+    }
+
+    /// Each has a `max_latency` of 200 ms, and a clock of its own.
+    pub fn unstarted(
         seed: u64,
         replicas: usize,
         limits: impl Fn(WorkloadSettings) -> WorkloadSettings,
@@ -91,7 +103,7 @@ impl Fleet {
         let replicas = Vec::from_iter((0..replicas).map(replica));
         let (requests, ends, unseen_ends, tally) = Default::default();
         let (loads, stopped) = (vec![0.0; replicas.len()], vec![None; replicas.len()]);
-        let mut fleet = Self {
+        Self {
             network,
             loads,
             latency: 0.02,
@@ -103,9 +115,7 @@ impl Fleet {
             ends,
             unseen_ends,
             tally,
-        };
-        fleet.run(3.0);
-        fleet
+        }
     }
 
     /// Spreads these calls a second evenly.
@@ -117,6 +127,27 @@ impl Fleet {
     /// A replica's manager.
     pub fn manager(&self, replica: usize) -> &WorkloadManager {
         self.replicas[replica].manager()
+    }
+
+    /// Has so many calls arrive at a replica now.
+    pub fn call(&mut self, replica: usize, count: usize) -> &mut Self {
+        (0..count).for_each(|_| self.arrive(replica));
+        self
+    }
+
+    /// Brings a replica up to the present, before and after a test uses its manager.
+    pub fn wake(&mut self, replica: usize) {
+        self.tell(replica, |_| {});
+    }
+
+    /// Has a copy of a replica's earlier call reach the store now.
+    pub fn repeat(&mut self, replica: usize, call: Call) {
+        self.network.repeat(replica, call, self.now);
+    }
+
+    /// The incidents that a replica has reported.
+    pub fn incidents(&self, replica: usize) -> Vec<IncidentKind> {
+        self.replicas[replica].incidents()
     }
 
     /// As `SIGSTOP`, or for good as `kill -9`.

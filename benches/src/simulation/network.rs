@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use workload_runtime::fleet::{Answer, Call, Member};
+use mlua::Function;
+use workload_runtime::fleet::{Answer, Call, Member, SCRIPT};
 
 use super::store::{Backup, Store};
 use crate::random::exponential;
@@ -49,6 +50,10 @@ pub struct Network {
     /// The calls that the store has run, and the real time that they took.
     pub load: (u64, Duration),
     store: Store,
+    script: Function,
+    /// The replicas that use another.
+    other_scripts: HashMap<usize, Function>,
+    last_calls: HashMap<usize, Call>,
     random: Rng,
     channels: HashMap<String, usize>,
     /// By time, then in the order of sending. Positive floats sort as their bits do.
@@ -65,6 +70,9 @@ impl Network {
             faults: Faults::NONE,
             cut_off: 0..0,
             load,
+            script: store.load(SCRIPT),
+            other_scripts: HashMap::new(),
+            last_calls: HashMap::new(),
             store,
             random,
             channels,
@@ -82,6 +90,22 @@ impl Network {
     /// Promotes such a replica, or with `None` flushes the store.
     pub fn restore(&self, backup: Option<Backup>) {
         self.store.restore(backup);
+    }
+
+    /// Has a replica use the script of an earlier release from now on, or with `None` this one's.
+    pub fn set_script(&mut self, replica: usize, script: Option<&str>) {
+        self.other_scripts.remove(&replica);
+        self.other_scripts.extend(script.map(|it| (replica, self.store.load(it))));
+    }
+
+    /// The last call of a replica that the store has run.
+    pub fn last_call(&self, replica: usize) -> Call {
+        self.last_calls[&replica].clone()
+    }
+
+    /// Has a copy of a replica's call arrive before anything else.
+    pub(super) fn repeat(&mut self, replica: usize, call: Call, now: f64) {
+        self.post(replica, Message::Request(call), now);
     }
 
     pub(super) fn join(&mut self, replica: usize, member: &mut Member, now: f64) {
@@ -133,7 +157,11 @@ impl Network {
         let (_, (replica, message)) = self.under_way.pop_first()?;
         let Message::Request(call) = message else { return Some((replica, message)) };
         let began = Instant::now();
-        let (reply, hints) = self.store.run(EPOCH + now, &call);
+        let other = self.other_scripts.get(&replica);
+        let (reply, hints) = self.store.run(other.unwrap_or(&self.script), EPOCH + now, &call);
+        // An earlier release says nothing of tokens, and its replicas go by their shares alone.
+        let reply = if other.is_some() { reply + " 0 0 0 0 0" } else { reply };
+        self.last_calls.insert(replica, call.clone());
         self.load = (self.load.0 + 1, self.load.1 + began.elapsed());
         self.send(
             replica,

@@ -10,7 +10,8 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use workload::{
-    Builder, CallContext, Error, Lane, ManualClock, Outcome, Pipeline, Workload, WorkloadManager,
+    Builder, CallContext, Error, IncidentKind, Lane, ManualClock, Outcome, Pipeline, Workload,
+    WorkloadManager,
 };
 
 use workload::__private::{build_with_member, time_to_next_alarm, without_integrations};
@@ -56,6 +57,7 @@ pub(super) struct Replica {
     clock: ManualClock,
     elapsed: Duration,
     woken: (mpsc::Sender<usize>, mpsc::Receiver<usize>),
+    incidents: mpsc::Receiver<IncidentKind>,
     manager: WorkloadManager,
     pub member: Option<Member>,
 }
@@ -97,7 +99,9 @@ impl Replica {
     pub fn of(builder: Builder, epoch: Duration, is_member: bool) -> Self {
         let clock = ManualClock::new();
         clock.advance(epoch);
-        let builder = without_integrations(builder).clock(&clock).inline().on_incident(|_| {});
+        let (report, incidents) = mpsc::channel();
+        let builder = without_integrations(builder).clock(&clock).inline();
+        let builder = builder.on_incident(move |it| _ = report.send(it.kind()));
         let (manager, member) = if is_member {
             let (manager, member) = build_with_member(builder.fleet_url("redis://simulated"));
             (manager, Some(member))
@@ -111,6 +115,7 @@ impl Replica {
             clock,
             elapsed: Duration::ZERO,
             woken: mpsc::channel(),
+            incidents,
             manager,
             member,
         }
@@ -118,6 +123,10 @@ impl Replica {
 
     pub fn time_to_next_alarm(&self) -> Option<Duration> {
         time_to_next_alarm(&self.manager)
+    }
+
+    pub fn incidents(&self) -> Vec<IncidentKind> {
+        self.incidents.try_iter().collect()
     }
 
     pub fn manager(&self) -> &WorkloadManager {

@@ -1,10 +1,9 @@
 //! The fleet's real script, on a stand-in for the few commands that it uses.
 
 use mlua::{Function, Lua, Table};
-use workload_runtime::fleet::{Call, SCRIPT};
+use workload_runtime::fleet::Call;
 
 const SERVER: &str = r"
-    local script = ...
     local server = { data = {}, published = {} }
     local function hash(key)
       server.data[key] = server.data[key] or {}
@@ -34,7 +33,7 @@ const SERVER: &str = r"
       return commands[name](...)
     end
     redis = { call = call, pcall = call, error_reply = error }
-    function server.run(now, key, arguments)
+    function server.run(script, now, key, arguments)
       server.now, server.published, KEYS, ARGV = now, {}, { key }, arguments
       return script(), server.published
     end
@@ -60,16 +59,18 @@ pub(super) struct Store {
 impl Store {
     pub fn new() -> Self {
         let lua = Lua::new();
-        let script =
-            lua.load(SCRIPT).set_name("exchange.lua").into_function().expect("it is valid");
-        let server = lua.load(SERVER).call(script).expect("so is this");
+        let server = lua.load(SERVER).call(()).expect("it is valid");
         Self { lua, server }
     }
 
+    pub fn load(&self, script: &str) -> Function {
+        self.lua.load(script).set_name("exchange.lua").into_function().expect("it is valid")
+    }
+
     /// The reply, and the channel and the key of each hint.
-    pub fn run(&self, seconds: f64, call: &Call) -> (String, Vec<[String; 2]>) {
+    pub fn run(&self, script: &Function, seconds: f64, call: &Call) -> (String, Vec<[String; 2]>) {
         let run: Function = self.server.get("run").expect("it is there");
-        let arguments = ((seconds * 1e6).floor(), &*call.key, call.arguments.clone());
+        let arguments = (script, (seconds * 1e6).floor(), &*call.key, call.arguments.clone());
         run.call(arguments).unwrap_or_else(|error| panic!("{error}"))
     }
 

@@ -16,7 +16,7 @@ pub struct Ledger {
     pub panicked: AtomicU64,
     /// The errors that the hook for unobserved ones should hear of, and has, time-outs aside.
     pub unobserved: (AtomicU64, AtomicU64),
-    /// Late panics that it may not hear of, since a time-out came first.
+    /// Futures that have timed out, whose destructors may not have panicked.
     excused: AtomicU64,
     pub no_thread: AtomicU64,
     faults: Mutex<Vec<String>>,
@@ -110,12 +110,15 @@ impl Drop for Ticket {
         let (ledger, marks) = (self.ledger, *self.marks.get_mut());
         match (self.audience, marks & 0b111, marks & !0b111) {
             (Hook, 0 | BROKE, 0) | (TaskOwner, BROKE, 0) => {
-                ledger.excused.fetch_add(u64::from(self.may_time_out && marks != 0), SeqCst);
                 ledger.unobserved.0.fetch_add(1, SeqCst);
             }
-            (Handler | TaskOwner, RAN | BROKE, TOLD_TIME_OUT)
-            | (FutureOwner, STARTED, TOLD_TIME_OUT)
-                if self.may_time_out => {}
+            (Handler | TaskOwner, BROKE, TOLD_TIME_OUT) | (FutureOwner, STARTED, TOLD_TIME_OUT)
+                if self.may_time_out =>
+            {
+                ledger.excused.fetch_add(u64::from(marks & PANICKED == 0), SeqCst);
+                ledger.unobserved.0.fetch_add(1, SeqCst);
+            }
+            (Handler | TaskOwner, RAN, TOLD_TIME_OUT) if self.may_time_out => {}
             (Handler | TaskOwner | FutureOwner, 0, TOLD_REFUSAL)
             | (Handler | TaskOwner | FutureOwner, BROKE, TOLD_PANIC)
             | (TaskOwner | FutureOwner, RAN, TOLD_SUCCESS)

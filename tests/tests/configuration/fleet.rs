@@ -74,6 +74,23 @@ fn each_form_of_address_is_taken() {
 }
 
 #[test]
+fn an_option_in_the_address_that_would_be_ignored_is_an_error() {
+    for url in [
+        "redis://:hunter2@127.0.0.1:1?ssl=true",
+        "redis://127.0.0.1:1/?db=3",
+        "redis://127.0.0.1:1?protocol=resp3&tls=1",
+        "redis://127.0.0.1:1#insecure",
+        "rediss://127.0.0.1:1/#insecure",
+        "redis+cluster://127.0.0.1:1#insecure",
+        "redis+sentinel://127.0.0.1:1/limits?sentinel_password=hunter2&ssl=true",
+    ] {
+        let error = builder().fleet_url(url).pipeline("Reports", |it| it.fleet(true)).build();
+        let error = error.unwrap_err().to_string();
+        assert!(error.contains("write rediss:// for TLS") && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
 fn the_variables_are_read_only_when_an_item_has_fleet() {
     let foreign = ("WORKLOAD_FLEET_URL", "https://fleet.example");
     let manager =

@@ -7,9 +7,11 @@ use std::task::Poll;
 use std::time::Duration;
 
 use actix_web::dev::{ServerHandle, Service};
+use actix_web::http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, ORIGIN};
 use actix_web::test::{TestRequest, init_service};
 use actix_web::{App, HttpServer, rt, web};
 use axum::body::Body;
+use futures_util::TryFutureExt;
 use futures_util::future::join_all;
 use http_body_util::BodyExt;
 use hyper_util::client::legacy::Client;
@@ -181,4 +183,34 @@ fn waiting_uploads_do_not_stall_an_http2_connection() {
             site.server.runtime.block_on(async { tokio::time::timeout(PATIENCE, upload).await });
         assert_eq!(answer.unwrap().unwrap(), "200000");
     }
+}
+
+#[test]
+fn outer_middleware_sees_a_time_out_and_a_panic_as_it_sees_a_refusal() {
+    let clock = ManualClock::new();
+    let manager = api(|p| p.timeout(Duration::from_secs(1))).clock(&clock).build().unwrap();
+    let hang = move || (clock.advance(Duration::from_secs(1)), std::future::pending::<String>()).1;
+    let panic = async || -> String { std::panic::resume_unwind(Box::new("told to")) };
+    // As CORS middleware does, it answers with what the request has said.
+    let app = App::new().wrap(WorkloadLayer::with_manager(&manager)).wrap_fn(|request, inner| {
+        inner.call(request).map_ok(|mut response| {
+            let origin = response.request().headers().get(ORIGIN).unwrap().clone();
+            response.headers_mut().insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+            response
+        })
+    });
+    let app = app.route("/api/hang", web::to(hang)).route("/api/panic", web::to(panic));
+    rt::System::new().block_on(async {
+        let service = init_service(app).await;
+        for (path, status) in [("/api/hang", 504), ("/api/panic", 500)] {
+            let request =
+                TestRequest::with_uri(path).insert_header((ORIGIN, "https://shop.example"));
+            let response = service.call(request.to_request()).await.unwrap();
+            let allowed = response.headers().get(ACCESS_CONTROL_ALLOW_ORIGIN).unwrap();
+            assert_eq!(
+                (response.status().as_u16(), allowed.to_str().unwrap()),
+                (status, "https://shop.example")
+            );
+        }
+    });
 }

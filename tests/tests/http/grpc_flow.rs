@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::stream;
+use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 use tonic::transport::server::TcpIncoming;
@@ -14,7 +14,7 @@ use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 use tower::Layer;
 use workload::client::ClientLayer;
 use workload::http::WorkloadLayer;
-use workload::{ManualClock, Pipeline, WorkloadManager, time_left};
+use workload::{CallContext, ManualClock, Pipeline, Workload, WorkloadManager, time_left};
 use workload_tests::{PATIENCE, eventually};
 
 use crate::site::Door;
@@ -22,20 +22,26 @@ use crate::wire::listen;
 
 const SIZE: usize = 300_000;
 
-/// `Check` waits at the door if its request is large, and answers with its seconds left.
-struct Checks(Door);
+/// `Check` waits at the door if its request is large, and answers with its seconds left. `Watch` sends a
+/// message each time that it passes the door, until its deadline.
+struct Checks(Door, ManualClock);
 
 #[tonic::async_trait]
 impl Health for Checks {
-    type WatchStream = stream::Empty<Result<HealthCheckResponse, Status>>;
+    type WatchStream = BoxStream<'static, Result<HealthCheckResponse, Status>>;
 
     async fn check(
         &self,
         request: Request<HealthCheckRequest>,
     ) -> Result<Response<HealthCheckResponse>, Status> {
-        match request.get_ref().service.len() {
-            0 => {}
-            SIZE => self.0.pass().await,
+        match &*request.get_ref().service {
+            "" => {}
+            large if large.len() == SIZE => self.0.pass().await,
+            "cancel" => return Err(Status::cancelled("at once")),
+            "hang" => {
+                self.1.advance(Duration::from_secs(1));
+                return Err(Status::cancelled("Timeout expired"));
+            }
             _ => return Err(Status::unavailable("busy")),
         }
         let status = time_left().unwrap_or_default().as_secs() as i32;
@@ -44,9 +50,17 @@ impl Health for Checks {
 
     async fn watch(
         &self,
-        _: Request<HealthCheckRequest>,
+        request: Request<HealthCheckRequest>,
     ) -> Result<Response<Self::WatchStream>, Status> {
-        Ok(Response::new(stream::empty()))
+        if request.get_ref().service.len() == SIZE {
+            return Ok(Response::new(stream::empty().boxed()));
+        }
+        let messages = stream::unfold(self.0.clone(), async |door| {
+            door.pass().await;
+            (time_left() != Some(Duration::ZERO))
+                .then(|| (Ok(HealthCheckResponse::default()), door))
+        });
+        Ok(Response::new(messages.boxed()))
     }
 }
 
@@ -54,6 +68,7 @@ struct Rig {
     channel: Channel,
     pipeline: Pipeline,
     door: Door,
+    clock: ManualClock,
     runtime: Runtime,
 }
 
@@ -63,13 +78,14 @@ impl Rig {
         let (door, (runtime, listener)) = (Door::new(), listen());
         let builder = WorkloadManager::builder()
             .add_pipeline("p", |p| p.max_concurrent(2).routes(["/grpc.health.v1.Health/Check"]));
-        let manager = builder.build().unwrap();
+        let clock = ManualClock::new();
+        let manager = builder.clock(&clock).build().unwrap();
         let mut server = Server::builder().layer(set(WorkloadLayer::with_manager(&manager)));
-        let server = server.add_service(HealthServer::new(Checks(door.clone())));
+        let server = server.add_service(HealthServer::new(Checks(door.clone(), clock.clone())));
         let address = format!("http://{}", listener.local_addr().unwrap());
         runtime.spawn(server.serve_with_incoming(TcpIncoming::from(listener)));
         let channel = runtime.block_on(Endpoint::new(address).unwrap().connect()).unwrap();
-        Self { channel, pipeline: manager.pipeline_named("p").unwrap(), door, runtime }
+        Self { channel, pipeline: manager.pipeline_named("p").unwrap(), door, clock, runtime }
     }
 
     fn flood(&self) -> Vec<JoinHandle<Result<(), Code>>> {
@@ -109,19 +125,51 @@ fn waiting_calls_whose_bodies_do_not_fit_are_refused() {
     assert!((3..=12).contains(&results.iter().flatten().count()), "{results:?}");
 }
 
-#[test]
-fn a_client_passes_its_deadline_on_and_learns_from_the_status() {
-    let (rig, clock) = (Rig::new(|layer| layer), ManualClock::new());
+/// A workload with a breaker and a time-out of an hour.
+fn calls(clock: &ManualClock) -> Workload {
     let builder =
         WorkloadManager::builder().add_pipeline("out", |p| p).add_workload("calls", |w| {
             w.pipeline("out").timeout(Duration::from_secs(3600)).breaker(true)
         });
-    let calls = builder.clock(&clock).build().unwrap().workload_named("calls").unwrap();
+    builder.clock(clock).build().unwrap().workload_named("calls").unwrap()
+}
+
+#[test]
+fn a_client_passes_its_deadline_on_and_learns_from_the_status() {
+    let (rig, clock) = (Rig::new(|layer| layer), ManualClock::new());
+    let deadline = CallContext::new().with_deadline(clock.now() + Duration::from_secs(7200));
+    let calls = calls(&clock).with_context(deadline);
     let mut client = HealthClient::new(ClientLayer::new(calls.clone()).layer(rig.channel.clone()));
     let mut check =
         |service: &str| rig.wait(client.check(HealthCheckRequest { service: service.into() }));
-    assert!((3500..3600).contains(&check("").unwrap().get_ref().status));
+    assert!((7100..=7200).contains(&check("").unwrap().get_ref().status));
     (0..19).for_each(|_| assert_eq!(check("fail").unwrap_err().message(), "busy"));
     assert_eq!(check("").unwrap_err().code(), Code::Unavailable);
     assert_eq!((calls.stats().completed, calls.stats().rejected), (20, 1));
+}
+
+#[test]
+fn a_stream_outlives_the_time_out_of_its_head() {
+    let rig = Rig::new(|layer| layer);
+    let mut client =
+        HealthClient::new(ClientLayer::new(calls(&rig.clock)).layer(rig.channel.clone()));
+    let mut stream = rig.wait(client.watch(HealthCheckRequest::default())).unwrap().into_inner();
+    for _ in 0..10 {
+        rig.door.let_through(1);
+        assert!(rig.wait(stream.message()).unwrap().is_some());
+        rig.clock.advance(Duration::from_secs(2000));
+    }
+}
+
+#[test]
+fn a_server_that_hangs_until_its_own_time_out_opens_the_breaker() {
+    let rig = Rig::new(|layer| layer);
+    let mut client =
+        HealthClient::new(ClientLayer::new(calls(&rig.clock)).layer(rig.channel.clone()));
+    let mut check = |service: &str| {
+        rig.wait(client.check(HealthCheckRequest { service: service.into() })).unwrap_err().code()
+    };
+    (0..30).for_each(|_| assert_eq!(check("cancel"), Code::Cancelled));
+    (0..20).for_each(|_| assert_eq!(check("hang"), Code::Cancelled));
+    assert_eq!(check("hang"), Code::Unavailable);
 }

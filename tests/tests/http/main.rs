@@ -7,6 +7,7 @@ mod admission;
 mod backlog;
 #[cfg(feature = "clients")]
 mod clients;
+mod composition;
 mod context;
 mod functions;
 #[cfg(feature = "grpc")]
@@ -18,9 +19,12 @@ mod options;
 mod outcomes;
 mod quotas;
 mod refusals;
+mod refusing_hosts;
 mod route_names;
 mod routes;
+mod simulated;
 mod site;
 #[cfg(target_os = "linux")]
 mod starved;
+mod uploads;
 mod wire;

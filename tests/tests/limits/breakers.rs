@@ -1,7 +1,10 @@
+use std::future::pending;
+
+use futures_util::future::try_join_all;
 use workload::ErrorKind::BreakerOpen;
-use workload::{Workload, static_workload};
-use workload_tests::checked_builder;
+use workload::{CallContext, Outcome, Workload, report, static_workload};
 use workload_tests::driver::{Answer, Cue, Driver, Ending, Form};
+use workload_tests::{block_on, checked_builder, kind, poll_once};
 
 use crate::support::{driver, ms, retune};
 
@@ -66,7 +69,8 @@ fn a_third_failing_old_failures_refusals_and_callers_that_leave_never_open_it() 
     }
     for _ in 0..10 {
         driver.advance(ms(60_001));
-        call(&mut driver, &w, 19, Ending::Panic);
+        call(&mut driver, &w, 1, Ending::Success);
+        call(&mut driver, &w, 18, Ending::Panic);
     }
     for _ in 0..100 {
         (0..3).for_each(|_| driver.submit_via("call", &w));
@@ -130,4 +134,131 @@ fn an_err_is_a_failure_unless_overload_if_excuses_it() {
         }
         assert_eq!([refusals(&mut all), refusals(&mut flagged)], refused);
     }
+}
+
+#[test]
+fn errors_that_overload_if_excuses_prove_nothing_either_way() {
+    let mut driver = Driver::new(Form::Closure, checked_builder(), "only_busy");
+    let call = |driver: &mut Driver, count, ending| {
+        for _ in 0..count {
+            driver.submit_by("call", only_busy);
+            driver.end(&driver.running(), ending);
+        }
+    };
+    call(&mut driver, 20, Ending::Busy);
+    driver.advance(ms(5000));
+    call(&mut driver, 10, Ending::Error);
+    assert_eq!(refusals(&mut driver), 0);
+    call(&mut driver, 2, Ending::Busy);
+    assert_eq!(refusals(&mut driver), 1, "it was still on trial");
+}
+
+#[test]
+fn one_that_has_been_left_alone_for_long_is_closed() {
+    for trials in [0, 2] {
+        let (mut driver, w) = driver(Form::Future, |p| p.max_concurrent(50), |w| w.breaker(true));
+        call(&mut driver, &w, 20, Ending::Panic);
+        driver.advance(ms(5000));
+        call(&mut driver, &w, trials, Ending::Success);
+        driver.advance(ms(3_600_000));
+        (0..50).for_each(|_| driver.submit_via("call", &w));
+        assert_eq!((refusals(&mut driver), driver.drain().len()), (0, 50));
+    }
+}
+
+#[test]
+fn twenty_failures_in_a_row_open_it_however_slowly_they_come() {
+    for gap in [5_000, 3_600_000] {
+        let (mut driver, w) = driver(Form::Future, |p| p, |w| w.breaker(true));
+        let host = w.with_partition("host");
+        call(&mut driver, &host, 100, Ending::Success);
+        for number in 0..20 {
+            driver.advance(ms(gap));
+            call(&mut driver, &w.with_partition(number.to_string()), 1, Ending::Success);
+            call(&mut driver, &host, 1, Ending::Panic);
+        }
+        assert_eq!(refusals(&mut driver), 0);
+        call(&mut driver, &host, 1, Ending::Success);
+        assert_eq!(refusals(&mut driver), 1);
+    }
+}
+
+#[test]
+fn trials_that_make_calls_under_the_same_breaker_close_it() {
+    let (mut driver, w) = driver(Form::Future, |p| p, |w| w.breaker(true));
+    call(&mut driver, &w, 20, Ending::Panic);
+    driver.advance(ms(5000));
+    for _ in 0..5 {
+        driver.submit_by("trial", |cue| {
+            let w = w.clone();
+            w.clone().run(async move {
+                let answer = cue.pend().await;
+                try_join_all((0..4).map(|_| w.run(async {}))).await.unwrap();
+                w.spawn(|| ()).wait().unwrap();
+                answer
+            })
+        });
+    }
+    assert_eq!((refusals(&mut driver), driver.drain().len()), (2, 3));
+    (0..10).for_each(|_| driver.submit_via("call", &w));
+    assert_eq!(driver.take_failures(), []);
+}
+
+#[test]
+fn work_from_before_it_opened_obeys_it() {
+    let (driver, w) = driver(Form::Future, |p| p, |w| w.breaker(true));
+    let batch = w.run(async {
+        driver.clock.advance(ms(1));
+        (0..20).for_each(|_| w.try_acquire().unwrap().report(Outcome::Failure));
+        kind(w.run(async {}).await)
+    });
+    assert_eq!(block_on(batch).unwrap(), BreakerOpen);
+}
+
+#[test]
+fn callers_in_too_much_of_a_hurry_never_open_it() {
+    for (haste, latency) in [(10, 50), (1000, 3000)] {
+        let (mut driver, w) = driver(Form::Future, |p| p.max_concurrent(60), |w| w.breaker(true));
+        for _ in 0..5 {
+            let hurried =
+                w.with_context(CallContext::new().with_deadline(driver.clock.now() + ms(haste)));
+            (0..20).for_each(|_| driver.submit_via("patient", &w));
+            for _ in 0..40 {
+                driver.submit_by("hurried", |cue| {
+                    hurried.run(async { (cue.pend().await, report(Outcome::Overload)).0 })
+                });
+            }
+            driver.advance(ms(haste));
+            driver.end(&driver.running()[20..], Ending::Success);
+            driver.advance(ms(latency - haste));
+            assert_eq!((driver.drain().len(), refusals(&mut driver)), (20, 0));
+        }
+    }
+}
+
+#[test]
+fn a_partner_that_hangs_opens_it_though_an_enclosing_time_out_comes_first() {
+    for (enclosing, served_before) in [(1000, 0), (1000, 200), (2000, 10)] {
+        let (mut driver, w) = driver(Form::Future, |p| p, |w| w.breaker(true).timeout(ms(2000)));
+        call(&mut driver, &w, served_before, Ending::Success);
+        driver.advance(ms(61_000));
+        let outer = checked_builder().add_pipeline("outer", |p| p.timeout(ms(enclosing)));
+        let outer = outer.clock(&driver.clock).build().unwrap().pipeline_named("outer").unwrap();
+        for _ in 0..20 {
+            let mut call = Box::pin(outer.run(w.run(pending::<()>())));
+            assert!(poll_once(&mut call).is_pending());
+            driver.clock.advance(ms(enclosing));
+            assert!(poll_once(&mut call).is_ready());
+        }
+        assert_eq!(kind(w.try_acquire()), BreakerOpen);
+    }
+}
+
+#[test]
+fn its_waiting_work_does_not_make_way_for_a_longer_line() {
+    let (mut driver, w) =
+        driver(Form::Future, |p| p.max_concurrent(1).max_queue_depth(9), |w| w.breaker(true));
+    (0..4).for_each(|_| driver.submit_via("guarded", &w));
+    (0..7).for_each(|_| driver.submit("flood", CallContext::new()));
+    assert_eq!(driver.take_failures(), [("flood", workload::ErrorKind::Rejected)]);
 }

@@ -70,6 +70,21 @@ fn under_a_cost_rate_a_call_starts_once_earlier_costs_are_paid_off() {
     });
 }
 
+#[test]
+fn a_call_that_would_use_up_a_cost_rate_for_long_is_refused_unless_max_cost_allows_it() {
+    for (rate, most) in [("90000/min", 900_000), ("1000/day", 1000)] {
+        let (mut driver, w) = driver(Form::Future, |p| p, |w| w.cost_rate(rate));
+        driver.submit_via("huge", &w.with_cost(most + 1));
+        driver.submit_via("large", &w.with_cost(most));
+        let (name, error) = driver.take_errors().remove(0);
+        assert_eq!((name, error.kind(), error.retry_after()), ("huge", Rejected, None));
+        assert!(error.to_string().contains(&format!("is above {most}")), "{error}");
+        assert_eq!(driver.running_names(), ["large"]);
+    }
+    let (_driver, w) = driver(Form::Future, |p| p, |w| w.cost_rate("1/s").max_cost(1 << 30));
+    drop(w.with_cost(1 << 30).try_acquire().unwrap());
+}
+
 #[static_workload(lane = BestEffort, max_concurrent = 4, max_cost = 10, cost = body.len())]
 async fn upload(body: &[u8], cue: Cue) -> Answer {
     cue.pend().await

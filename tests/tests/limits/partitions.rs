@@ -63,11 +63,11 @@ fn one_that_owes_rate_is_remembered_among_any_number_of_others() {
     assert_eq!(is_served("first"), Ok(()));
     driver.clock.advance(ms(120_000));
     let served = (0..12_000).filter(|number| is_served(&number.to_string()).is_ok()).count();
-    assert_eq!(served, 10_000, "9,999 of their own, and one in the shared partition");
-    assert_eq!(is_served("first"), Err(RateLimited));
+    assert_eq!(served, 12_000);
+    assert_eq!(["first", "0", "11999"].map(is_served), [Err(RateLimited); 3]);
 
     driver.clock.advance(ms(3_600_000));
-    assert_eq!(["x", "y"].map(is_served), [Ok(()); 2], "idle ones have made room");
+    assert_eq!(["first", "0"].map(is_served), [Ok(()); 2]);
 }
 
 #[static_workload(lane = BestEffort, max_concurrent = 1, partition = host)]

@@ -2,10 +2,11 @@ use std::cell::Cell;
 use std::future::pending;
 use std::task::Poll;
 
+use futures_util::future::try_join_all;
 use futures_util::{StreamExt, stream};
-use workload::{ErrorKind, Outcome};
+use workload::{ErrorKind, Outcome, Settings, Workload};
 use workload_tests::driver::Form;
-use workload_tests::{assert_at_rest, block_on, poll_once};
+use workload_tests::{PATIENCE, Poller, assert_at_rest, block_on, checked_builder, poll_once};
 
 use crate::support::{driver, ms};
 
@@ -83,4 +84,80 @@ fn shutdown_ends_it() {
     assert_eq!(results[..3], [Ok(()); 3]);
     assert_eq!(results.last(), Some(&Err(ErrorKind::ShutDown)));
     assert!(results.len() <= 5, "{results:?}");
+}
+
+/// Each item takes a few polls, and may make calls of its own. `body` is given how many results there have been.
+async fn consume(items: &Workload, nested: usize, body: impl AsyncFn(usize)) {
+    let pause = async |number: usize| {
+        for _ in 0..=number % 3 {
+            tokio::task::yield_now().await;
+        }
+    };
+    let work = async |number: usize| {
+        pause(number).await;
+        try_join_all((0..nested).map(|it| items.run(pause(number + it)))).await.unwrap();
+    };
+    let results = Box::pin(items.process(stream::iter(0..200), work)).enumerate();
+    let all = results.for_each(async |(count, result)| (result.unwrap(), body(count).await).1);
+    tokio::time::timeout(PATIENCE, all).await.expect("it hangs");
+}
+
+#[tokio::test]
+async fn the_loop_goes_on_when_its_body_lowers_the_limit() {
+    for form in [Form::Future, Form::Closure] {
+        let (driver, w) = driver(form, |p| p.max_concurrent(8), |w| w);
+        let body = async |count: usize| {
+            let slots = [8, 1, 8, 8, 3][count % 5];
+            let settings = match count % 2 {
+                0 => Settings::new().workload("w", |w| w.max_concurrent(slots)),
+                _ => Settings::new().pipeline("p", |p| p.max_concurrent(slots)),
+            };
+            driver.manager.retune(settings).unwrap();
+            let running = match form {
+                Form::Future => w.run(async { w.stats().running }).await,
+                Form::Closure => w.spawn(|| 0).await,
+            };
+            assert!(running.unwrap() <= 8);
+        };
+        consume(&w, 0, body).await;
+    }
+}
+
+#[tokio::test]
+async fn the_loop_goes_on_within_max_cost() {
+    for (item, body) in [(1, 1), (3, 1), (3, 3), (10, 10)] {
+        let (_driver, w) = driver(Form::Future, |p| p.max_cost(10), |w| w);
+        let call =
+            async |_| assert!(w.with_cost(body).run(async { w.stats().cost }).await.unwrap() <= 10);
+        consume(&w.with_cost(item), 0, call).await;
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_costs_more_than_the_items_leave_is_refused_instead_of_hanging() {
+    let (_driver, w) = driver(Form::Future, |p| p.max_cost(10), |w| w);
+    consume(&w, 0, async |_| _ = w.with_cost(9).run(async {}).await).await;
+    assert!(w.stats().rejected > 0);
+}
+
+#[tokio::test]
+async fn the_loop_goes_on_when_the_items_own_calls_have_taken_every_slot() {
+    let (_driver, w) = driver(Form::Future, |p| p.max_concurrent(6), |w| w);
+    consume(&w, 3, async |_| w.run(async {}).await.unwrap()).await;
+}
+
+#[test]
+fn only_the_loop_itself_passes_a_limit_that_the_items_hold_elsewhere() {
+    let (_driver, w) = driver(Form::Future, |p| p, |w| w);
+    let builder = checked_builder().add_pipeline("one", |p| p.max_concurrent(1));
+    let one = builder.build().unwrap().pipeline_named("one").unwrap();
+    let work = async |number| number > 0 || one.run(pending::<()>()).await.is_err();
+    let (mut results, consumer) = (Box::pin(w.process(stream::iter(0..2), work)), Poller::new());
+    assert!(matches!(consumer.poll(&mut results.next()), Poll::Ready(Some(Ok(true)))));
+
+    let mut other = Box::pin(one.run(async {}));
+    assert!((0..2).all(|_| poll_once(&mut other).is_pending()));
+    let mut own = Box::pin(one.run(async {}));
+    assert!((0..2).any(|_| consumer.poll(&mut own).is_ready()));
+    assert!(poll_once(&mut other).is_pending());
 }

@@ -1,8 +1,10 @@
+use std::cell::RefCell;
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures_util::future::try_join_all;
 use workload::ErrorKind::RateLimited;
-use workload::{CallContext, QueueDiscipline};
+use workload::{CallContext, PipelineSettings, QueueDiscipline};
 use workload_tests::driver::{Driver, Ending, Form};
 use workload_tests::{assert_at_rest, env_or, poll_once};
 
@@ -104,6 +106,86 @@ fn a_retuned_rate_applies_to_waiting_work() {
     retune(&mut driver, |w| w.rate(None));
     assert_eq!(driver.drain().len(), 4);
     assert_at_rest(&w.stats());
+}
+
+#[test]
+fn lowering_a_busy_rate_and_its_burst_stops_nothing_for_long() {
+    let (mut driver, w) = driver(Form::Future, |p| p, |w| w.rate("1000/s").burst(1000));
+    (0..1000).for_each(|_| drop(w.try_acquire().unwrap()));
+    retune(&mut driver, |w| w.rate("10/s").burst(10));
+    (0..12).for_each(|_| driver.submit_via("call", &w));
+    (0..10).for_each(|_| driver.advance(ms(100)));
+    assert_eq!(driver.running().len(), 10);
+}
+
+#[test]
+fn futures_that_a_busy_executor_polls_together_still_start_at_the_rate() {
+    for is_permit in [false, true] {
+        let (driver, w) = driver(Form::Future, |p| p.max_concurrent(100), |w| w.rate("50/s"));
+        let (began, starts) = (driver.clock.now(), RefCell::new(Vec::new()));
+        let start = async || starts.borrow_mut().push(driver.clock.now() - began);
+        let call = async |_| match is_permit {
+            true => w.acquire().await.unwrap().run(start()).await,
+            false => w.run(start()).await,
+        };
+        let mut calls = try_join_all((0..80).map(call));
+        (0..2).for_each(|_| assert!(poll_once(&mut calls).is_pending()));
+        (0..1000).for_each(|_| driver.clock.advance(ms(1)));
+        while poll_once(&mut calls).is_pending() {
+            driver.clock.advance(ms(1));
+        }
+        let starts = starts.take();
+        assert!(starts.windows(3).all(|it| it[2] - it[0] >= ms(30)), "{starts:?}");
+        assert!(starts[79] <= ms(1000 + 80 * 20), "{starts:?}");
+        assert_at_rest(&w.stats());
+    }
+}
+
+#[test]
+fn a_future_keeps_its_turn_though_the_one_before_it_was_late() {
+    let (driver, w) = driver(Form::Future, |p| p, |w| w.rate("50/s"));
+    let mut calls = Vec::from_iter((0..10).map(|_| Box::pin(w.run(async {}))));
+    let mut poll_after = |millis| {
+        (0..millis).for_each(|_| driver.clock.advance(ms(1)));
+        calls.retain_mut(|call| poll_once(call).is_pending());
+        calls.len()
+    };
+    assert_eq!([0, 1000, 25, 5, 5].map(&mut poll_after), [9, 8, 7, 7, 6]);
+}
+
+#[test]
+fn a_fair_queue_still_evicts_its_greediest_tenant_beside_a_breaker() {
+    let limits =
+        |p: PipelineSettings| p.queue(QueueDiscipline::Fair).max_concurrent(1).max_queue_depth(10);
+    let (mut driver, w) = driver(Form::Future, limits, |w| w.breaker(true));
+    (0..5).for_each(|_| driver.submit("greedy", CallContext::new().with_tenant("greedy")));
+    (0..7).for_each(|tenant| driver.submit_via("quiet", &for_tenant(&w, &tenant.to_string())));
+    assert_eq!(driver.take_failures(), [("greedy", workload::ErrorKind::Rejected)]);
+}
+
+#[test]
+fn work_that_waits_for_its_own_rate_makes_way_in_a_full_queue() {
+    use QueueDiscipline::{AdaptiveLifo, Fair, Fifo, Priority};
+    for (queue, slots) in
+        [Fifo, Priority, Fair, AdaptiveLifo].into_iter().flat_map(|it| [(it, 1), (it, 9)])
+    {
+        let limits = |p: PipelineSettings| p.queue(queue).max_concurrent(slots).max_queue_depth(20);
+        let (mut of_tenants, w) = driver(Form::Future, |p| limits(p).rate_per_tenant("1/s"), |w| w);
+        let (mut of_workloads, rated) = driver(Form::Future, limits, |w| w.rate("1/s"));
+        for round in 0..3 {
+            for _ in 0..30 {
+                of_tenants.submit_via("noisy", &for_tenant(&w, "noisy"));
+                of_workloads.submit_via("noisy", &rated);
+            }
+            if round < 2 {
+                of_tenants.submit_via("quiet", &for_tenant(&w, "quiet"));
+                of_workloads.submit("quiet", CallContext::new());
+            }
+        }
+        for failures in [of_tenants.take_failures(), of_workloads.take_failures()] {
+            assert!(failures.iter().all(|(name, _)| *name == "noisy"), "{queue:?} {slots}");
+        }
+    }
 }
 
 /// What was in force when a call started. `allowance` is the integral of the rate until then.

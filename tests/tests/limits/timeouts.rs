@@ -2,10 +2,12 @@ use std::future::pending;
 use std::sync::mpsc;
 use std::task::Poll;
 
-use workload::{CallContext, ErrorKind, caller_is_gone, time_left};
+use tokio::sync::oneshot;
+use workload::{CallContext, ErrorKind, ManualClock, caller_is_gone, time_left};
 use workload_tests::driver::Form;
 use workload_tests::{
-    Errors, Gate, OnDrop, Poller, assert_at_rest, block_on, eventually, kind, poll_once, receive,
+    Errors, Gate, OnDrop, Poller, assert_at_rest, block_on, checked_builder, eventually, kind,
+    one_pipeline, poll_once, receive,
 };
 
 use crate::support::{driver, ms};
@@ -108,4 +110,58 @@ fn time_outs_lower_an_elastic_limit() {
         driver.advance(ms(100));
     }
     assert!(w.stats().limit < before / 2, "{:?}", w.stats());
+}
+
+#[test]
+fn a_result_that_is_ready_is_returned_however_late_it_is_polled() {
+    let (driver, w) =
+        driver(Form::Future, |p| p.max_concurrent(30), |w| w.timeout(ms(200)).breaker(true));
+    let mut calls = Vec::from_iter((0..30).map(|_| {
+        let (answer, answered) = oneshot::channel();
+        (answer, Box::pin(w.run(answered)))
+    }));
+    calls.iter_mut().for_each(|(_, call)| assert!(poll_once(call).is_pending()));
+    driver.clock.advance(ms(300));
+    for (answer, call) in calls {
+        answer.send(()).unwrap();
+        block_on(call).unwrap().unwrap();
+    }
+    drop(w.try_acquire().unwrap());
+}
+
+/// The stall is real, since a manual clock has none.
+#[test]
+fn after_a_stall_an_answer_gets_time_to_come_through_the_executor() {
+    let (_manager, p) = one_pipeline(|p| p.timeout(ms(1)));
+    let (answer, answered) = oneshot::channel();
+    let (mut late, mut hung) = (Box::pin(p.run(answered)), Box::pin(p.run(pending::<()>())));
+    assert!(poll_once(&mut late).is_pending() && poll_once(&mut hung).is_pending());
+    std::thread::sleep(ms(5));
+    assert!(poll_once(&mut late).is_pending());
+    answer.send(()).unwrap();
+    block_on(late).unwrap().unwrap();
+    assert_eq!(kind(block_on(hung)), ErrorKind::TimedOut);
+}
+
+#[test]
+fn the_hook_hears_of_a_panic_after_the_time_out() {
+    let (clock, gate, (tell, told)) = (ManualClock::new(), Gate::new(), mpsc::channel());
+    let builder = checked_builder().add_pipeline("p", |p| p.timeout(ms(10))).clock(&clock);
+    let builder = builder.on_unobserved_error(move |error| tell.send(error.kind()).unwrap());
+    let p = builder.build().unwrap().pipeline_named("p").unwrap();
+    let panic = || std::panic::resume_unwind(Box::new("late"));
+
+    let job = gate.job();
+    let task = p.spawn(move || (job(), panic()).0);
+    gate.await_arrivals(1);
+    clock.advance(ms(10));
+    assert_eq!(kind(task.wait()), ErrorKind::TimedOut);
+    gate.open();
+    assert_eq!(receive(&told), ErrorKind::Panicked);
+
+    let owned = OnDrop::new(panic);
+    let mut hung = Box::pin(p.run(async move { (pending::<()>().await, drop(owned)) }));
+    assert!(poll_once(&mut hung).is_pending());
+    clock.advance(ms(10));
+    assert_eq!((kind(block_on(hung)), receive(&told)), (ErrorKind::TimedOut, ErrorKind::Panicked));
 }

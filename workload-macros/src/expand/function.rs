@@ -155,6 +155,7 @@ fn awaiting_slot(cx: &Context, work: TokenStream) -> TokenStream {
     let private = &cx.private;
     let [def, terms, result] = ["def", "terms", "result"].map(hidden);
     let judge = judge(cx);
+    let work = quote!(::core::pin::pin!(::core::option::Option::Some(#work)));
     let outcome = quote!(#private::run(#def, #terms, #work, #judge).await);
     let Some((error, converted)) = convert_error(cx) else { return outcome };
     let refusal = if cx.is_valid {
@@ -182,7 +183,7 @@ fn judge(cx: &Context) -> TokenStream {
     });
     // With `overload_if`, only what that flags counts against a breaker.
     let failure =
-        if overload.is_some() { quote!(Excused) } else { quote!(Is(#root::Outcome::Failure)) };
+        if overload.is_some() { quote!(Inconclusive) } else { quote!(Is(#root::Outcome::Failure)) };
     quote!(|#result| {
         use #private::{IsOther as _, IsResult as _};
         #overload

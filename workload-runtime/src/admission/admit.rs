@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::backlog::Room;
 use super::dispatch::Permission;
 use super::entry::{Payload, Stage};
-use super::limits::Grant;
+use super::limits::{Grant, NameHash};
 use super::loans::{Lenders, Need};
 use super::request::{Kind, Patience, Request, Start, Submission};
 use super::{Admission, BATCH, Duty, Phase, Section};
@@ -82,8 +82,10 @@ impl Admission {
         (call, terms): (&CallContext, &Terms),
     ) -> Option<AtOnce> {
         // An observed limit lets all work pass, and so would not show that it could have borrowed.
+        // An open breaker must know whose part it is.
         if !(self.has_short_cuts && self.phase == Phase::Open && self.is_quiet())
             || self.limits.observes_any()
+            || self.limits.has_open_breaker(workload)
         {
             return None;
         }
@@ -222,14 +224,45 @@ impl Admission {
     }
 
     #[inline]
-    fn request_of(&mut self, s: &mut Section, submission: &Submission, kind: Kind) -> Request {
+    pub(super) fn request_of(
+        &mut self,
+        s: &mut Section,
+        submission: &Submission,
+        kind: Kind,
+    ) -> Request {
         if kind == Kind::Closure {
             self.last_seq = s.lane().order_after(self.last_seq);
         }
         let mut request =
             self.request(submission.target.workload, kind, submission.call.clone(), s.now);
         self.complete(s, &mut request, &submission.terms);
-        Request { label: submission.label.clone(), ..request }
+        if self.limits.goes_by_tenant() {
+            request.details().tenant_line = request.call.tenant().map(NameHash::of);
+        }
+        if self.limits.has_open_breaker(request.workload) {
+            let is_beside = |it: &Request| it.partition == request.partition;
+            let ancestor = self.nearest_ancestor(&submission.lineage, is_beside);
+            request.details().ancestor_since = ancestor.map_or(0, |it| it.since);
+        }
+        if submission.label.is_some() {
+            request.details().label.clone_from(&submission.label);
+        }
+        request
+    }
+
+    /// Of those in this pipeline, whether they wait yet or not.
+    fn nearest_ancestor(
+        &self,
+        lineage: &Lineage,
+        is_wanted: impl Fn(&Request) -> bool,
+    ) -> Option<&Request> {
+        let mut found = None;
+        lineage.visit_all(|Holder { id, .. }| {
+            let entry = self.entries.find(id).filter(|_| id.pipeline == self.id);
+            found = entry.map(|it| &it.request).filter(|it| is_wanted(it));
+            found.map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
+        });
+        found
     }
 
     /// Judges work that will not be submitted, so a child qualifier's "no" must not stick.
@@ -284,7 +317,7 @@ impl Admission {
             true => Cause::RateLimited(limit),
             false => Cause::QueueFull { depth: self.backlog.depth(), limit },
         };
-        self.find_room(request, submission).map_or(Verdict::Refuse(full), Verdict::Wait)
+        self.find_room(request, submission, limit).map_or(Verdict::Refuse(full), Verdict::Wait)
     }
 
     pub(super) fn handlers_are_behind(&self) -> bool {
@@ -292,7 +325,7 @@ impl Admission {
     }
 
     #[inline]
-    fn find_room(&self, request: &Request, submission: &Submission) -> Option<Room> {
+    fn find_room(&self, request: &Request, submission: &Submission, by: Obstacle) -> Option<Room> {
         if matches!(submission.patience, Patience::NowOrNever | Patience::TryOnce) {
             return None;
         }
@@ -302,14 +335,12 @@ impl Admission {
         if submission.patience == Patience::Persistent {
             return Some(Room::Block);
         }
-        let mut host = None;
-        submission.lineage.visit_all(|Holder { id, .. }| {
-            host = (id.pipeline == self.id && self.entries.find(id).is_some()).then_some(id.seq);
-            host.map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
-        });
+        let host = self.nearest_ancestor(&submission.lineage, |_| true).map(|it| it.seq);
         let spare = host.filter(|host| self.spare_room.is_free(*host, self.limits.slots(None).1));
         let may_block = submission.patience == Patience::AsConfigured;
-        spare.map(Room::Spare).or_else(|| self.backlog.make_room(&self.entries, request, may_block))
+        spare
+            .map(Room::Spare)
+            .or_else(|| self.backlog.make_room(&self.entries, (request, by), may_block))
     }
 
     #[inline(always)]
@@ -381,13 +412,16 @@ impl Admission {
         }
         if let Some(demands) = &mut self.demands {
             demands.arrived(request, true, &self.limits);
+            if matches!(of.patience, Patience::NowOrNever | Patience::TryOnce) {
+                demands.tried(request);
+            }
         }
         self.error(s, request, cause)
     }
 
     pub(super) fn error(&self, s: &Section, request: &Request, cause: Cause) -> Error {
         let retry_after = match cause.kind() {
-            _ if matches!(cause, Cause::TooCostly { .. }) => None,
+            _ if matches!(cause, Cause::TooCostly { .. } | Cause::TooCostlyForRate { .. }) => None,
             ErrorKind::Rejected | ErrorKind::Expired => Some(self.time_to_clear(s, request)),
             ErrorKind::RateLimited | ErrorKind::BreakerOpen => {
                 let ahead = self.backlog.ahead_by_scope(request);

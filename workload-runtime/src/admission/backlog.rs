@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use super::Section;
 use super::entry::{Entries, List, Stage};
-use super::limits::{Ahead, Scope};
+use super::limits::{Ahead, Scope, Subject};
 use super::lines::{Line, Lines, Place};
 use super::ranking::Ranking;
 use super::request::{Kind, Request};
 use crate::clock::{Nanos, nanos};
 use crate::config::{PipelinePlan, QueueDiscipline, WhenFull};
-use crate::error::{Cause, Label};
+use crate::error::{Cause, Label, Obstacle};
 use crate::index::{EntryKey, WorkloadIndex};
 use crate::policy::EventKind;
 use crate::queue::{Item, Queue};
@@ -29,6 +29,12 @@ pub(super) enum Room {
     DropOldest(EntryKey),
     /// It waits for room, and does not count as queued.
     Block,
+}
+
+/// How much waits beside a piece of work.
+struct LineLengths {
+    tenant: usize,
+    partition: usize,
 }
 
 pub(super) struct Backlog {
@@ -147,14 +153,22 @@ impl Backlog {
     pub(super) fn make_room(
         &self,
         entries: &Entries,
-        new: &Request,
+        (new, by): (&Request, Obstacle),
         may_block: bool,
     ) -> Option<Room> {
         let item = item(&self.workloads, None, new);
         // An entry from when the pipeline was set to `Block` may have no room to give.
         let has_room = |key: &EntryKey| !self.blocked.contains_key(&entries[*key].request.seq);
-        let of_queue = || self.queue.victim(&item, new.since).map(key);
-        let displace = || self.victim_in_lines(new).or_else(of_queue).filter(has_room);
+        // `Fair` does not see parked work, and may take the longest line for the shortest.
+        let is_fair = |victim: &EntryKey| {
+            let (own, its) = (self.line_lengths(new), self.line_lengths(&entries[*victim].request));
+            let is_unseen = |scope: Scope| self.lines.parked(&scope.subject(new.claim())).is_some();
+            self.discipline != QueueDiscipline::Fair
+                || !((is_unseen(Scope::Tenant) && own.tenant > its.tenant)
+                    || (is_unseen(Scope::Partition) && own.partition > its.partition))
+        };
+        let of_queue = || self.queue.victim(&item, new.since).map(key).filter(is_fair);
+        let displace = || self.victim_in_lines(new, by).or_else(of_queue).filter(has_room);
         match self.when_full {
             WhenFull::Block => may_block.then_some(Room::Block),
             _ if self.depth == 0 => None,
@@ -166,12 +180,33 @@ impl Backlog {
         }
     }
 
-    /// The newest of the longest partition, for a shorter one, or else one that the newcomer outranks.
-    fn victim_in_lines(&self, new: &Request) -> Option<EntryKey> {
-        let (longest, (rank, ..)) = (self.lines.longest()?, self.place(EntryKey::new(0), new));
-        let own = self.lines.waiting(new.partition).map_or(0, |line| line.len());
-        let (its_rank, _, key) = longest.last()?;
-        (its_rank > rank || (its_rank == rank && longest.len() > own + 1)).then_some(key)
+    /// The newest of the longest tenant or partition, for a shorter one, or else one that the newcomer
+    /// outranks. Or the newest that is paused, for work of the same partition that is not.
+    fn victim_in_lines(&self, new: &Request, by: Obstacle) -> Option<EntryKey> {
+        let ((rank, ..), own) = (self.place(EntryKey::new(0), new), self.line_lengths(new));
+        let paused = self.lines.parked(&Subject::Paused(new.partition));
+        let rivals = [
+            (self.lines.tenants().longest(), own.tenant),
+            (self.lines.partitions().longest(), own.partition),
+            (paused.filter(|_| !matches!(by, Obstacle::RetryAfter)), 0),
+        ];
+        rivals.into_iter().find_map(|(longest, own)| {
+            let (its_rank, _, key) = longest?.last()?;
+            (its_rank > rank || (its_rank == rank && longest?.len() > own + 1)).then_some(key)
+        })
+    }
+
+    fn line_lengths(&self, request: &Request) -> LineLengths {
+        let tenants = self.lines.tenants();
+        let tenant = match request.tenant_line() {
+            Some(tenant) => tenants.of(tenant).map_or(0, Line::len),
+            None => self.queued.saturating_sub(tenants.total()),
+        };
+        let partition = match request.is_in_line {
+            true => self.lines.waiting(request.partition).map_or(0, Line::len),
+            false => self.workloads[request.workload].queued,
+        };
+        LineLengths { tenant, partition }
     }
 
     // Coming and going.
@@ -189,9 +224,7 @@ impl Backlog {
         self.closures += usize::from(request.kind == Kind::Closure);
         self.cost += u128::from(request.cost);
         self.workloads[request.workload].cost += u128::from(request.cost);
-        if request.is_in_line {
-            self.lines.add(request.partition, self.place(key, request));
-        }
+        self.lines.add(request, self.place(key, request));
         if request.deadline != Nanos::MAX {
             self.deadlines.insert((request.deadline, key));
         }
@@ -212,9 +245,7 @@ impl Backlog {
         self.closures -= usize::from(request.kind == Kind::Closure);
         self.cost -= u128::from(request.cost);
         self.workloads[request.workload].cost -= u128::from(request.cost);
-        if request.is_in_line {
-            self.lines.remove(request.partition, self.place(key, request));
-        }
+        self.lines.remove(request, self.place(key, request));
         self.review_lines_of(request);
         if request.deadline != Nanos::MAX {
             self.deadlines.remove(&(request.deadline, key));
@@ -306,7 +337,7 @@ impl Backlog {
     #[inline]
     pub(super) fn review_lines_of(&mut self, request: &Request) {
         if !self.lines.is_empty() {
-            for scope in [Scope::Tenant, Scope::Partition] {
+            for scope in [Scope::Paused, Scope::Tenant, Scope::Partition] {
                 self.lines.note_change(scope.subject(request.claim()));
             }
         }
@@ -414,7 +445,8 @@ impl Backlog {
             part_of(in_order, self.queued + self.blocked.len(), self.cost),
             of_workload,
             if new.is_in_line { in_line(self.lines.waiting(new.partition)) } else { of_workload },
-            in_line(self.lines.parked(&Scope::Tenant.subject(new.claim()))),
+            in_line(new.tenant_line().and_then(|tenant| self.lines.tenants().of(tenant))),
+            Ahead::default(),
         ]
     }
 

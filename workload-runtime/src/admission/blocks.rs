@@ -73,7 +73,9 @@ impl Admission {
         match (scope, by.obstacle, request.call.tenant_key()) {
             // `Fair` keeps a paused tenant's claim to its share.
             (_, Obstacle::Tenant(_), Some(tenant)) => self.backlog.set_paused(tenant, true),
-            (Scope::Tenant, ..) => self.backlog.park(&mut self.entries, key, scope, s),
+            (Scope::Tenant | Scope::Paused, ..) => {
+                self.backlog.park(&mut self.entries, key, scope, s)
+            }
             (Scope::Partition, ..) if self.limits.is_split(workload) => {
                 self.backlog.park(&mut self.entries, key, scope, s);
             }
@@ -105,14 +107,13 @@ impl Admission {
         let Some(mut subject) = affected.map(Subject::Partition).or_else(changed) else {
             return Step::Nothing;
         };
-        let (mut scope, mut is_newest_first) = (Scope::Tenant, false);
+        let (scope, mut is_newest_first) = (subject.scope(), false);
         if let Subject::Partition(partition) = &mut subject {
             self.review_routes(s);
             if let Some((key, cause)) = self.surplus_in(s, *partition) {
                 self.refuse(s, key, cause);
                 return Step::Tidied;
             }
-            scope = Scope::Partition;
             if let Some(routes) = self.limits.routes() {
                 is_newest_first = routes.is_newest_first(*partition);
                 let next = bottlenecks::next_route(routes, self.backlog.lines(), *partition);

@@ -5,8 +5,8 @@ use super::backlog::Backlog;
 use super::limits::Limits;
 use super::request::Request;
 use super::{Admission, Section};
-use crate::clock::Nanos;
-use crate::config::PipelinePlan;
+use crate::clock::{Nanos, nanos};
+use crate::config::{PipelinePlan, WhenFull};
 use crate::effect::Effect;
 use crate::index::WorkloadIndex;
 use crate::lease::{Allowance, Recent, Resource, Usage, Watch};
@@ -47,6 +47,13 @@ impl Demands {
         }
     }
 
+    /// The arrival has been refused since it would not wait.
+    pub(super) fn tried(&mut self, request: &Request) {
+        for Demand { item, recent, .. } in &mut self.items {
+            recent.was_tried |= item.is_none_or(|workload| workload == request.workload);
+        }
+    }
+
     /// Says whether the leases must hear of a change.
     #[inline]
     pub(super) fn have_news(&mut self, limits: &Limits, backlog: &Backlog) -> bool {
@@ -73,7 +80,11 @@ impl Demands {
 
 fn configured(plan: &PipelinePlan, item: Option<WorkloadIndex>) -> Usage {
     let (fleet, quotas) = plan.fleet_of(item).expect("`fleet` cannot be retuned");
-    let mut usage = Usage { floor: fleet.floor, ..Usage::default() };
+    let max_wait = match plan.max_queue_depth {
+        0 if plan.when_full != WhenFull::Block => 0,
+        _ => plan.max_latency.map_or(Nanos::MAX, nanos),
+    };
+    let mut usage = Usage { floor: fleet.floor, max_wait, burst: quotas.burst, ..Usage::default() };
     usage.limits[Resource::Slots as usize] = fleet.slots.map(|slots| slots as f64);
     usage.limits[Resource::Rate as usize] = quotas.rate.map(|rate| rate.per_second());
     usage.limits[Resource::CostRate as usize] = quotas.cost_rate.map(|rate| rate.per_second());
@@ -131,6 +142,7 @@ impl Admission {
         let has_changed = before.stats != demand.allowance.stats;
         demands.note_validity();
         self.loans.retuned();
+        self.backlog.lines().note_all_changed();
         self.note_change();
         has_changed
     }

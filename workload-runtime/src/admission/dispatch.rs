@@ -83,6 +83,9 @@ impl Admission {
             if step == Step::Nothing {
                 step = self.lend(s, false);
             }
+            if step == Step::Nothing && self.stalls.has_streams() {
+                step = self.pass_absent_consumers(s);
+            }
             match step {
                 Step::Started | Step::Blocked => {}
                 Step::Tidied => left -= 1,
@@ -124,6 +127,17 @@ impl Admission {
         {
             return Err((Need::Turn, obstacle));
         }
+        self.with_thread(s, request, grant, lenders)
+    }
+
+    #[inline(always)]
+    pub(super) fn with_thread(
+        &self,
+        s: &mut Section,
+        request: &Request,
+        grant: Grant,
+        lenders: Option<Lenders>,
+    ) -> Result<Permission, (Need, Obstacle)> {
         if request.kind == Kind::Future {
             return Ok(Permission { grant, lenders, thread: None });
         }
@@ -232,7 +246,12 @@ impl Admission {
 
     /// Unless a qualifier holds it back.
     #[inline]
-    fn start_waiting(&mut self, s: &mut Section, key: EntryKey, permission: &Permission) -> Step {
+    pub(super) fn start_waiting(
+        &mut self,
+        s: &mut Section,
+        key: EntryKey,
+        permission: &Permission,
+    ) -> Step {
         match self.ask_qualifiers(s, &self.entries[key].request) {
             None => {
                 self.dequeue(s, key);
@@ -326,7 +345,7 @@ impl Admission {
     pub(super) fn give_thread(&mut self, s: &mut Section, key: EntryKey, thread: ThreadSource) {
         let id = self.work_id(key);
         let entry = &mut self.entries[key];
-        let (workload, label) = (entry.request.workload, entry.request.label.clone());
+        let (workload, label) = (entry.request.workload, entry.request.own_label().cloned());
         let closure =
             *entry.closure.insert(s.lane().grant(Granted { id, workload, label }, thread));
         match entry.extras.as_ref().and_then(|extras| extras.helper.clone()) {
@@ -345,6 +364,7 @@ impl Admission {
             (grant, Stage::Ready, s.now, s.now);
         self.limits.acquire(entry.request.claim(), grant, s.now);
         self.backlog.note_start(&entry.request, s.now);
+        self.stalls.count(&entry.request, 1);
         self.granted.push(&mut self.entries, key);
     }
 
@@ -387,7 +407,10 @@ impl Admission {
     pub(super) fn mark_running(&mut self, s: &mut Section, key: EntryKey) {
         let entry = &mut self.entries[key];
         (entry.stage, entry.started) = (Stage::Running, s.now);
-        let is_permit = matches!(entry.request.start, Start::WhenUsed { .. });
+        let is_permit = entry.request.is_permit();
+        if !is_permit && !self.limits.is_plain() {
+            self.limits.start(entry.request.claim(), entry.grant, s.now);
+        }
         let waited = if is_permit { entry.granted } else { s.now } - entry.request.since;
         self.books.started(entry.request.workload, waited, s.now);
         if let Some(closure) = entry.closure {
@@ -437,7 +460,11 @@ impl Admission {
         id: WorkId,
         waker: &Waker,
     ) -> Poll<Result<Option<Nanos>, Error>> {
-        if self.entries[id.key].stage == Stage::Ready && self.start(s, id.key) {
+        let entry = &self.entries[id.key];
+        if entry.stage == Stage::Ready
+            && (self.limits.is_plain() || entry.request.is_permit() || self.has_turn(s, id.key))
+            && self.start(s, id.key)
+        {
             return Poll::Ready(Ok(self
                 .timeouts
                 .due(self.entries[id.key].request.workload, s.now)));
@@ -449,7 +476,8 @@ impl Admission {
     #[inline]
     pub(crate) fn note_poll(&mut self, s: &mut Section, id: WorkId) {
         let entry = &self.entries[id.key];
-        if entry.stage == Stage::Ready {
+        // One that has waited for its rate's turn was not kept waiting by its executor.
+        if entry.stage == Stage::Ready && entry.due().is_none() {
             s.read_clock(&self.clock);
             self.books.was_polled(entry.request.workload, s.now - entry.granted, s.now);
         }

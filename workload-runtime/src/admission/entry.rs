@@ -58,7 +58,7 @@ pub(super) struct Extras {
     pub(super) helper: Option<Waker>,
     /// The closures that wait for this one to end, and perhaps some that have been withdrawn.
     pub(super) followers: Vec<WorkId>,
-    /// When running work times out, once that is watched.
+    /// When running work times out, once that is watched. Before it runs, when its rate lets it.
     pub(super) due: Option<Nanos>,
     /// Takes the error of a running closure that has a time-out, until that has come.
     pub(super) on_failure: Option<Job>,
@@ -88,6 +88,11 @@ impl Entry {
     #[inline]
     pub(super) fn is_waiting(&self) -> bool {
         !matches!(self.stage, Stage::Loose | Stage::Ready | Stage::Running | Stage::Refused)
+    }
+
+    #[inline]
+    pub(super) fn due(&self) -> Option<Nanos> {
+        self.extras.as_ref()?.due
     }
 
     pub(super) fn extras(&mut self) -> &mut Extras {
@@ -214,6 +219,13 @@ impl List {
 
     pub(super) fn newest(&self) -> Option<EntryKey> {
         self.newest
+    }
+
+    pub(super) fn newest_first<'a>(
+        &self,
+        entries: &'a Entries,
+    ) -> impl Iterator<Item = &'a Entry> + use<'a> {
+        std::iter::successors(self.newest, |key| entries[*key].older).map(|key| &entries[key])
     }
 
     pub(super) fn iter<'a>(

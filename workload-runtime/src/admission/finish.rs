@@ -21,16 +21,20 @@ pub(crate) enum Ending {
     Panicked(Panic),
     /// A running future was dropped.
     Dropped(Report),
-    /// A future was dropped because it was still pending at this time.
-    TimedOut(Nanos),
+    /// A future was dropped because it was still pending at this time, and its destructor may have panicked.
+    TimedOut(Nanos, Option<Panic>),
 }
+
+/// A failure after this part of the caller's time is taken for that running out. Whoever enforces a
+/// deadline may keep a margin.
+const MOST_OF_TIME: f64 = 0.8;
 
 impl Admission {
     /// Ends a closure. One that has returned leaves nothing of a user's in a detached `job`.
     #[inline]
     pub(crate) fn finish_closure(&mut self, s: &mut Section, id: WorkId, ending: Ending, job: Job) {
-        if let Some(due) = self.entries[id.key].extras.as_ref().and_then(|extras| extras.due) {
-            return self.finish_timed_closure(s, id, ending, (job, due));
+        if self.entries[id.key].due().is_some() {
+            return self.finish_timed_closure(s, id, ending, job);
         }
         match (self.finish(s, id, ending), job) {
             (Some(error), job) => self.fail(s, job, error),
@@ -41,18 +45,12 @@ impl Admission {
 
     /// Its outcome goes to the part of the job that the entry has kept, unless it has timed out.
     #[cold]
-    fn finish_timed_closure(
-        &mut self,
-        s: &mut Section,
-        id: WorkId,
-        ending: Ending,
-        (job, due): (Job, Nanos),
-    ) {
+    fn finish_timed_closure(&mut self, s: &mut Section, id: WorkId, ending: Ending, job: Job) {
         s.effects.push(Effect::Discard(Box::new(job)));
-        if due <= s.now && self.entries[id.key].extras().on_failure.is_some() {
-            self.time_out_closure(s, id.key, due);
-        }
         let Some(kept) = self.entries[id.key].extras().on_failure.take() else {
+            if let Ending::Panicked(message) = ending {
+                self.report_late_panic(s, id.key, message);
+            }
             return self.end(s, id.key);
         };
         match (self.finish(s, id, ending), kept) {
@@ -62,6 +60,12 @@ impl Admission {
         }
     }
 
+    /// Its caller has been told of a time-out.
+    fn report_late_panic(&self, s: &mut Section, key: EntryKey, message: Panic) {
+        let error = self.error(s, &self.entries[key].request, Cause::Panicked(message));
+        s.effects.push(Effect::Unobserved(Box::new(error)));
+    }
+
     /// Ends running work. Returns the error if it panicked or timed out.
     #[inline(always)]
     pub(crate) fn finish(&mut self, s: &mut Section, id: WorkId, ending: Ending) -> Option<Error> {
@@ -69,7 +73,10 @@ impl Admission {
         match ending {
             Ending::Returned(report) => self.conclude(s, id.key, report, Reason::Completed),
             Ending::Dropped(report) => self.conclude(s, id.key, report, Reason::Cancelled),
-            Ending::TimedOut(due) => error = Some(self.time_out(s, id.key, due)),
+            Ending::TimedOut(due, panic) => {
+                error = Some(self.time_out(s, id.key, due));
+                panic.into_iter().for_each(|message| self.report_late_panic(s, id.key, message));
+            }
             Ending::Panicked(message) => {
                 error =
                     Some(self.error(s, &self.entries[id.key].request, Cause::Panicked(message)));
@@ -87,12 +94,12 @@ impl Admission {
         &mut self,
         s: &mut Section,
         key: EntryKey,
-        report: Report,
+        mut report: Report,
         reason: Reason,
     ) {
         let entry = &self.entries[key];
         let (request, started) = (&entry.request, entry.started);
-        let is_learnt = self.limits.learns_from(request.workload) || report.pause_millis > 0;
+        let is_learnt = self.limits.learns_from(request.workload);
         if entry.is_timed
             || is_learnt
             || !self.books.ran_briefly(request.workload, started, &self.clock)
@@ -105,6 +112,13 @@ impl Admission {
         }
         self.books.used(request.caller(&self.limits), s.now);
         if is_learnt {
+            let time = request.deadline.saturating_sub(started) as f64;
+            if reason == Reason::Completed
+                && matches!(report.judgement(), Judgement::Is(Outcome::Failure | Outcome::Overload))
+                && (s.now - started) as f64 >= MOST_OF_TIME * time
+            {
+                report.judgement = Some(Judgement::CutShort);
+            }
             let (granted, took_turn) = (entry.granted, request.start == Start::AfterTurn);
             let run = Run { granted, started, ended: s.now, took_turn, report };
             self.limits.learn(request.claim(), entry.grant, &run, &mut s.effects);
@@ -206,30 +220,34 @@ impl Admission {
     #[inline(always)]
     fn end(&mut self, s: &mut Section, key: EntryKey) {
         self.books.left();
-        self.limits.count_use(self.entries[key].request.partition, -1);
-        if matches!(self.entries[key].stage, Stage::Ready | Stage::Running) {
+        let entry = &self.entries[key];
+        self.limits.count_use(entry.request.partition, -1);
+        if matches!(entry.stage, Stage::Ready | Stage::Running) {
             self.release(s, key);
         }
-        if let Some(extras) = self.entries[key].extras.take() {
-            s.effects.extend(extras.submitter.map(Effect::Unpark));
-            if let Some(due) = extras.due {
-                self.timeouts.forget(due, key);
-                if let Payload::Waker(waker) = self.entries[key].take_payload() {
-                    s.effects.push(Effect::Discard(Box::new(waker)));
-                }
-            }
-            for follower in extras.followers {
-                if self.entries.find(follower).is_some() {
-                    self.backlog.file(&mut self.entries, follower.key, s);
-                    self.relink(s, follower.key);
-                }
-            }
+        if self.entries[key].extras.is_some() {
+            self.end_extras(s, key);
         }
         match self.entries[key].payload {
             Payload::None => self.entries.remove(key),
             _ => self.entries[key].stage = Stage::Refused,
         }
         self.note_change();
+    }
+
+    #[inline(never)]
+    fn end_extras(&mut self, s: &mut Section, key: EntryKey) {
+        if self.entries[key].due().is_some() {
+            self.stop_watching(s, key);
+        }
+        let Some(extras) = self.entries[key].extras.take() else { return };
+        s.effects.extend(extras.submitter.map(Effect::Unpark));
+        for follower in extras.followers {
+            if self.entries.find(follower).is_some() {
+                self.backlog.file(&mut self.entries, follower.key, s);
+                self.relink(s, follower.key);
+            }
+        }
     }
 
     #[inline(always)]
@@ -240,6 +258,7 @@ impl Admission {
         self.loans.end(&mut self.entries, id);
         let entry = &self.entries[key];
         let claim = entry.request.claim();
+        self.stalls.count(&entry.request, -1);
         self.backlog.note_end(&entry.request, entry.started, s.now);
         if !self.limits.is_plain() {
             s.read_clock(&self.clock);

@@ -6,10 +6,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::limits::Subject;
+use super::limits::{NameHash, Subject};
+use super::request::Request;
 use crate::clock::Nanos;
 use crate::index::{EntryKey, PartitionKey};
 
@@ -57,6 +59,50 @@ impl Line {
     }
 }
 
+/// A line for each partition or tenant that has work waiting, parked or not.
+pub(super) struct Waiting<K> {
+    lines: FxHashMap<K, Line>,
+    by_length: BTreeSet<(usize, K)>,
+    total: usize,
+}
+
+impl<K> Default for Waiting<K> {
+    fn default() -> Self {
+        Self { lines: FxHashMap::default(), by_length: BTreeSet::new(), total: 0 }
+    }
+}
+
+impl<K: Copy + Ord + Hash> Waiting<K> {
+    fn add(&mut self, key: K, place: Place) {
+        let line = self.lines.entry(key).or_default();
+        self.by_length.remove(&(line.len(), key));
+        self.total += usize::from(line.0.insert(place));
+        self.by_length.insert((line.len(), key));
+    }
+
+    fn remove(&mut self, key: K, place: Place) {
+        let Some(line) = self.lines.get_mut(&key) else { return };
+        self.by_length.remove(&(line.len(), key));
+        self.total -= usize::from(line.0.remove(&place));
+        match line.len() {
+            0 => drop(self.lines.remove(&key)),
+            length => drop(self.by_length.insert((length, key))),
+        }
+    }
+
+    pub(super) fn of(&self, key: K) -> Option<&Line> {
+        self.lines.get(&key)
+    }
+
+    pub(super) fn longest(&self) -> Option<&Line> {
+        self.of(self.by_length.last()?.1)
+    }
+
+    pub(super) fn total(&self) -> usize {
+        self.total
+    }
+}
+
 #[derive(Default)]
 struct Parked {
     line: Line,
@@ -65,9 +111,9 @@ struct Parked {
 
 #[derive(Default)]
 pub(super) struct Lines {
-    /// Parked or not, for the partitions that limits go by.
-    waiting: FxHashMap<PartitionKey, Line>,
-    by_length: BTreeSet<(usize, PartitionKey)>,
+    /// For those that limits go by.
+    partitions: Waiting<PartitionKey>,
+    tenants: Waiting<NameHash>,
     parked: BTreeMap<Subject, Parked>,
     /// When time will have made room for a subject.
     by_time: BTreeSet<(Nanos, Subject)>,
@@ -78,32 +124,35 @@ pub(super) struct Lines {
 impl Lines {
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.waiting.is_empty() && self.parked.is_empty()
+        self.partitions.total == 0 && self.parked.is_empty()
     }
 
-    pub(super) fn add(&mut self, partition: PartitionKey, place: Place) {
-        let line = self.waiting.entry(partition).or_default();
-        self.by_length.remove(&(line.len(), partition));
-        line.0.insert(place);
-        self.by_length.insert((line.len(), partition));
-    }
-
-    pub(super) fn remove(&mut self, partition: PartitionKey, place: Place) {
-        let Some(line) = self.waiting.get_mut(&partition) else { return };
-        self.by_length.remove(&(line.len(), partition));
-        line.0.remove(&place);
-        match line.len() {
-            0 => drop(self.waiting.remove(&partition)),
-            length => drop(self.by_length.insert((length, partition))),
+    #[inline]
+    pub(super) fn add(&mut self, request: &Request, place: Place) {
+        if request.is_in_line {
+            self.partitions.add(request.partition, place);
         }
+        request.tenant_line().into_iter().for_each(|tenant| self.tenants.add(tenant, place));
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, request: &Request, place: Place) {
+        if request.is_in_line {
+            self.partitions.remove(request.partition, place);
+        }
+        request.tenant_line().into_iter().for_each(|tenant| self.tenants.remove(tenant, place));
     }
 
     pub(super) fn waiting(&self, partition: PartitionKey) -> Option<&Line> {
-        self.waiting.get(&partition)
+        self.partitions.of(partition)
     }
 
-    pub(super) fn longest(&self) -> Option<&Line> {
-        self.waiting(self.by_length.last()?.1)
+    pub(super) fn partitions(&self) -> &Waiting<PartitionKey> {
+        &self.partitions
+    }
+
+    pub(super) fn tenants(&self) -> &Waiting<NameHash> {
+        &self.tenants
     }
 
     pub(super) fn park(&mut self, subject: Subject, place: Place) {
@@ -136,8 +185,7 @@ impl Lines {
     }
 
     pub(super) fn note_change(&mut self, subject: Subject) {
-        let has_line =
-            matches!(subject, Subject::Partition(key) if self.waiting.contains_key(&key));
+        let has_line = matches!(subject, Subject::Partition(key) if self.waiting(key).is_some());
         if (has_line || self.parked.contains_key(&subject)) && self.changed.last() != Some(&subject)
         {
             self.changed.push(subject);
@@ -145,7 +193,8 @@ impl Lines {
     }
 
     pub(super) fn note_all_changed(&mut self) {
-        self.changed = self.parked.keys().cloned().collect();
+        self.changed.retain(|subject| !self.parked.contains_key(subject));
+        self.changed.extend(self.parked.keys().cloned());
     }
 
     /// A subject that must be looked at.

@@ -17,11 +17,13 @@ mod inbox;
 mod limits;
 mod lines;
 mod loans;
+mod pacing;
 mod permits;
 mod ranking;
 mod request;
 mod section;
 mod spare_room;
+mod stalls;
 mod timeouts;
 mod turns;
 mod view;
@@ -37,6 +39,7 @@ use crate::config::{PipelineId, PipelinePlan};
 use crate::effect::{Alarm, AlarmOwner, Effect};
 use crate::error::Label;
 use crate::index::{EntryKey, PartitionKey, WorkloadIndex};
+use crate::outbound::{Refusing, Reply};
 use crate::stats::Books;
 use crate::task::WorkId;
 pub(crate) use admit::{Admitted, AtOnce};
@@ -49,12 +52,13 @@ use entry::{Entries, List};
 pub(crate) use finish::Ending;
 use inbox::Intake;
 pub(crate) use inbox::{Inbox, Place};
-use limits::{Limits, Surroundings};
+use limits::{Limits, NameHash, Subject, Surroundings};
 use loans::Loans;
 use request::Request;
 pub(crate) use request::{Kind, Patience, Start, Submission};
 pub(crate) use section::Section;
 use spare_room::SpareRoom;
+use stalls::Stalls;
 use timeouts::Timeouts;
 use turns::Turns;
 
@@ -97,6 +101,7 @@ pub(crate) struct Admission {
     /// Closures that have a permit's slot, and perhaps some that are gone or have found a thread.
     threadless: VecDeque<WorkId>,
     timeouts: Timeouts,
+    stalls: Stalls,
     turns: Turns,
     intake: Intake,
     spare_room: SpareRoom,
@@ -139,6 +144,7 @@ impl Admission {
             blocks: Blocks::new(plan.workloads.len()),
             threadless: VecDeque::new(),
             timeouts,
+            stalls: Stalls::default(),
             turns: Turns::default(),
             intake: Intake::new(inbox),
             spare_room: SpareRoom::default(),
@@ -234,13 +240,14 @@ impl Admission {
             deadline: call.deadline().map_or(Nanos::MAX, |it| self.clock.reading_at(it)),
             workload: to,
             partition: PartitionKey::unnamed(to),
+            partition_name: None,
             is_in_line: self.limits.goes_by_partition(to),
             start: Start::Promptly,
             cost: 1,
             priority: call.priority().unwrap_or(self.priorities[to]),
             kind,
             call,
-            label: None,
+            details: None,
         }
     }
 
@@ -253,19 +260,45 @@ impl Admission {
             self.limits.add_optional(s.now, running);
         }
         request.cost = terms.cost();
-        let is_shared = self.limits.plan().workloads[request.workload].fleet.is_some();
-        if let Some(name) = terms.partition().filter(|_| !is_shared) {
+        if let Some(name) = terms.partition() {
+            let hash = *request.partition_name.insert(NameHash::of(name));
             request.partition =
-                self.limits.partition(request.workload, name, s.now, &mut s.effects);
+                self.limits.partition(request.workload, (name, hash), s.now, &mut s.effects);
             request.is_in_line = true;
+            if terms.fingerprint.is_some() {
+                request.details().fingerprint.clone_from(&terms.fingerprint);
+            }
         }
     }
 
+    /// Takes in a host's reply to a call on these terms.
+    pub(crate) fn hear(
+        &mut self,
+        s: &mut Section,
+        workload: WorkloadIndex,
+        terms: &Terms,
+        reply: Reply,
+    ) -> Refusing {
+        s.read_clock(&self.clock);
+        let mut request = self.request(workload, Kind::Future, CallContext::new(), s.now);
+        self.apply_terms(s, &mut request, terms);
+        let Some(call) = &terms.fingerprint else { return Refusing::Unknown };
+        self.backlog.lines().note_change(Subject::Paused(request.partition));
+        self.note_change();
+        self.limits.hear(request.partition, call, reply, s.now)
+    }
+
     /// Lets the adaptive layer's controller draw its conclusions. The clock must have been read.
-    #[inline]
+    #[inline(always)]
     fn review_routes(&mut self, s: &mut Section) {
+        if let Some(routes) = self.limits.routes() {
+            routes.review(s.now);
+            self.follow_routes(s);
+        }
+    }
+
+    fn follow_routes(&mut self, s: &mut Section) {
         let Some(routes) = self.limits.routes() else { return };
-        routes.review(s.now);
         while let Some(change) = routes.next_change() {
             self.books.limit_changed(change.clone(), s.now);
             let label = Arc::clone(&self.labels[WorkloadIndex::DIRECT]);
@@ -314,6 +347,7 @@ impl Admission {
             && self.backlog.is_plain_fifo()
             && self.limits.is_plain()
             && self.demands.is_none()
+            && !self.stalls.has_streams()
             && !self.handlers_are_behind()
             && s.lane().allows_inboxes()
     }
@@ -369,7 +403,9 @@ impl Admission {
         self.close_inbox(s);
         s.read_clock(&self.clock);
         self.time_out_runs(s);
-        self.alarm.want(self.timeouts.next_due().max(s.now), &mut s.effects);
+        self.refuse_stalling(s);
+        let due = self.timeouts.next_due().min(self.stalls.next_due());
+        self.alarm.want(due.max(s.now), &mut s.effects);
         self.note_change();
     }
 

@@ -22,7 +22,7 @@ impl Admission {
         id: WorkId,
         waker: &Waker,
     ) -> Poll<Result<(), Error>> {
-        if self.entries[id.key].stage != Stage::Ready {
+        if self.entries[id.key].stage != Stage::Ready || !self.has_turn(s, id.key) {
             return self.poll_waiting(s, id, waker);
         }
         s.read_clock(&self.clock);
@@ -31,6 +31,7 @@ impl Admission {
             return self.poll_waiting(s, id, waker);
         }
         let entry = &mut self.entries[id.key];
+        self.limits.start(entry.request.claim(), entry.grant, s.now);
         if !std::mem::replace(&mut entry.is_counted, true) {
             self.books.submitted(entry.request.workload);
         }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::limits::{Claim, Limits};
+use super::limits::{Claim, Limits, NameHash};
 use crate::call::{CallContext, Terms};
 use crate::clock::Nanos;
 use crate::config::Target;
 use crate::error::Label;
 use crate::index::{PartitionKey, WorkloadIndex};
+use crate::outbound::Fingerprint;
 use crate::policy::Work;
 use crate::stats::Caller;
 use crate::task::{Lineage, WorkId};
@@ -94,6 +95,7 @@ pub(super) struct Request {
     pub(super) deadline: Nanos,
     pub(super) workload: WorkloadIndex,
     pub(super) partition: PartitionKey,
+    pub(super) partition_name: Option<NameHash>,
     /// Whether it joins its partition's line when it waits.
     pub(super) is_in_line: bool,
     pub(super) start: Start,
@@ -101,20 +103,63 @@ pub(super) struct Request {
     pub(super) priority: i32,
     pub(super) kind: Kind,
     pub(super) call: CallContext,
+    pub(super) details: Option<Box<Details>>,
+}
+
+/// What few requests have.
+#[derive(Default)]
+pub(super) struct Details {
     pub(super) label: Option<Arc<Label>>,
+    /// The tenant's line that it joins when it waits.
+    pub(super) tenant_line: Option<NameHash>,
+    pub(super) fingerprint: Option<Arc<Fingerprint>>,
+    /// As in a `Claim`.
+    pub(super) ancestor_since: Nanos,
 }
 
 impl Request {
+    pub(super) fn details(&mut self) -> &mut Details {
+        self.details.get_or_insert_default()
+    }
+
     #[inline]
+    pub(super) fn tenant_line(&self) -> Option<NameHash> {
+        self.details.as_ref()?.tenant_line
+    }
+
+    /// A name in place of its workload's.
+    #[inline]
+    pub(super) fn own_label(&self) -> Option<&Arc<Label>> {
+        self.details.as_ref()?.label.as_ref()
+    }
+
+    #[inline(always)]
     pub(super) fn claim(&self) -> Claim<'_> {
-        let Self { workload, partition, cost, since, .. } = *self;
-        Claim { workload, partition, tenant: self.call.tenant_key(), cost, since }
+        let Self { workload, partition, partition_name, cost, since, .. } = *self;
+        let (tenant, details) = (self.call.tenant_key(), self.details.as_deref());
+        let fingerprint = details.and_then(|it| it.fingerprint.as_deref());
+        let ancestor_since = details.map_or(0, |it| it.ancestor_since);
+        Claim {
+            workload,
+            partition,
+            partition_name,
+            tenant,
+            fingerprint,
+            cost,
+            since,
+            ancestor_since,
+        }
     }
 
     #[inline]
     pub(super) fn caller<'a>(&'a self, limits: &'a Limits) -> Caller<'a> {
         let (tenant, partition) = (self.call.tenant_key(), limits.partition_name(self.partition));
         Caller { workload: self.workload, since: self.since, tenant, partition }
+    }
+
+    #[inline]
+    pub(super) fn is_permit(&self) -> bool {
+        matches!(self.start, Start::WhenUsed { .. })
     }
 
     #[inline]
@@ -125,7 +170,7 @@ impl Request {
     /// `labels` are those of its pipeline's workloads.
     #[inline]
     pub(super) fn label<'a>(&'a self, labels: &'a [Arc<Label>]) -> &'a Arc<Label> {
-        self.label.as_ref().unwrap_or(&labels[self.workload.get()])
+        self.own_label().unwrap_or(&labels[self.workload.get()])
     }
 
     /// What a policy is shown.

@@ -1,6 +1,6 @@
 //! `timeout`: running work that must be told when its time is up.
 //!
-//! A future that is still pending is woken, and ends itself at its next poll. A closure's outcome is
+//! A future is woken, and ends itself if it is still pending at its next poll. A closure's outcome is
 //! settled on time, though it keeps its slot until it returns.
 
 use std::collections::BTreeSet;
@@ -56,7 +56,7 @@ impl Timeouts {
         self.watched.first().map_or(Nanos::MAX, |(due, _)| *due)
     }
 
-    pub(super) fn forget(&mut self, due: Nanos, key: EntryKey) {
+    fn forget(&mut self, due: Nanos, key: EntryKey) {
         self.watched.remove(&(due, key));
     }
 }
@@ -77,10 +77,21 @@ impl Admission {
         self.watch_until(s, key, due);
     }
 
-    fn watch_until(&mut self, s: &mut Section, key: EntryKey, due: Nanos) {
-        self.entries[key].extras().due = Some(due);
+    pub(super) fn watch_until(&mut self, s: &mut Section, key: EntryKey, due: Nanos) {
+        if let Some(earlier) = self.entries[key].extras().due.replace(due) {
+            self.timeouts.forget(earlier, key);
+        }
         self.timeouts.watched.insert((due, key));
         self.alarm.want(due, &mut s.effects);
+    }
+
+    pub(super) fn stop_watching(&mut self, s: &mut Section, key: EntryKey) {
+        let entry = &mut self.entries[key];
+        let Some(due) = entry.extras.as_mut().and_then(|it| it.due.take()) else { return };
+        self.timeouts.forget(due, key);
+        if let Payload::Waker(_) = entry.payload {
+            s.effects.push(Effect::Discard(Box::new(entry.take_payload())));
+        }
     }
 
     pub(super) fn time_out_runs(&mut self, s: &mut Section) {
@@ -96,7 +107,7 @@ impl Admission {
         }
     }
 
-    pub(super) fn time_out_closure(&mut self, s: &mut Section, key: EntryKey, due: Nanos) {
+    fn time_out_closure(&mut self, s: &mut Section, key: EntryKey, due: Nanos) {
         let error = self.time_out(s, key, due);
         let job = self.entries[key].extras().on_failure.take();
         self.fail(s, job.expect("a closure times out once"), error);

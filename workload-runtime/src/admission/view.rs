@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::entry::{Entry, List, Stage};
 use super::request::Kind;
 use super::{Admission, Duty, Phase, Section};
-use crate::call::{CallContext, Terms};
 use crate::error::Obstacle;
 use crate::index::WorkloadIndex;
 use crate::snapshot::{RouteSnapshot, WorkSnapshot};
@@ -32,20 +31,6 @@ impl Admission {
             cost: self.limits.cost(of),
             ..self.books.counts(of)
         }
-    }
-
-    /// How much work on these terms can run at once.
-    pub(crate) fn slots_for(
-        &mut self,
-        s: &mut Section,
-        workload: WorkloadIndex,
-        terms: &Terms,
-    ) -> usize {
-        let mut request = self.request(workload, Kind::Future, CallContext::new(), s.now);
-        if !terms.is_plain() {
-            self.apply_terms(s, &mut request, terms);
-        }
-        self.limits.enforced_slots(request.claim())
     }
 
     pub(crate) fn books(&self) -> &Books {

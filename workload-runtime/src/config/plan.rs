@@ -56,6 +56,9 @@ pub(crate) struct PipelinePlan {
     pub(crate) description: String,
     pub(crate) core_threads: usize,
     pub(crate) max_concurrent: usize,
+    /// What takes its place once work names partitions, if it was only meant for the pipeline's one workload.
+    /// No partition then gets more than `max_concurrent`.
+    pub(crate) max_concurrent_if_split: Option<usize>,
     pub(crate) keep_alive: Duration,
     pub(crate) queue: QueueDiscipline,
     pub(crate) max_queue_depth: usize,
@@ -70,6 +73,10 @@ pub(crate) struct PipelinePlan {
 }
 
 impl PipelinePlan {
+    pub(crate) fn slots_of_all_partitions(&self) -> usize {
+        self.max_concurrent_if_split.unwrap_or(self.max_concurrent)
+    }
+
     /// How errors and events name the work of each workload.
     pub(crate) fn labels(&self) -> Vec<Arc<Label>> {
         let new = if self.is_lanes_own { Label::without_pipeline } else { Label::new };

@@ -118,9 +118,6 @@ impl<'a, 'f> Table<'a, 'f> {
             let planned = self.options.get(key);
             let Some(setting) = planned.clone().and_then(&in_force) else { continue };
             let name = key.name_in_file();
-            if !key.is_in_first_format() && self.options.origin(key).is_none() {
-                continue;
-            }
             let text = match setting.value().to_toml() {
                 // A pause, or no reserved thread: a start-up would refuse these.
                 Some(value) if setting.check_range().is_err() => format!("# {name} = {value}"),

@@ -13,15 +13,26 @@ local PLENTIFUL, CONTESTED, SCARCE = 0, 1, 2
 -- These bound the time of a call in a large fleet.
 local SWEEP_PAUSE_PER_REPLICA, MOST_SWEPT_AT_ONCE, MOST_HAND_OUTS = 200, 64, 64
 
+-- Tokens are reserved this far ahead. When they run out, each replica gets this many seconds of its share
+-- at a time.
+local HORIZON, BATCH_SECONDS = 250000, 0.1
+-- A replica's last call is remembered for longer than a copy of an earlier one can be on its way.
+local NOTE_KEPT_FOR = 10000000
+
 local STATE = { 'last', 'learning_until', 'sweep_at', 'scarce_until', 'limit', 'level', 'total',
   'wanted', 'replicas', 'head1', 'tail1', 'head2', 'tail2', 'doubt_until' }
 local RECORD = { 'expires', 'seq', 'limit', 'held', 'want', 'grant', 'line', 'ticket', 'turn_ends',
   'supply', 'is_hinted' }
+local BUCKET = { 'tokens', 'at', 'began', 'refill', 'room' }
+local NOTE = { 'expires', 'seq', 'is_metered', 'burst', 'kept', 'drawn', 'usable_at', 'spare' }
+local DRAW = { 'burst', 'is_metered', 'have', 'returned', 'need', 'spare', 'unit', 'reserve' }
 
 local key, channel, own_id, resource = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local seq, limit, held = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local want, floor, seen = tonumber(ARGV[7]), tonumber(ARGV[8]), tonumber(ARGV[9])
 local is_whole, is_elastic = resource == 'slots', resource == 'elastic'
+local is_rate, asked = not (is_whole or is_elastic), {}
+for place, name in ipairs(DRAW) do asked[name] = tonumber(ARGV[9 + place]) end
 local time = redis.call('TIME')
 local now = time[1] * 1000000 + time[2]
 
@@ -47,7 +58,8 @@ if (tonumber(stored[1] or '') or 0) > FORMAT then
   return redis.error_reply('ERR a later release has stored format ' .. stored[1] .. '; upgrade')
 end
 local state = decode(STATE, stored[2])
-local records, changed = {}, {}
+local records, changed, notes, has_swept, has_found_dead = {}, {}, {}, false, false
+local own_note, last_call = decode(NOTE, redis.call('HGET', key, 'n:' .. own_id)), state.last
 
 local function record(id)
   if records[id] == nil then
@@ -132,12 +144,18 @@ local function sweep()
   for at = 1, #all, 2 do
     local id = string.match(all[at], '^r:(.+)')
     if id and not records[id] then records[id] = decode(RECORD, all[at + 1]) end
+    id = string.match(all[at], '^n:(.+)')
+    if id then
+      notes[id] = decode(NOTE, all[at + 1])
+      if notes[id].expires <= now then redis.call('HDEL', key, all[at]) end
+    end
   end
+  has_swept = true
   state.limit, state.total, state.wanted, state.replicas = NONE, 0, 0, 0
   state.head1, state.head2 = state.tail1, state.tail2
   for id, r in pairs(records) do
     if r and (r.expires <= now or r.expires > now + LEASE) then
-      records[id], changed[id] = false, true
+      records[id], changed[id], has_found_dead = false, true, true
     elseif r then
       state.limit, state.replicas = math.min(state.limit, r.limit), state.replicas + 1
       state.total, state.wanted = state.total + charged(r), state.wanted + r.want
@@ -170,22 +188,30 @@ local function kept(r, granted)
   return math.min(has, share)
 end
 
+local function free()
+  local amount = state.limit - state.total
+  return amount > state.limit * 1e-9 and amount or 0
+end
+
+-- Gives a replica that is in a line what it can have of what is free.
+local function raise(id, r)
+  local before, aim = r.grant, fair_share(r)
+  if is_whole and before >= aim then aim = math.min(r.want, aim + 1) end
+  update(id, r, r.held, math.max(before, math.min(aim, charged(r) + free())))
+  r.line, r.turn_ends = 0, 0
+  line_up(id, r)
+  if r.grant > before * (is_whole and 1 or 1.05) then hint(id, r) end
+end
+
 local function hand_out(line)
   for _ = 1, MOST_HAND_OUTS do
-    local free, ticket = state.limit - state.total, state['head' .. line]
-    if free <= state.limit * 1e-9 or not anyone_waits(line) then return end
+    local ticket = state['head' .. line]
+    if free() == 0 or not anyone_waits(line) then return end
     local id = redis.call('HGET', key, place_in_line(line, ticket))
     redis.call('HDEL', key, place_in_line(line, ticket))
     state['head' .. line] = ticket + 1
     local r = id and record(id)
-    if r and r.line == line and r.ticket == ticket then
-      local before, aim = r.grant, fair_share(r)
-      if is_whole and before >= aim then aim = math.min(r.want, aim + 1) end
-      update(id, r, r.held, math.max(before, math.min(aim, charged(r) + free)))
-      r.line, r.turn_ends = 0, 0
-      line_up(id, r)
-      if r.grant > before * (is_whole and 1 or 1.05) then hint(id, r) end
-    end
+    if r and r.line == line and r.ticket == ticket then raise(id, r) end
   end
 end
 
@@ -212,6 +238,8 @@ local function exchange(own)
   if not is_elastic then
     update(own_id, own, held, kept(own, own.grant))
     line_up(own_id, own)
+    -- Where processes come and go, those ahead in the line have died too. The caller has not.
+    if has_found_dead and own.line ~= 0 and free() > 0 then raise(own_id, own) end
     hand_out(OWED)
     hand_out(EXTRA)
     if sweeps then recall() end
@@ -221,6 +249,68 @@ local function exchange(own)
     own.turn_ends = now + (fair_share(own) == 0 and SHORT_TURN or LONG_TURN)
   end
   if held == 0 and want == 0 then records[own_id], state.replicas = false, state.replicas - 1 end
+end
+
+-- The bucket as it is now. It earns what no replica earns by its share.
+local function filled_bucket()
+  local text = redis.call('HGET', key, 'bucket')
+  local bucket = decode(BUCKET, text)
+  if not text then
+    bucket = { tokens = asked.burst, at = now, began = now, refill = limit, room = asked.burst }
+  end
+  local shares_end = math.max(bucket.at, math.min(now, last_call + LEASE))
+  local earned = bucket.refill * (shares_end - bucket.at) + limit * math.max(0, now - shares_end)
+  local room = now > shares_end and NONE or math.max(bucket.room, bucket.tokens)
+  bucket.tokens, bucket.at = math.min(asked.burst, room, bucket.tokens + earned / 1e6), now
+  if seen > 0 and (seen < bucket.began or seen > last_call) then
+    bucket.tokens = math.min(bucket.tokens, asked.reserve)
+  end
+  return bucket
+end
+
+-- Works out what the bucket earns and may hold from now on. Every record must have been read.
+local function tally(bucket)
+  local flowing, kept, burst = 0, 0, asked.burst
+  for id, r in pairs(records) do
+    local note = id == own_id and own_note or notes[id]
+    if r and not (note and note.is_metered > 0) then flowing = flowing + charged(r) end
+    if r and note then kept, burst = kept + note.kept, math.min(burst, note.burst) end
+  end
+  bucket.refill, bucket.room = math.max(0, state.limit - flowing), math.max(1, burst - kept)
+end
+
+-- Tokens for the caller's waiting work, how long until they count, and how many more it may keep.
+local function metered(own, bucket)
+  local lack, drawn, wait = asked.need - asked.have, 0, 0
+  if lack > 1e-9 then
+    local batch = math.max(1, math.min(lack, asked.burst, math.floor(own.grant * BATCH_SECONDS)))
+    wait = math.min(NONE / 1e4, math.max(0, batch - bucket.tokens) / math.max(bucket.refill, 1e-12) * 1e6)
+    if wait <= HORIZON then
+      drawn = math.min(lack, math.floor(math.max(bucket.tokens, batch)) - 1 + asked.unit)
+    end
+    if wait > 0 then return drawn, wait, 0 end
+  end
+  local has_spare = math.max(0, -lack)
+  local part = (bucket.tokens - drawn + has_spare) / (2 * math.max(1, state.replicas))
+  local spare = math.max(0, math.min(asked.spare, math.floor(part)))
+  return drawn + math.max(0, spare - has_spare), 0, spare
+end
+
+local function draw(own, bucket)
+  local drawn, wait, spare = 0, 0, 0
+  bucket.tokens = math.min(asked.burst, bucket.tokens + asked.returned)
+  own_note.is_metered, own_note.burst = asked.is_metered, asked.burst
+  if has_swept then tally(bucket) end
+  if own.want > 0 and asked.is_metered > 0 then
+    drawn, wait, spare = metered(own, bucket)
+  elseif own.want > 0 then
+    spare = asked.burst * own.grant / state.limit
+    drawn = math.max(0, math.min(bucket.tokens, math.max(asked.need, spare) - asked.have))
+  end
+  bucket.tokens = bucket.tokens - drawn
+  own_note.drawn, own_note.usable_at, own_note.spare = drawn, now + wait, spare
+  own_note.kept = math.max(spare, asked.have)
+  if has_swept then tally(bucket) end
 end
 
 if not stored[2] or seen > state.last or now < state.last then
@@ -237,10 +327,23 @@ if not own then
   own = decode(RECORD, '')
   records[own_id], state.replicas = own, state.replicas + 1
 end
-if held > 0 and own.expires < state.doubt_until then
-  state.learning_until = math.max(state.learning_until, math.min(state.doubt_until, now + LEASE))
+local had_forgotten = own.seq == 0 and own_note.seq == 0 and held > 0 and now - seen < LEASE
+-- A caller that no longer has the rate only gives its share back.
+local bucket = is_rate and asked.burst > 0 and filled_bucket()
+if seq > math.max(own.seq, own_note.seq) then
+  if held > 0 and own.expires < state.doubt_until then
+    state.learning_until = math.max(state.learning_until, math.min(state.doubt_until, now + LEASE))
+  end
+  exchange(own)
+  if bucket then draw(own, bucket) end
+  if records[own_id] and bucket or not records[own_id] and seq > 1 then
+    own_note.expires, own_note.seq = now + NOTE_KEPT_FOR, seq
+    redis.call('HSET', key, 'n:' .. own_id, encode(NOTE, own_note))
+  end
+elseif own.seq == 0 then
+  records[own_id], state.replicas = false, state.replicas - 1
 end
-if seq > own.seq then exchange(own) end
+if bucket then redis.call('HSET', key, 'bucket', encode(BUCKET, bucket)) end
 if state.replicas == 0 then state.total, state.wanted, state.sweep_at = 0, 0, 0 end
 
 for id in pairs(changed) do
@@ -254,7 +357,7 @@ redis.call('HSET', key, 'format', FORMAT, 'state', encode(STATE, state))
 redis.call('EXPIRE', key, KEPT_FOR_SECONDS)
 
 local level = state.level
-if not (is_whole or is_elastic) then
+if is_rate then
   -- A replica wants twice its arrivals, and more for a queue. So this far, asking for more gets more.
   local elasticity = math.max(1, 4 * state.limit / math.max(state.wanted, 1e-9))
   local is_open = is_learning() or state.wanted <= state.limit
@@ -262,4 +365,5 @@ if not (is_whole or is_elastic) then
 end
 local turn_left = own.turn_ends > now and own.turn_ends - now or NONE
 return join({ now, own.grant, state.limit, state.total, state.replicas, level, supply(),
-  is_learning() and 1 or 0, turn_left })
+  is_learning() and 1 or 0, turn_left, had_forgotten and 1 or 0, own_note.drawn,
+  math.max(0, own_note.usable_at - now), own_note.spare, bucket and bucket.tokens or 0 })

@@ -15,6 +15,9 @@ use crate::stats::StoreState;
 
 /// As keys and the script name them.
 const RESOURCES: [&str; 4] = ["slots", "elastic", "rate", "cost_rate"];
+/// A store that has forgotten what this replica holds so many times, with no minute between, evicts keys.
+const EVICTIONS: u32 = 3;
+const MINUTE: Nanos = 60_000_000_000;
 
 /// One call of the script.
 #[derive(Clone, Debug)]
@@ -43,6 +46,13 @@ pub struct Member {
     leaves_by: Option<Nanos>,
     /// Whether any call has been answered since the last loss.
     has_answer: bool,
+    forgotten: Option<Forgotten>,
+}
+
+struct Forgotten {
+    times: u32,
+    last: Nanos,
+    is_reported: bool,
 }
 
 struct Item {
@@ -86,6 +96,7 @@ impl Member {
             is_leaving: false,
             leaves_by: None,
             has_answer: false,
+            forgotten: None,
         })
     }
 
@@ -108,8 +119,17 @@ impl Member {
         if let Some(lease) = self.lease(key) {
             lease.answered(times, seq, outcome.as_ref().ok().copied());
         }
+        if outcome.as_ref().is_ok_and(Answer::had_forgotten) {
+            self.forgotten.take_if(|it| now - it.last > MINUTE);
+            let it =
+                self.forgotten.get_or_insert(Forgotten { times: 0, last: now, is_reported: false });
+            // After one restart, each key finds out within a renewal.
+            if it.times == 0 || now - it.last > PATIENCE {
+                (it.times, it.last) = (it.times + 1, now);
+            }
+        }
         self.has_answer |= outcome.is_ok();
-        self.last_failure = outcome.err();
+        self.last_failure = outcome.err().or(self.last_failure.take().filter(|_| self.is_lost()));
     }
 
     fn lease(&mut self, key: &str) -> Option<&mut Lease> {
@@ -187,19 +207,30 @@ impl Member {
     }
 
     fn report(&mut self, scheduler: &Arc<Scheduler>) {
-        let is_lost = self.leases().any(|lease| lease.state() == StoreState::Lost);
+        if let Some(Forgotten { times: EVICTIONS.., is_reported, .. }) = &mut self.forgotten
+            && !std::mem::replace(is_reported, true)
+        {
+            let message = "the fleet's store keeps losing keys, so the fleet can exceed its limits; give \
+                           it more memory, or set its maxmemory-policy to noeviction";
+            scheduler.report(Incident::new(IncidentKind::Misconfigured, message.to_owned()));
+        }
+        let is_lost = self.is_lost();
         if is_lost == self.has_reported_loss || !(is_lost || self.has_answer) {
             return;
         }
         (self.has_reported_loss, self.has_answer) = (is_lost, false);
         let (kind, message) = if is_lost {
             let why = self.last_failure.as_deref().unwrap_or("no answer within a second");
-            let then = "this replica keeps its last shares, and at least fleet_floor";
+            let then = "this replica keeps its last shares, or else takes fleet_floor";
             (IncidentKind::StoreLost, format!("the fleet's store is lost ({why:?}); {then}"))
         } else {
             (IncidentKind::StoreRegained, "the fleet's store answers again".to_owned())
         };
         scheduler.report(Incident::new(kind, message));
+    }
+
+    fn is_lost(&self) -> bool {
+        self.leases().any(|lease| lease.state() == StoreState::Lost)
     }
 
     fn leases(&self) -> impl Iterator<Item = &Lease> {

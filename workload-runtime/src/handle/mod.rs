@@ -1,6 +1,7 @@
 //! What users hold: cheap handles on a manager's lanes, pipelines and workloads.
 
 mod lane;
+mod outbound;
 mod permit;
 mod pipeline;
 mod process;
@@ -8,6 +9,7 @@ mod run;
 mod schedulable;
 
 pub use lane::{LaneHandle, QualifierInUse};
+pub use outbound::OutboundCall;
 pub use permit::{Acquire, Permit};
 pub(crate) use pipeline::Address;
 pub use pipeline::{Pipeline, Workload};

@@ -39,14 +39,9 @@ impl Address {
         submission
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn slot(&self) -> Slot {
         Slot::new(self.scheduler.share(), self.target, self.call.clone(), self.terms.clone())
-    }
-
-    /// How much of its work can run at once.
-    pub(super) fn slots(&self) -> usize {
-        self.scheduler.slots_for(self.target, &self.terms)
     }
 
     fn label(&self) -> &Label {

@@ -2,11 +2,13 @@
 //!
 //! While its consumer handles a result, nobody polls the work that is running. That consumer may call the
 //! same pipeline, and must find a slot that does not depend on this stream. So a result is given only
-//! while the stream waits for no slot, and holds fewer than there are.
+//! while the stream waits for no slot, and holds fewer than there are. If that is not enough, as when
+//! the limit is lowered meanwhile, `admission::stalls` lets the call pass.
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
 use futures_util::stream::{FuturesUnordered, Stream, StreamExt};
@@ -15,6 +17,7 @@ use pin_project_lite::pin_project;
 use super::{Acquire, Address, KeptSlot, Permit, Run};
 use crate::admission::Patience;
 use crate::clock::{Nanos, nanos};
+use crate::consumer::Consumer;
 use crate::coop::{Budget, Coop};
 use crate::error::{Error, ErrorKind};
 use crate::timer::AlarmId;
@@ -34,6 +37,7 @@ pin_project! {
         work_on: F,
         unstarted: Option<S::Item>,
         applicant: Applicant,
+        consumer: Arc<Consumer>,
         running: FuturesUnordered<KeepingSlot<W>>,
         results: VecDeque<Result<W::Output, Error>>,
         // It is given last.
@@ -76,11 +80,21 @@ impl Applicant {
             result => Poll::Ready(result),
         }
     }
+
+    /// Whether one more call would fit beside so many items. If so, the consumer counts as away.
+    fn may_leave(&self, items: usize, waker: &Waker) -> bool {
+        let (submission, id) = (self.address.submission(), self.address.target.pipeline);
+        let mut guard = self.address.scheduler.lock_pipeline(id);
+        let (admission, section) = guard.pipeline(id.index);
+        admission.let_consumer_leave(section, &submission, items, waker)
+    }
 }
 
 impl Drop for Applicant {
     fn drop(&mut self) {
         self.address.scheduler.timer.cancel(self.alarm);
+        // Work that has taken an item's context elsewhere may live on.
+        self.address.call.consumer().into_iter().for_each(Consumer::came_back);
     }
 }
 
@@ -100,13 +114,15 @@ impl<W: Future> Future for KeepingSlot<W> {
 }
 
 impl<S: Stream, F: FnMut(S::Item) -> W, W: Future> Process<S, F, W> {
-    pub(super) fn new(address: Address, source: S, work_on: F) -> Self {
-        let alarm = address.scheduler.timer.new_alarm();
+    pub(super) fn new(mut address: Address, source: S, work_on: F) -> Self {
+        let (alarm, consumer) = (address.scheduler.timer.new_alarm(), Arc::default());
+        address.call = address.call.with_consumer(Arc::clone(&consumer));
         Self {
             source: Some(source),
             work_on,
             unstarted: None,
             applicant: Applicant { address, acquire: None, resumes_at: 0, alarm },
+            consumer,
             running: FuturesUnordered::new(),
             results: VecDeque::new(),
             shut_down: None,
@@ -144,6 +160,7 @@ impl<S: Stream, F: FnMut(S::Item) -> W, W: Future> Stream for Process<S, F, W> {
     type Item = Result<W::Output, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.consumer.came_back();
         let mut coop = Coop::default();
         ready!(coop.poll_proceed(Budget::Outcomes, cx.waker()));
         if self.results.is_empty() {
@@ -163,7 +180,7 @@ impl<S: Stream, F: FnMut(S::Item) -> W, W: Future> Stream for Process<S, F, W> {
                 Poll::Pending
             };
         }
-        if !this.running.is_empty() && this.running.len() >= this.applicant.address.slots() {
+        if !this.running.is_empty() && !this.applicant.may_leave(this.running.len(), cx.waker()) {
             return Poll::Pending;
         }
         coop.finish(Budget::Outcomes, cx.waker());

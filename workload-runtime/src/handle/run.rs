@@ -7,6 +7,7 @@ use std::{fmt, mem};
 use pin_project_lite::pin_project;
 
 use crate::call::{CallContext, Terms};
+use crate::clock::Nanos;
 use crate::config::Target;
 use crate::contain;
 use crate::coop::{Budget, Coop, Refusal};
@@ -93,10 +94,16 @@ impl<F> Run<F> {
             slot.turn_away(cause);
         }
     }
+
+    pub(crate) fn turn_away_if_stalled(self: Pin<&mut Self>, patience: Nanos) {
+        if let Stage::Located(slot) = self.project().stage {
+            slot.turn_away_if_stalled(patience);
+        }
+    }
 }
 
 impl Stage {
-    #[inline]
+    #[inline(always)]
     fn slot(&mut self) -> &mut Slot {
         if let Self::Unlocated(workload, terms) = self {
             let (scheduler, target) = workload.locate();
@@ -128,20 +135,17 @@ impl<F: Future> Run<F> {
             *this.stage = Stage::Refused(refusal);
             return polled.map(Err);
         }
-        if slot.is_overdue() {
-            let _ = slot.enter(|| this.future.set(None));
-            return Poll::Ready(Err(slot.timed_out()));
-        }
         let polled = slot.enter(|| {
             let future = this.future.as_mut().as_pin_mut().expect("it is there until the end");
             future.poll(cx).map(|output| (output, this.future.set(None)).0)
         });
         Poll::Ready(match polled {
             Ok(Poll::Ready(output)) => Ok(then(output, slot)),
-            Ok(Poll::Pending) => {
-                slot.wake_at_timeout(cx.waker());
-                return Poll::Pending;
+            Ok(Poll::Pending) if slot.is_overdue(cx.waker()) => {
+                let panic = slot.enter(|| this.future.set(None)).err();
+                Err(slot.timed_out(panic))
             }
+            Ok(Poll::Pending) => return Poll::Pending,
             Err(message) => {
                 let _ = slot.enter(|| this.future.set(None));
                 Err(slot.panicked(message))

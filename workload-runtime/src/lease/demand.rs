@@ -1,5 +1,6 @@
 //! How much of a limit a replica could use.
 
+use super::usage::RateUsage;
 use super::{QUICK_RENEWAL, Resource, Usage};
 use crate::clock::Nanos;
 
@@ -60,13 +61,14 @@ impl Demand {
         (1.25 * self.peak()).floor()
     }
 
-    pub(super) fn rate(&self, now: Nanos, resource: Resource, usage: &Usage) -> f64 {
-        let (waiting, debt) = match resource {
-            Resource::CostRate => (usage.waiting_cost.max(usage.waiting as f64), usage.debts[1]),
-            _ => (usage.waiting as f64, usage.debts[0]),
-        };
-        let arrivals = if self.is_idle(now) { 0.0 } else { self.units.max(self.calls) };
-        RATE_HEADROOM * (arrivals + debt / MEMORY + waiting / CLEARING)
+    /// In units a second.
+    pub(super) fn arrivals(&self, now: Nanos) -> f64 {
+        if self.is_idle(now) { 0.0 } else { self.units.max(self.calls) }
+    }
+
+    pub(super) fn rate(&self, now: Nanos, usage: &RateUsage) -> f64 {
+        let (waiting, debt) = (usage.waiting.max(usage.calls as f64), -usage.bucket.level(now));
+        RATE_HEADROOM * (self.arrivals(now) + debt.max(0.0) / MEMORY + waiting / CLEARING)
     }
 
     pub(super) fn units_per_call(&self) -> f64 {

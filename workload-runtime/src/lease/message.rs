@@ -10,15 +10,37 @@ pub struct Request {
     /// The most that it uses until it has the answer.
     pub(super) held: f64,
     pub(super) want: f64,
+    /// The most that it may grow to while the store is learning.
     pub(super) floor: f64,
     /// The time of the last answer, which a store that has lost its memory does not know.
     pub(super) seen: f64,
+    pub(super) draw: Draw,
+}
+
+/// The tokens that a replica has and wants of a rate.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Draw {
+    pub(super) burst: f64,
+    /// It takes every token from the store, and earns none by its share.
+    pub(super) is_metered: bool,
+    /// What it keeps, and what it gives back. The second is negative for a debt.
+    pub(super) have: f64,
+    pub(super) returned: f64,
+    /// What its waiting work needs, and what it would like beyond that.
+    pub(super) need: f64,
+    pub(super) spare: f64,
+    /// What one call takes.
+    pub(super) unit: f64,
+    /// The most that the store can have, for one that has lost its memory.
+    pub(super) reserve: f64,
 }
 
 impl Request {
-    pub(crate) fn arguments(&self) -> [String; 6] {
-        [self.seq as f64, self.limit, self.held, self.want, self.floor, self.seen]
-            .map(|it| it.to_string())
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = String> + use<> {
+        let Draw { burst, is_metered, have, returned, need, spare, unit, reserve } = self.draw;
+        let lease = [self.seq as f64, self.limit, self.held, self.want, self.floor, self.seen];
+        let draw = [burst, is_metered.into(), have, returned, need, spare, unit, reserve];
+        lease.into_iter().chain(draw).map(|it| it.to_string())
     }
 }
 
@@ -48,15 +70,28 @@ pub struct Answer {
     pub(super) is_learning: bool,
     /// Until it may have to pass a slot on.
     pub(super) turn_left: f64,
+    /// It had no memory of what this replica holds.
+    pub(super) had_forgotten: bool,
+    /// The tokens that it gives, and how long until they count. With none, how long until it has some.
+    pub(super) drawn: f64,
+    pub(super) wait: f64,
+    /// How many the replica may keep beyond its need, and how many the store has left.
+    pub(super) spare: f64,
+    pub(super) reserve: f64,
 }
 
 impl Answer {
+    pub(crate) fn had_forgotten(&self) -> bool {
+        self.had_forgotten
+    }
+
     /// Reads the script's reply, to which a later release may add.
     pub fn parse(reply: &str) -> Option<Self> {
         let number = |it: &str| it.parse().ok().filter(|it: &f64| it.is_finite());
         let numbers = reply.split(' ').map(number).collect::<Option<Vec<_>>>()?;
-        let [now, grant, limit, total, replicas, level, supply, learning, turn_left] =
-            *numbers.first_chunk()?;
+        let (lease, draw) = numbers.split_first_chunk()?;
+        let [now, grant, limit, total, replicas, level, supply, learning, turn_left] = *lease;
+        let [forgotten, drawn, wait, spare, reserve] = *draw.first_chunk()?;
         let supply =
             *[Supply::Plentiful, Supply::Contested, Supply::Scarce].get(supply as usize)?;
         Some(Self {
@@ -69,6 +104,11 @@ impl Answer {
             supply,
             is_learning: learning > 0.0,
             turn_left,
+            had_forgotten: forgotten > 0.0,
+            drawn,
+            wait,
+            spare,
+            reserve,
         })
     }
 }

@@ -1,14 +1,20 @@
 //! One replica's side of one limit that a fleet shares. Plain data that is told the time.
 //! `../fleet/README.md` states the protocol and its invariants.
 
+mod bucket;
 mod demand;
 mod message;
+mod others;
+mod tokens;
 mod usage;
 
+pub(crate) use bucket::Bucket;
 use demand::Demand;
 use message::Supply;
 pub use message::{Answer, Request};
-pub(crate) use usage::{Allowance, RateShare, Recent, Resource, Usage, Watch};
+use others::Others;
+use tokens::{Standing, Tokens};
+pub(crate) use usage::{Allowance, Recent, Resource, Usage, Watch};
 
 use crate::clock::Nanos;
 use crate::stats::{Share, StoreState};
@@ -23,6 +29,10 @@ const QUICK_RENEWAL: Nanos = 200 * MILLI;
 pub(crate) const PATIENCE: Nanos = 1000 * MILLI;
 /// A rate that shrinks by less than this part is reported at the next renewal.
 const LEAST_RELEASE: f64 = 0.02;
+/// Work that wakes an idle replica waits this long for the store, or half of its `max_latency`.
+const FIRST_PATIENCE: Nanos = 250 * MILLI;
+/// A replica with no share of a rate takes the fleet to have at least this many.
+const LEAST_REPLICAS: f64 = 4.0;
 
 pub(crate) struct Lease {
     resource: Resource,
@@ -30,6 +40,10 @@ pub(crate) struct Lease {
     share: f64,
     valid_until: Nanos,
     floor: f64,
+    /// From when it takes its floor, while the store has not answered the work that woke it.
+    floor_from: Option<Nanos>,
+    tokens: Tokens,
+    others: Others,
     /// The last request. Its `seq` is 0 before the first.
     told: Request,
     /// When that was sent, until it is answered or given up.
@@ -40,6 +54,8 @@ pub(crate) struct Lease {
     sync_at: Nanos,
     is_hinted: bool,
     is_lost: bool,
+    /// It is lost, or has taken its floor before that is known.
+    is_cut_off: bool,
     is_leaving: bool,
     /// The store's clock less ours, in seconds.
     clock_offset: f64,
@@ -53,6 +69,9 @@ impl Lease {
             share: 0.0,
             valid_until: 0,
             floor: 0.0,
+            floor_from: None,
+            tokens: Tokens::default(),
+            others: Others::default(),
             told: Request::default(),
             pending_since: None,
             level_told: None,
@@ -60,6 +79,7 @@ impl Lease {
             sync_at: 0,
             is_hinted: false,
             is_lost: false,
+            is_cut_off: false,
             is_leaving: false,
             clock_offset: 0.0,
         }
@@ -81,8 +101,21 @@ impl Lease {
             (self.is_lost, self.told.held, self.told.want) = (false, 0.0, 0.0);
         }
         self.demand.add(now, self.resource, usage);
-        self.floor = (usage.floor as f64 * self.demand.units_per_call()).min(limit);
+        self.floor = self.floor_under(limit, usage);
         let want = if limit > 0.0 { self.want(now, usage, limit) } else { 0.0 };
+        if !self.is_active() {
+            self.others.forget_if_old(now);
+        }
+        if want == 0.0 || self.floor == 0.0 {
+            self.floor_from = None;
+        } else if !self.is_active() && self.floor_from.is_none() {
+            let patience = if usage.max_wait > 0 { usage.max_wait / 2 } else { FIRST_PATIENCE };
+            self.floor_from = Some(now + patience.min(FIRST_PATIENCE));
+        }
+        self.is_cut_off = self.is_lost || self.floor_from.is_some_and(|from| now >= from);
+        if self.is_cut_off {
+            self.valid_until = now + VALID_FOR;
+        }
         if limit == 0.0 || (!self.is_lost && (want == 0.0 || self.resource == Resource::Slots)) {
             self.share = self.share.min(want);
         }
@@ -100,15 +133,39 @@ impl Lease {
             allowance.level = Some(told.max(self.told.want).min(self.answer.level));
         }
         let held = if configured.is_some() { held } else { 0.0 };
+        let rate = usage.of_rate(self.resource).zip(configured).map(|(usage, limit)| {
+            let standing = Standing {
+                limit,
+                ceiling: self.ceiling(),
+                arrivals: self.demand.arrivals(now),
+                units_per_call: self.demand.units_per_call(),
+                is_wanted: want > 0.0,
+                valid_until: self.valid_until,
+                is_cut_off: self.is_cut_off,
+                is_on_floor: self.share == 0.0 && self.ceiling() > 0.0,
+            };
+            self.tokens.read(&usage, standing, now);
+            standing
+        });
+        if rate.is_none() {
+            self.tokens = Tokens::default();
+        }
         let is_due = self.pending_since.is_none() && self.is_due(now, limit, held, want);
         if is_due {
             // One that pauses or leaves must not stop the others.
             let limit = if limit > 0.0 { limit } else { self.told.limit };
-            let (seq, floor, seen) = (self.told.seq + 1, self.floor, self.answer.now);
-            self.told = Request { seq, limit, held, want, floor, seen };
+            let (seq, seen, draw) = (self.told.seq + 1, self.answer.now, self.tokens.ask(now));
+            let floor = self.benefit_of_doubt(limit);
+            self.told = Request { seq, limit, held, want, floor, seen, draw };
             (self.pending_since, self.is_hinted) = (Some(now), false);
             self.level_told =
                 usage.level.filter(|_| self.resource == Resource::Elastic && held > 0.0);
+        }
+        if let Some(standing) = rate {
+            let is_settled = self.told.want > 0.0 && self.answer.level > 0.0;
+            let prospect = is_settled.then_some((self.answer.level, self.answer.supply));
+            allowance.buckets[usize::from(self.resource == Resource::CostRate)] =
+                Some(self.tokens.allow(standing, prospect, now));
         }
         if configured.is_some() {
             self.allow(usage, limit, allowance);
@@ -125,15 +182,35 @@ impl Lease {
             self.is_lost |= now - sent < PATIENCE + RENEWAL;
             self.sync_at = now;
         }
-        if self.is_lost {
-            self.valid_until = now + VALID_FOR;
+    }
+
+    /// A rate's floor is for a replica with no share, and is small enough for all replicas to take at once.
+    fn floor_under(&self, limit: f64, usage: &Usage) -> f64 {
+        match self.resource {
+            Resource::Slots | Resource::Elastic => (usage.floor as f64).min(limit),
+            Resource::Rate | Resource::CostRate => (usage.floor as f64
+                * self.demand.units_per_call())
+            .min(limit / self.others.most_replicas().max(LEAST_REPLICAS)),
+        }
+    }
+
+    /// What it may grow to while the store learns: what it has no reason to think that others hold.
+    fn benefit_of_doubt(&self, limit: f64) -> f64 {
+        let free = limit - self.others.held();
+        match self.resource {
+            _ if self.floor == 0.0 => 0.0,
+            Resource::Slots | Resource::Elastic => free.max(self.floor),
+            // Shares of a rate take up what nobody needs too.
+            Resource::Rate | Resource::CostRate => free.max(limit / self.others.most_replicas()),
         }
     }
 
     fn want(&self, now: Nanos, usage: &Usage, limit: f64) -> f64 {
         let is_idle = self.demand.is_idle(now);
+        if let Some(usage) = usage.of_rate(self.resource) {
+            return self.demand.rate(now, &usage);
+        }
         match (self.resource, self.answer.supply) {
-            (Resource::Rate | Resource::CostRate, _) => self.demand.rate(now, self.resource, usage),
             (Resource::Elastic, _) => self.demand.peak_with_headroom(),
             (_, Supply::Scarce) => {
                 // It keeps its place in the line, though its queue may be empty for a moment.
@@ -151,7 +228,11 @@ impl Lease {
     }
 
     fn ceiling(&self) -> f64 {
-        if self.is_lost { self.share.max(self.floor) } else { self.share }
+        match self.resource {
+            Resource::Rate | Resource::CostRate if self.share > 0.0 => self.share,
+            _ if self.is_cut_off => self.share.max(self.floor),
+            _ => self.share,
+        }
     }
 
     fn is_due(&self, now: Nanos, limit: f64, held: f64, want: f64) -> bool {
@@ -167,7 +248,11 @@ impl Lease {
                     || (want == 0.0 && told.want > 0.0)
             }
             Resource::Elastic => (want == 0.0) != (told.want == 0.0),
-            _ => held < (1.0 - LEAST_RELEASE) * told.held || want > 2.0 * told.want,
+            Resource::Rate | Resource::CostRate => {
+                held < (1.0 - LEAST_RELEASE) * told.held
+                    || want > 2.0 * told.want
+                    || self.tokens.has_news(now)
+            }
         };
         let has_new_limit = limit > 0.0 && limit != told.limit;
         is_timely
@@ -194,24 +279,15 @@ impl Lease {
                 own = usage.elastic_limit as f64;
                 allowance.clock_offset = self.clock_offset;
             }
-            Resource::Rate | Resource::CostRate => {
-                let is_settled = self.told.want > 0.0 && answer.level > 0.0;
-                let prospect = if self.is_lost {
-                    ceiling
-                } else if is_settled {
-                    answer.level
-                } else {
-                    limit
-                };
-                let share = RateShare { per_second: ceiling, prospect: prospect.max(ceiling) };
-                allowance.rates[usize::from(self.resource == Resource::CostRate)] = Some(share);
-            }
+            Resource::Rate | Resource::CostRate => {}
         }
-        if ceiling > 0.0 && self.resource != Resource::Elastic {
+        if ceiling > 0.0 && self.resource == Resource::Slots {
             allowance.valid_until = allowance.valid_until.min(self.valid_until);
         }
         if self.pending_since.is_none() && !self.is_lost && limit > 0.0 {
             self.watch(usage, limit, &mut allowance.watch);
+        } else if limit > 0.0 && !self.is_active() && self.floor_from.is_none() {
+            allowance.watch.calls_above(0);
         }
         if self.resource == Resource::Slots && self.told.held > ceiling {
             allowance.watch.in_use_below(usage.in_use.min(self.told.held as usize));
@@ -241,6 +317,7 @@ impl Lease {
             Resource::Rate | Resource::CostRate => {
                 watch.calls_above(self.demand.calls_to_double());
                 watch.waiting_above(2 * usage.waiting);
+                self.tokens.watch(present, watch);
             }
         }
     }
@@ -260,6 +337,9 @@ impl Lease {
             return;
         };
         (self.answer, self.valid_until) = (answer, sent + VALID_FOR);
+        self.others.update(&answer, now);
+        self.floor_from.take_if(|_| self.told.want > 0.0);
+        self.tokens.answered(&answer, now);
         self.share = if self.resource == Resource::Elastic { self.told.want } else { answer.grant };
         let period = match answer.supply {
             Supply::Plentiful => RENEWAL,
@@ -286,8 +366,13 @@ impl Lease {
 
     /// When it must have its next `step`, even if nothing happens.
     pub(crate) fn due_at(&self) -> Option<Nanos> {
-        let next = self.is_active().then_some(self.sync_at);
-        self.pending_since.map(|sent| sent + PATIENCE).or(next)
+        let next = match self.pending_since {
+            Some(sent) => Some(sent + PATIENCE),
+            None => self
+                .is_active()
+                .then(|| self.sync_at.min(self.tokens.due_at().unwrap_or(Nanos::MAX))),
+        };
+        next.into_iter().chain(self.floor_from.filter(|_| !self.is_cut_off)).min()
     }
 
     pub(crate) fn state(&self) -> StoreState {

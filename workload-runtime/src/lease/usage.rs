@@ -1,5 +1,6 @@
 //! What a pipeline tells an item's leases, and what they tell it.
 
+use super::bucket::Bucket;
 use crate::clock::Nanos;
 use crate::stats::FleetStats;
 
@@ -25,12 +26,38 @@ pub(crate) struct Usage {
     pub(crate) in_use: usize,
     pub(crate) waiting: usize,
     pub(crate) waiting_cost: f64,
-    /// The calls and the cost that have started ahead of their rates.
-    pub(crate) debts: [f64; 2],
+    /// How long work may wait, which is 0 if there is no queue.
+    pub(crate) max_wait: Nanos,
+    pub(crate) burst: u32,
+    /// Of calls, and of cost.
+    pub(crate) buckets: [Bucket; 2],
     /// What its own experiments say that an elastic limit should be held at.
     pub(crate) level: Option<f64>,
     pub(crate) elastic_limit: usize,
     pub(crate) recent: Recent,
+}
+
+/// The part of a reading that is about one rate.
+pub(super) struct RateUsage {
+    pub(super) bucket: Bucket,
+    pub(super) burst: f64,
+    /// The waiting work: in calls, and in the rate's units.
+    pub(super) calls: usize,
+    pub(super) waiting: f64,
+    pub(super) can_wait: bool,
+    pub(super) was_tried: bool,
+}
+
+impl Usage {
+    pub(super) fn of_rate(&self, resource: Resource) -> Option<RateUsage> {
+        let (bucket, burst, waiting) = match resource {
+            Resource::Slots | Resource::Elastic => return None,
+            Resource::Rate => (self.buckets[0], self.burst.into(), self.waiting as f64),
+            Resource::CostRate => (self.buckets[1], 1.0, self.waiting_cost),
+        };
+        let (can_wait, was_tried) = (self.max_wait > 0, self.recent.was_tried);
+        Some(RateUsage { bucket, burst, calls: self.waiting, waiting, can_wait, was_tried })
+    }
 }
 
 /// Since the last reading.
@@ -40,6 +67,8 @@ pub(crate) struct Recent {
     pub(crate) peak: usize,
     /// Arrivals that found no slot, and could not wait.
     pub(crate) refused: usize,
+    /// Whether work was turned away that did not ask to wait.
+    pub(crate) was_tried: bool,
     /// All arrivals, and their cost.
     pub(crate) calls: usize,
     pub(crate) cost: f64,
@@ -48,9 +77,9 @@ pub(crate) struct Recent {
 /// What an item may use. `None` is a limit that it does not have.
 pub(crate) struct Allowance {
     pub(crate) slots: Option<usize>,
-    /// Of calls, and of cost.
-    pub(crate) rates: [Option<RateShare>; 2],
-    /// The slots and the rates fall to nothing then.
+    /// Of calls, and of cost. Each takes the place of the one that was read.
+    pub(crate) buckets: [Option<Bucket>; 2],
+    /// The slots fall to nothing then.
     pub(crate) valid_until: Nanos,
     pub(crate) level: Option<f64>,
     /// What to add to this process's wall clock, in seconds, to get the fleet's.
@@ -61,8 +90,8 @@ pub(crate) struct Allowance {
 
 impl Default for Allowance {
     fn default() -> Self {
-        let (slots, rates, level, watch, stats) = Default::default();
-        Self { slots, rates, valid_until: Nanos::MAX, level, clock_offset: 0.0, watch, stats }
+        let (slots, buckets, level, watch, stats) = Default::default();
+        Self { slots, buckets, valid_until: Nanos::MAX, level, clock_offset: 0.0, watch, stats }
     }
 }
 
@@ -70,22 +99,14 @@ impl Allowance {
     /// Work waits for the first answer.
     pub(crate) fn nothing_of(usage: &Usage) -> Self {
         let [slots, _, rates @ ..] = usage.limits;
-        let rates =
-            rates.map(|limit| limit.map(|prospect| RateShare { per_second: 0.0, prospect }));
-        Self { slots: slots.map(|_| 0), rates, ..Self::default() }
+        let buckets = rates.map(|limit| limit.map(|_| Bucket::default()));
+        Self { slots: slots.map(|_| 0), buckets, ..Self::default() }
     }
 
     pub(crate) fn end(&mut self) {
         (self.slots, self.valid_until) = (self.slots.map(|_| 0), Nanos::MAX);
-        self.rates.iter_mut().flatten().for_each(|share| share.per_second = 0.0);
+        self.buckets = [None; 2];
     }
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct RateShare {
-    pub(crate) per_second: f64,
-    /// What it can expect if work waits.
-    pub(crate) prospect: f64,
 }
 
 /// The changes for which the leases must be woken. By default there are none.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 pub use algorithm::{Bounds, LimitAlgorithm, Outcome, Sample};
 use governor::Governor;
+pub(crate) use governor::{ASSUMED_LATENCY, SLOW};
 pub use report::Judgement;
 pub(crate) use report::Report;
 

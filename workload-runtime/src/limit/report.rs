@@ -9,15 +9,24 @@ pub enum Judgement {
     Is(Outcome),
     /// It failed, but the backend is not to blame, as with a 404.
     Excused,
-    /// Its caller stopped waiting.
-    Left,
+    /// The backend is up, and has said to come back later. That is overload, but no reason to open a breaker.
+    Refused,
+    /// It failed, and that says nothing of the backend either way.
+    Inconclusive,
+    /// Its caller stopped waiting, or ran out of time. Only its length says anything.
+    CutShort,
 }
 
 impl Judgement {
-    pub(crate) const SUCCESS: Self = Self::Is(Outcome::Success);
+    /// All went well.
+    pub const SUCCESS: Self = Self::Is(Outcome::Success);
 
     pub(crate) fn outcome(self) -> Outcome {
-        if let Self::Is(outcome) = self { outcome } else { Outcome::Failure }
+        match self {
+            Self::Is(outcome) => outcome,
+            Self::Refused => Outcome::Overload,
+            Self::Excused | Self::Inconclusive | Self::CutShort => Outcome::Failure,
+        }
     }
 }
 
@@ -25,8 +34,6 @@ impl Judgement {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Report {
     pub(crate) judgement: Option<Judgement>,
-    /// The other side wants no further call for this long.
-    pub(crate) pause_millis: u16,
     /// The time in its polls, and in the longest one, if they were timed.
     busy_micros: u32,
     pub(crate) longest_poll_millis: u16,

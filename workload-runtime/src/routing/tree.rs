@@ -97,10 +97,22 @@ impl<T: Copy> Tree<T> {
         longer(collapsed, as_sent).map(|(_, value)| value)
     }
 
+    #[inline]
+    fn is_empty(&self) -> bool {
+        let Routes { exact, covering } = &self.any_method;
+        self.literals.is_empty()
+            && self.any_segment.is_none()
+            && self.methods.is_empty()
+            && exact.or(*covering).is_none()
+    }
+
     /// The best match for the path as it was sent, and the best without its empty segments. axum
     /// lets `{name}` match an empty segment, and other routers drop it.
     #[inline]
     fn readings(&self, method: &str, path: &str) -> [Option<Match<T>>; 2] {
+        if self.is_empty() {
+            return [None; 2];
+        }
         let mut empty = EmptySegments::Kept { has_met_one: false };
         let as_sent = self.longest(method, path.as_bytes(), 0, &mut empty);
         if matches!(empty, EmptySegments::Kept { has_met_one: false }) {
@@ -207,6 +219,12 @@ impl RouteSet {
     #[inline]
     pub fn covers(&self, method: &str, path: &str) -> bool {
         self.tree.readings(method, path).iter().all(Option::is_some)
+    }
+
+    /// Whether it has no route.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.routes.is_empty()
     }
 
     pub(crate) fn routes(&self) -> impl Iterator<Item = &str> {

@@ -51,6 +51,9 @@ impl Scheduler {
                 return self.fail(job, error, pipeline);
             }
             Effect::Refused(error) => self.hooks.notice(Notice::RefusedLater(&error)),
+            Effect::Unobserved(error) => {
+                self.post(move |it| it.call_handler(|| it.reporter.unobserved(&error)));
+            }
             Effect::LimitChanged(change) => {
                 let (label, from, to) = *change;
                 let (pipeline, workload) = (&*label.consumer, &*label.name);

@@ -239,11 +239,6 @@ pub fn report_implied(judgement: Judgement) {
     with_report(|it| *it = it.or(judgement));
 }
 
-/// Holds back the other calls of this work's partition, which must be a named one, for up to a minute.
-pub fn report_pause(pause: Duration) {
-    with_report(|it| it.pause_millis = pause.as_millis().min(60_000) as u16);
-}
-
 fn with_report(change: impl FnOnce(&mut Report)) {
     let is_work = |frame: &&mut Frame| matches!(frame.role, Role::Future(_) | Role::Closure(..));
     with_stack(|stack| own_frames(stack).find(is_work).map(|it| change(&mut it.report)));

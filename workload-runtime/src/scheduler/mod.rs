@@ -40,7 +40,7 @@ pub use drain::ShutdownReport;
 pub(crate) use fleet_link::FleetEvent;
 use fleet_link::FleetLink;
 pub(crate) use frame::{Frame, current_scheduler};
-pub use frame::{Scoped, caller_is_gone, report, report_implied, report_pause, time_left};
+pub use frame::{Scoped, caller_is_gone, report, report_implied, time_left};
 pub(crate) use guard::Guard;
 pub(crate) use hand_over::{NextProducer, ProducerThread};
 use owner::Owners;

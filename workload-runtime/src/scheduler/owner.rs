@@ -24,6 +24,22 @@ impl Deref for Shard {
     }
 }
 
+// The compiler proves a future `Send` by going through all that it holds, and gives up 128 types deep. A
+// scheduler would use up half of those in every user's future, so the proof is made once, here.
+const _: () = {
+    const fn is_shareable<T: Send + Sync>() {}
+    is_shareable::<CachePadded<Arc<Scheduler>>>();
+};
+
+// SAFETY: the only field of each is `Send` and `Sync`, as has just been checked.
+#[allow(unsafe_code)]
+const _: () = {
+    unsafe impl Send for Shard {}
+    unsafe impl Sync for Shard {}
+    unsafe impl Send for Owner {}
+    unsafe impl Sync for Owner {}
+};
+
 #[derive(Default)]
 pub(super) struct Owners {
     count: CachePadded<AtomicUsize>,

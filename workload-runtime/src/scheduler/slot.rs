@@ -1,6 +1,7 @@
 //! The slot of a future.
 
 use std::mem;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
@@ -19,6 +20,12 @@ use crate::error::{Cause, Error};
 use crate::hooks::Notice;
 use crate::limit::{Judgement, Outcome, Report};
 use crate::task::{self, Holder, Holders, Task, WorkId};
+use crate::waits;
+
+/// An executor that polls a future this much after its time-out has stalled. An answer that came in time
+/// may not have got through it yet, so the future gets as long again, within these bounds.
+const STALL: Nanos = 1_000_000;
+const GRACE: RangeInclusive<Nanos> = 10_000_000..=100_000_000;
 
 /// A place in the queue, then a slot. Dropping it gives either back.
 pub(crate) struct Slot {
@@ -27,6 +34,8 @@ pub(crate) struct Slot {
     stage: Stage,
     /// Whether its polls are timed.
     is_request: bool,
+    /// Its time-out ends with the head of a response, so the other side must not take it for a deadline.
+    is_outbound: bool,
 }
 
 enum Stage {
@@ -43,6 +52,8 @@ enum Stage {
 
 struct Timeout {
     due: Nanos,
+    /// The same, unless it has been given a grace.
+    ends: Nanos,
     /// The one that its pipeline has.
     waker: Option<Waker>,
     /// The context without this deadline.
@@ -66,7 +77,8 @@ impl Slot {
         terms: Terms,
     ) -> Self {
         let frame = Frame { scheduler: Some(scheduler), call, ..Frame::default() };
-        Self { frame, is_request: terms.is_request, stage: Stage::Unsubmitted(target, terms) }
+        let (is_request, is_outbound) = (terms.is_request, terms.fingerprint.is_some());
+        Self { frame, is_request, is_outbound, stage: Stage::Unsubmitted(target, terms) }
     }
 
     #[inline]
@@ -219,7 +231,10 @@ impl Slot {
     #[inline]
     fn enter_stage(&mut self, found: Found) -> Stage {
         match found {
-            Found::Waiting(id, waiters) => Stage::Waiting(id, waiters),
+            Found::Waiting(id, waiters) => {
+                waits::note();
+                Stage::Waiting(id, waiters)
+            }
             Found::Turn(id) => Stage::Turn(id),
             Found::Held(id) => Stage::Held(id),
             Found::Running(id, due) => {
@@ -230,28 +245,35 @@ impl Slot {
     }
 
     fn set_deadline(&mut self, due: Nanos) -> Box<Timeout> {
-        let inner = self.frame.call.ending_by(self.scheduler().clock.instant_at(due));
-        Box::new(Timeout { due, waker: None, call: mem::replace(&mut self.frame.call, inner) })
+        let call = self.frame.call.clone();
+        if !self.is_outbound {
+            self.frame.call = call.ending_by(self.scheduler().clock.instant_at(due));
+        }
+        Box::new(Timeout { due, ends: due, waker: None, call })
     }
 
-    /// Whether its work has been pending before, and its time is up.
+    /// Its work is pending. Says whether its time is up, and else has it woken when it is.
     #[inline]
-    pub(crate) fn is_overdue(&self) -> bool {
-        matches!(&self.stage, Stage::Running(_, Some(timeout))
-            if timeout.waker.is_some() && self.scheduler().clock.now() >= timeout.due)
-    }
-
-    /// Its work is pending, so it must be woken if it times out.
-    #[inline]
-    pub(crate) fn wake_at_timeout(&mut self, waker: &Waker) {
-        let Stage::Running(id, Some(timeout)) = &mut self.stage else { return };
+    pub(crate) fn is_overdue(&mut self, waker: &Waker) -> bool {
+        let (Stage::Running(id, Some(timeout)), Some(scheduler)) =
+            (&mut self.stage, &self.frame.scheduler)
+        else {
+            return false;
+        };
+        let now = timeout.waker.as_ref().map_or(0, |_| scheduler.clock.now());
+        if let Some(late) = now.checked_sub(timeout.ends) {
+            if late < STALL || timeout.ends > timeout.due || scheduler.clock.manual().is_some() {
+                return true;
+            }
+            (timeout.ends, timeout.waker) = (now + late.clamp(*GRACE.start(), *GRACE.end()), None);
+        }
         if !timeout.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
             timeout.waker = Some(waker.clone());
-            let (id, due, waker) = (*id, timeout.due, waker.clone());
-            let mut guard = self.scheduler().lock_pipeline(id.pipeline);
+            let (waker, mut guard) = (waker.clone(), scheduler.lock_pipeline(id.pipeline));
             let (admission, section) = guard.pipeline(id.pipeline.index);
-            admission.wake_at(section, id, due, waker);
+            admission.wake_at(section, *id, timeout.ends, waker);
         }
+        false
     }
 
     /// Runs a step of the work, as the holder of this slot.
@@ -283,21 +305,20 @@ impl Slot {
     }
 
     /// Gives the slot back, after overdue work has been dropped.
-    pub(crate) fn timed_out(&mut self) -> Error {
+    pub(crate) fn timed_out(&mut self, panic: Option<Panic>) -> Error {
         let Stage::Running(_, Some(timeout)) = &self.stage else { unreachable!("it is overdue") };
-        self.end(Ending::TimedOut(timeout.due)).expect("a time-out is an error")
+        self.end(Ending::TimedOut(timeout.due, panic)).expect("a time-out is an error")
     }
 
     fn end(&mut self, ending: Ending) -> Option<Error> {
-        let stage = mem::replace(&mut self.stage, Stage::Ended);
-        let (Stage::Running(id, _) | Stage::Waiting(id, _) | Stage::Turn(id) | Stage::Held(id)) =
-            stage
-        else {
-            return None;
+        let (id, has_run) = match mem::replace(&mut self.stage, Stage::Ended) {
+            Stage::Running(id, _) => (id, true),
+            Stage::Waiting(id, _) | Stage::Turn(id) | Stage::Held(id) => (id, false),
+            Stage::Unsubmitted(..) | Stage::Ended => return None,
         };
         let mut guard = self.scheduler().lock_pipeline(id.pipeline);
         let (admission, section) = guard.pipeline(id.pipeline.index);
-        if let Stage::Running(..) = stage {
+        if has_run {
             return admission.finish(section, id, ending);
         }
         admission.abandon(section, id);
@@ -310,6 +331,15 @@ impl Slot {
             let mut guard = self.scheduler().lock_pipeline(id.pipeline);
             let (admission, section) = guard.pipeline(id.pipeline.index);
             admission.refuse_if_waiting(section, id, cause);
+        }
+    }
+
+    /// Fails it if it is in the queue, and all that it waits for stands still for so long.
+    pub(crate) fn turn_away_if_stalled(&mut self, patience: Nanos) {
+        if let Stage::Waiting(id, _) = self.stage {
+            let mut guard = self.scheduler().lock_pipeline(id.pipeline);
+            let (admission, section) = guard.pipeline(id.pipeline.index);
+            admission.watch_for_stall(section, id, patience);
         }
     }
 
@@ -346,7 +376,7 @@ impl Slot {
         {
             frame.call = timeout.call;
         }
-        Self { frame, stage, is_request: self.is_request }
+        Self { frame, stage, is_request: self.is_request, is_outbound: self.is_outbound }
     }
 }
 
@@ -379,7 +409,7 @@ impl Drop for Slot {
     #[inline]
     fn drop(&mut self) {
         if !matches!(self.stage, Stage::Ended) {
-            self.end(Ending::Dropped(self.frame.report.or(Judgement::Left)));
+            self.end(Ending::Dropped(self.frame.report.or(Judgement::CutShort)));
         }
     }
 }

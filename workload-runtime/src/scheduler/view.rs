@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::{Guard, Scheduler};
 use crate::admission::{Kind, Submission};
-use crate::call::Terms;
 use crate::config::{Lane, LanePlan, PipelineId, PipelinePlan, Target};
 use crate::index::WorkloadIndex;
 use crate::snapshot::{LaneSnapshot, PipelineSnapshot, WorkloadSnapshot};
@@ -41,12 +40,6 @@ impl Scheduler {
             }
         }
         self.lock_lane(lane)
-    }
-
-    pub(crate) fn slots_for(self: &Arc<Self>, target: Target, terms: &Terms) -> usize {
-        let mut guard = self.lock_pipeline(target.pipeline);
-        let (admission, section) = guard.pipeline(target.pipeline.index);
-        admission.slots_for(section, target.workload, terms)
     }
 
     pub(crate) fn is_overloaded(self: &Arc<Self>, submission: &Submission) -> bool {

@@ -5,8 +5,8 @@ mod admission;
 mod response;
 
 pub use admission::{
-    Admission, Destination, Head, Scope, admit, check_layer, is_past_deadline, is_taking_turn,
-    poll_keeping_slot, reject_body, unstarted,
+    Admission, Destination, Head, Scope, admit, body_error, check_layer, is_past_deadline,
+    is_taking_turn, poll_keeping_slot, reject_body, reject_if_stalled, unstarted,
 };
 #[cfg(feature = "http")]
 pub use response::http_response;

@@ -41,7 +41,7 @@ pub enum StoreState {
     Connected,
     /// The store is new, or has lost its memory. For one lease it learns what the replicas hold.
     Learning,
-    /// The store does not answer. The replica keeps its last share, and at least `fleet_floor`.
+    /// The store does not answer. The replica keeps its last share, or else takes its floor.
     Lost,
 }
 

@@ -14,6 +14,7 @@ pub(crate) use books::Books;
 pub use fleet::{FleetStats, Share, StoreState};
 pub(crate) use profile::{Level, Profile};
 pub(crate) use times::{RecentTimes, Times};
+pub(crate) use top::shortened;
 pub use trouble::{AdaptiveChange, CallerSnapshot, Overload};
 pub(crate) use trouble::{Caller, Trouble};
 
@@ -144,7 +145,9 @@ impl Reason {
 
     pub(crate) fn of(cause: &Cause) -> Self {
         match cause {
-            Cause::QueueFull { .. } | Cause::BodiesWaiting { .. } => Self::QueueFull,
+            Cause::QueueFull { .. } | Cause::BodiesWaiting { .. } | Cause::UnreadBody => {
+                Self::QueueFull
+            }
             Cause::Evicted { .. } => Self::Evicted,
             Cause::HandlersBehind { .. } => Self::HandlersBehind,
             Cause::MaxLatency(_) => Self::MaxLatency,
@@ -156,7 +159,9 @@ impl Reason {
             Cause::NoThread(_) => Self::NoThread,
             Cause::RateLimited(_) => Self::RateLimited,
             Cause::BreakerOpen => Self::BreakerOpen,
-            Cause::TooCostly { .. } | Cause::NestedCost { .. } => Self::TooCostly,
+            Cause::TooCostly { .. } | Cause::TooCostlyForRate { .. } | Cause::NestedCost { .. } => {
+                Self::TooCostly
+            }
             Cause::RouteOverloaded { .. } => Self::RouteOverloaded,
             Cause::TimedOut(_) => Self::TimedOut,
         }

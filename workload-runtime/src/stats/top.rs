@@ -9,6 +9,12 @@ const PLACES: usize = 8;
 /// Names are untrusted input, so only this many of their bytes are kept.
 const LONGEST_NAME: usize = 200;
 
+#[inline]
+pub(crate) fn shortened(name: &str) -> &str {
+    let end = (0..=name.len().min(LONGEST_NAME)).rfind(|at| name.is_char_boundary(*at));
+    &name[..end.unwrap_or(0)]
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Top(Vec<Counter>);
 
@@ -24,8 +30,7 @@ pub(super) struct Counter {
 impl Top {
     #[inline]
     pub(super) fn add(&mut self, name: &str, weight: u64) {
-        let end = (0..=name.len().min(LONGEST_NAME)).rfind(|at| name.is_char_boundary(*at));
-        let name = &name[..end.unwrap_or(0)];
+        let name = shortened(name);
         let place =
             self.0.iter().position(|it| it.name == name).unwrap_or_else(|| self.make_room(name));
         let counter = &mut self.0[place];

@@ -1,11 +1,22 @@
 //! The address of a store: one server, a group of Sentinels, or a Cluster.
 
 use redis::io::tcp::TcpSettings;
-use redis::{ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
+use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
 
 const FORMS: &str = "must look like redis://host:6379, redis+sentinel://host1,host2/service or \
     redis+cluster://host1,host2, with rediss for TLS, and any password percent-encoded in \
     user:password@ before the first host";
+const OPTIONS: &str = "has an option after ? or # that would be ignored; write rediss:// for TLS \
+    and /3 for a database, trust a certificate through SSL_CERT_FILE, and percent-encode any password";
+const NO_PROVIDER: &str = "uses TLS, but rustls has no provider of cryptography; add rustls to your \
+    dependencies, and if both its ring and aws_lc_rs features are on, install one before the manager is built";
+
+/// The store's client makes this call, which panics unless the process has a provider or rustls's features
+/// name exactly one. Nothing else tells of those features.
+#[allow(deprecated)]
+fn has_tls_provider() -> bool {
+    std::panic::catch_unwind(rustls::ClientConfig::builder).is_ok()
+}
 
 #[derive(Clone)]
 pub(super) enum Topology {
@@ -28,7 +39,22 @@ pub(crate) struct Address {
 impl Address {
     /// The error is the rest of a sentence about the URL, and never quotes it.
     pub(crate) fn parse(url: &str) -> Result<Self, &'static str> {
-        Self::read(url).ok_or(FORMS)
+        let address = Self::read(url).ok_or(FORMS)?;
+        let is_known = |pair: &str| match (&address.topology, address.nodes[0].addr()) {
+            (Topology::Sentinel { .. }, _) => pair.starts_with("sentinel_password="),
+            (_, ConnectionAddr::Unix(_)) => {
+                ["db=", "user=", "pass=", "protocol="].iter().any(|it| pair.starts_with(it))
+            }
+            _ => pair.starts_with("protocol="),
+        };
+        let query = url.split_once('?').map_or("", |(_, query)| query);
+        if url.contains('#') || !query.split('&').all(|pair| pair.is_empty() || is_known(pair)) {
+            return Err(OPTIONS);
+        }
+        if matches!(address.nodes[0].addr(), ConnectionAddr::TcpTls { .. }) && !has_tls_provider() {
+            return Err(NO_PROVIDER);
+        }
+        Ok(address)
     }
 
     fn read(url: &str) -> Option<Self> {
@@ -72,6 +98,10 @@ impl Address {
             }
             _ => None,
         }
+    }
+
+    pub(crate) fn is_cluster(&self) -> bool {
+        matches!(self.topology, Topology::Cluster)
     }
 
     /// Some servers repeat a command's arguments in their errors.

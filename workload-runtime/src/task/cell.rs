@@ -9,6 +9,7 @@ use crate::contain::{self, Panic};
 use crate::error::{Error, ErrorKind};
 use crate::index::EntryKey;
 use crate::sync::{AtomicU32, Mutex, Ordering};
+use crate::waits;
 
 /// The lane's side of a task.
 pub(crate) trait Runnable: Send + Sync {
@@ -190,6 +191,9 @@ impl<F: FnOnce() -> T + Send, T: Send> Join<T> for Cell<F, T> {
             // It may have returned just as it timed out.
             contain::discard(value);
             return Poll::Ready(Err(*error));
+        }
+        if let Stage::Unstarted(..) = state.stage {
+            waits::note();
         }
         if !state.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
             let replaced = state.waker.replace(waker.clone());

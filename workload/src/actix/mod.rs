@@ -15,6 +15,7 @@
 mod body;
 mod hang_up;
 mod request;
+mod stand_in;
 mod turn;
 
 use std::cell::RefCell;
@@ -22,15 +23,15 @@ use std::fmt;
 use std::future::{Ready, poll_fn, ready};
 use std::pin::{Pin, pin};
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{self, Context, Poll};
 
 use actix_web::body::MessageBody;
 use actix_web::dev::{Service, ServiceRequest, ServiceResponse, Transform};
 use actix_web::{HttpMessage, HttpResponse, ResponseError};
 use workload_runtime::private::{
-    Admission, KeptSlot, Refusal, Scope, is_taking_turn, poll_keeping_slot, reject_body,
-    report_implied, unstarted,
+    Admission, KeptSlot, Refusal, Scope, body_error, has_waited, is_taking_turn, poll_keeping_slot,
+    reject_body, report_implied, unstarted,
 };
 use workload_runtime::{CallContext, Error, Run};
 
@@ -75,34 +76,59 @@ where
         self.inner.poll_ready(cx)
     }
 
-    fn call(&self, request: ServiceRequest) -> Self::Future {
+    fn call(&self, mut request: ServiceRequest) -> Self::Future {
         let (inner, options) = (Rc::clone(&self.inner), Arc::clone(&self.options));
         let context = request.extensions().get::<CallContext>().cloned().unwrap_or_default();
         let Decision { mut scope, admission, unnamed } =
             context.scope(|| options.admit(&request::Head::of(&request, &options)));
         Box::pin(async move {
+            let body = request::read_ahead(&mut request, &options);
+            let is_over_budget = |is_waiting, cx: &mut Context<'_>| {
+                body.as_ref()
+                    .and_then(Weak::upgrade)
+                    .is_some_and(|body| body.fill(is_waiting, cx).is_err())
+            };
+            let max_bytes = options.budget.max_bytes();
+            // Only then can the layer end a handler that has started.
+            let may_be_ended = body.is_some() || matches!(admission, Admission::Run(_));
+            let head = may_be_ended.then(|| request.head().clone());
             // It stays here until it is served, since a refusal needs it too.
             let waiting = RefCell::new(Some(request));
-            let serve = async { inner.call(waiting.take().expect("it is served once")).await };
+            let serve = async {
+                let mut serve = pin!(inner.call(waiting.take().expect("it is served once")));
+                poll_fn(|cx| {
+                    let mut polled = Poll::Pending;
+                    let is_waiting = has_waited(|| polled = serve.as_mut().poll(cx));
+                    match polled {
+                        Poll::Pending if is_over_budget(is_waiting, cx) => {
+                            Poll::Ready(Err(Unserved::Refused(body_error(max_bytes))))
+                        }
+                        polled => polled.map(Ok),
+                    }
+                })
+                .await
+            };
             let served = match admission {
-                Admission::Pass => Ok((in_scope(&mut scope, serve).await, None)),
+                Admission::Pass => in_scope(&mut scope, serve).await.map(|result| (result, None)),
                 Admission::Run(destination) => {
-                    let in_slot = in_slot(destination.run(serve), &waiting, &options);
-                    in_scope(&mut scope, in_slot).await.map(|(result, slot)| (result, Some(slot)))
+                    let in_slot =
+                        in_slot(destination.run(serve), &waiting, is_over_budget, max_bytes);
+                    let served = in_scope(&mut scope, in_slot).await;
+                    served.and_then(|(result, slot)| Ok((result?, Some(slot))))
                 }
                 Admission::Refuse(error) => {
                     let mut refusal = Refusal::new(error);
                     Err(Unserved::Refused(poll_fn(|cx| refusal.poll(cx)).await))
                 }
             };
-            let (result, mut slot) = match (served, waiting.take()) {
-                (Ok(served), _) => served,
-                (Err(unserved), Some(request)) => {
+            let (result, mut slot) = match served {
+                Ok(served) => served,
+                Err(unserved) => {
+                    let request = waiting.take().or_else(|| head.map(stand_in::request));
+                    let request = request.expect("its head has been kept");
                     let response = request.into_response(unserved.response());
                     return Ok(response.map_body(|_, _| ResponseBody::empty()));
                 }
-                (Err(Unserved::Refused(error)), None) => return Err(error.into()),
-                (Err(Unserved::HungUp), None) => unreachable!("only a waiting request is asked"),
             };
             let status = result
                 .as_ref()
@@ -142,29 +168,26 @@ impl Unserved {
 async fn in_slot<F: Future>(
     run: Run<F>,
     waiting: &RefCell<Option<ServiceRequest>>,
-    options: &Options,
+    is_over_budget: impl Fn(bool, &mut Context<'_>) -> bool,
+    max_bytes: usize,
 ) -> Result<(F::Output, KeptSlot), Unserved> {
     /// actix-web polls a new request this often. Any later poll in the queue comes from its socket.
     const FIRST_POLLS: u32 = 2;
-    let (mut run, mut body, mut turn, mut polls) = (pin!(run), None, None::<Turn>, 0);
+    let (mut run, mut turn, mut polls) = (pin!(run), None::<Turn>, 0);
     poll_fn(|cx| {
         if let Some(turn) = &turn {
             task::ready!(turn.poll(cx));
         }
         let polled = poll_keeping_slot(run.as_mut(), cx);
         turn = is_taking_turn(&run).then(Turn::begin);
-        match (unstarted(run.as_mut()), &mut *waiting.borrow_mut()) {
-            (Some(_), Some(request)) => {
-                polls += 1;
-                if polls > FIRST_POLLS && hang_up::has_hung_up(request) {
-                    return Poll::Ready(Err(Unserved::HungUp));
-                }
-                body = body.take().or_else(|| request::read_ahead(request, options));
+        if let (Some(_), Some(request)) = (unstarted(run.as_mut()), &*waiting.borrow()) {
+            polls += 1;
+            if polls > FIRST_POLLS && hang_up::has_hung_up(request) {
+                return Poll::Ready(Err(Unserved::HungUp));
             }
-            _ => body = None,
-        }
-        if body.as_ref().is_some_and(|body| body.fill(cx).is_err()) {
-            reject_body(run.as_mut(), options.budget.max_bytes());
+            if is_over_budget(true, cx) {
+                reject_body(run.as_mut(), max_bytes);
+            }
         }
         polled.map_err(Unserved::Refused)
     })

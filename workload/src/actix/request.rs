@@ -1,6 +1,7 @@
 //! An actix-web request, as the layer needs it.
 
 use std::pin::Pin;
+use std::sync::Weak;
 use std::task::{Context, Poll};
 
 use actix_web::HttpMessage;
@@ -13,7 +14,7 @@ use http::request::Parts;
 use http_body::{Body, Frame};
 
 use crate::http::options::{Options, Request};
-use crate::http::read_ahead::ReadAhead;
+use crate::http::read_ahead::{ReadAhead, Shared};
 
 pub(super) struct Head<'a> {
     request: &'a ServiceRequest,
@@ -80,13 +81,13 @@ impl Body for PayloadBody {
 pub(super) fn read_ahead(
     request: &mut ServiceRequest,
     options: &Options,
-) -> Option<ReadAhead<PayloadBody>> {
+) -> Option<Weak<Shared<PayloadBody>>> {
     let payload = (request.version() == Version::HTTP_2).then(|| request.take_payload())?;
-    let read_ahead = ReadAhead::new(PayloadBody(payload), &options.budget);
-    let mut body = read_ahead.clone();
+    let mut body = ReadAhead::new(PayloadBody(payload), &options.budget);
+    let reader = body.reader();
     let chunks = stream::poll_fn(move |cx| {
         Pin::new(&mut body).poll_frame(cx).map_ok(|frame| frame.into_data().unwrap_or_default())
     });
     request.set_payload(Payload::Stream { payload: Box::pin(chunks) });
-    Some(read_ahead)
+    Some(reader)
 }

@@ -1,6 +1,7 @@
 //! Limits for calls to other services: a tower layer for hyper and tonic clients, which with the
 //! feature `reqwest` is also a middleware for `reqwest-middleware`.
 
+mod request;
 #[cfg(feature = "reqwest")]
 mod reqwest;
 mod signals;
@@ -12,8 +13,8 @@ use workload_runtime::Workload;
 /// Runs each call in a slot of a workload, until the head of its response has come.
 ///
 /// Each host is a partition, with its own copy of the workload's limit, rate and breaker. A 429, 503 or
-/// 504, or its gRPC equivalent, counts as overload. A `Retry-After` on one holds that host's calls back
-/// for up to a minute. A gRPC call is told the time that it has left.
+/// 504, or its gRPC equivalent, counts as overload. Calls that a host keeps refusing are held back for as long
+/// as its `Retry-After` says, up to a minute. A gRPC call is told its caller's deadline.
 ///
 /// ```
 /// use workload::{client::ClientLayer, elastic_workload};

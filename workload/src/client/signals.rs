@@ -4,16 +4,12 @@ use std::time::{Duration, SystemTime};
 
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
-use workload_runtime::private::{Judgement, report_implied, report_pause};
+use workload_runtime::private::{Judgement, OutboundCall, Refusing, Reply};
 use workload_runtime::{Outcome, time_left};
 
 use crate::http::{grpc, judge};
 
-/// The name of a host's partition.
-pub(super) fn host(name: Option<&str>, port: Option<u16>) -> String {
-    let name = name.unwrap_or_default().to_ascii_lowercase();
-    port.into_iter().fold(name, |name, port| format!("{name}:{port}"))
-}
+pub(super) const NO_RESPONSE: Judgement = Judgement::Is(Outcome::Failure);
 
 pub(super) fn pass_deadline_on(headers: &mut HeaderMap) {
     if grpc::content_type(headers).is_some()
@@ -24,19 +20,28 @@ pub(super) fn pass_deadline_on(headers: &mut HeaderMap) {
     }
 }
 
-/// `None` is a call that got no response.
-pub(super) fn learn_from(response: Option<(StatusCode, &HeaderMap)>) {
-    let Some((status, headers)) = response else {
-        return report_implied(Judgement::Is(Outcome::Failure));
-    };
+/// Tells the call's host what its response says, and returns what that says to its slot.
+pub(super) fn learn_from(
+    call: &OutboundCall,
+    status: StatusCode,
+    headers: &HeaderMap,
+) -> Judgement {
     let status =
         grpc::as_http_status(headers).filter(|_| status.is_success()).unwrap_or(status.as_u16());
     if matches!(status, 429 | 503) {
-        report_implied(Judgement::Is(Outcome::Overload));
-        pause_in(headers).into_iter().for_each(report_pause);
-    } else if let Some(trouble) = judge::of_status(status) {
-        report_implied(trouble);
+        let wait = pause_in(headers).unwrap_or_default();
+        return match call.hear(Reply::Refused { wait }) {
+            // A lower limit or an open breaker would hold back the calls that it serves.
+            Refusing::Some => Judgement::Inconclusive,
+            _ if wait.is_zero() => Judgement::Is(Outcome::Overload),
+            Refusing::Unknown => Judgement::Inconclusive,
+            Refusing::Any => Judgement::Refused,
+        };
     }
+    if status < 499 {
+        call.hear(Reply::Served);
+    }
+    judge::of_status(status).unwrap_or(Judgement::SUCCESS)
 }
 
 fn pause_in(headers: &HeaderMap) -> Option<Duration> {

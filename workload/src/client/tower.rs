@@ -9,9 +9,10 @@ use http::{Request, Response};
 use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
-use workload_runtime::private::run_for_host;
+use workload_runtime::private::{OutboundCall, report_implied};
 use workload_runtime::{Run, Workload};
 
+use super::request::{Head, Target};
 use super::{ClientLayer, signals};
 use crate::http::{Serve, grpc};
 
@@ -49,9 +50,11 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (uri, is_grpc) = (request.uri(), grpc::content_type(request.headers()).is_some());
-        let host = signals::host(uri.host(), uri.port_u16());
-        let call = Call { serve: Serve::new(self.inner.clone(), request) };
-        ClientFuture { run: run_for_host(&self.workload, &host, call), is_grpc }
+        let target =
+            Target { host: uri.host(), port: uri.port_u16(), path: uri.path(), query: uri.query() };
+        let call = Head::new(request.method(), request.headers()).call(&self.workload, &target);
+        let serve = Serve::new(self.inner.clone(), request);
+        ClientFuture { run: call.clone().run(Call { serve, call }), is_grpc }
     }
 }
 
@@ -69,6 +72,7 @@ pin_project! {
     struct Call<S: Service<Request<B>>, B> {
         #[pin]
         serve: Serve<S, Request<B>>,
+        call: OutboundCall,
     }
 }
 
@@ -76,12 +80,14 @@ impl<S: Service<Request<In>, Response = Response<Out>>, In, Out> Future for Call
     type Output = Result<Response<Out>, S::Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut serve = self.project().serve;
+        let this = self.project();
+        let mut serve = this.serve;
         if let Some(request) = serve.as_mut().request() {
             signals::pass_deadline_on(request.headers_mut());
         }
         let result = ready!(serve.poll(cx));
-        signals::learn_from(result.as_ref().ok().map(|it| (it.status(), it.headers())));
+        let learn = |it: &Response<Out>| signals::learn_from(this.call, it.status(), it.headers());
+        report_implied(result.as_ref().map_or(signals::NO_RESPONSE, learn));
         Poll::Ready(result)
     }
 }

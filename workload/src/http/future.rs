@@ -2,23 +2,23 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use http::{HeaderValue, Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 use workload_runtime::private::{
-    Admission, Judgement, KeptSlot, Refusal, Scope, http_response, poll_keeping_slot, reject_body,
-    report_implied, unstarted,
+    Admission, Judgement, KeptSlot, Refusal, Scope, body_error, has_waited, http_response,
+    poll_keeping_slot, reject_body, reject_if_stalled, report_implied, unstarted,
 };
 use workload_runtime::{Error, Outcome, Run};
 
 use super::body::HeldSlot;
+use super::budget::Unread;
 use super::judge::trouble_in;
-use super::read_ahead::{self, AnyFill, Budget};
 use super::route_names::UnnamedPath;
 use super::serve::Serve;
+use super::upload::{self, Upload, UploadBody};
 use super::{ResponseBody, grpc};
 
 pin_project! {
@@ -31,7 +31,6 @@ pin_project! {
         // It moves on into the body.
         scope: Option<Scope>,
         manner: Manner,
-        read_ahead: Option<AnyFill>,
     }
 }
 
@@ -40,8 +39,7 @@ pub(super) struct Manner {
     pub(super) grpc_content_type: Option<HeaderValue>,
     pub(super) holds_through_body: bool,
     pub(super) unnamed: Option<UnnamedPath>,
-    /// For reading its body while it waits, if that would otherwise hold up its connection.
-    pub(super) budget: Option<Arc<Budget>>,
+    pub(super) upload: Option<Box<Upload>>,
 }
 
 pin_project! {
@@ -65,26 +63,52 @@ impl<S: Service<Request<B>>, B> ResponseFuture<S, B> {
             Admission::Run(destination) => Way::InSlot { run: destination.run(serve()) },
             Admission::Refuse(error) => Way::Refused { refusal: Refusal::new(error) },
         };
-        Self { way, scope: Some(scope), manner, read_ahead: None }
+        Self { way, scope: Some(scope), manner }
     }
+}
 
-    fn read_ahead_if_queued(self: Pin<&mut Self>, cx: &mut Context<'_>) {
-        let this = self.project();
-        let (Some(budget), WayProjection::InSlot { mut run }) =
-            (&this.manner.budget, this.way.project())
-        else {
-            return;
+impl<F: Future> Way<F> {
+    /// The same as `poll`, but keeps the request's body from stalling its connection.
+    #[inline(never)]
+    fn poll_with(
+        mut self: Pin<&mut Self>,
+        upload: &mut Upload,
+        cx: &mut Context<'_>,
+    ) -> Poll<<Self as Future>::Output> {
+        let mut polled = Poll::Pending;
+        let is_waiting = has_waited(|| polled = self.as_mut().poll(cx));
+        let queued = match self.as_mut().project() {
+            WayProjection::InSlot { mut run } => unstarted(run.as_mut()).is_some().then_some(run),
+            _ => None,
         };
-        let Some(request) = unstarted(run.as_mut()).and_then(Serve::request) else {
-            // The handler alone keeps the body from now on.
-            return *this.read_ahead = None;
-        };
-        if this.read_ahead.is_none() {
-            *this.read_ahead = read_ahead::wrap(request.body_mut(), budget);
+        match (&upload.body, queued) {
+            (UploadBody::Readable(body), queued) if polled.is_pending() => {
+                let max_bytes = upload.budget.max_bytes();
+                match (
+                    body.upgrade().is_some_and(|body| body.fill(is_waiting, cx).is_err()),
+                    queued,
+                ) {
+                    (true, Some(run)) => reject_body(run, max_bytes),
+                    (true, None) => {
+                        self.set(Self::Refused { refusal: Refusal::new(body_error(max_bytes)) });
+                        cx.waker().wake_by_ref();
+                    }
+                    (false, _) => {}
+                }
+            }
+            (&UploadBody::Unreadable(bytes), Some(run)) => {
+                let counted = bytes.and_then(|bytes| Unread::harmless(&upload.budget, bytes));
+                if counted.is_none() {
+                    reject_if_stalled(run, upload::patience(bytes));
+                }
+                upload.body = UploadBody::Waiting { _counted: counted };
+            }
+            (UploadBody::Waiting { .. }, None) => {
+                upload.body = UploadBody::Waiting { _counted: None }
+            }
+            _ => {}
         }
-        if this.read_ahead.as_ref().is_some_and(|body| body.fill(cx).is_err()) {
-            reject_body(run, budget.max_bytes());
-        }
+        polled
     }
 }
 
@@ -94,6 +118,7 @@ type Served<T> = (T, Option<KeptSlot>);
 impl<F: Future> Future for Way<F> {
     type Output = Result<Served<F::Output>, Error>;
 
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         match self.project() {
             WayProjection::Passed { serve } => serve.poll(cx).map(|result| Ok((result, None))),
@@ -111,15 +136,14 @@ where
 {
     type Output = Result<Response<ResponseBody<Out>>, S::Error>;
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.as_mut().project();
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
         let scope = this.scope.as_mut().expect("it is not polled after it has given its result");
-        let Poll::Ready(served) = scope.enter(|| this.way.poll(cx)) else {
-            self.read_ahead_if_queued(cx);
-            return Poll::Pending;
-        };
+        let served = ready!(scope.enter(|| match &mut this.manner.upload {
+            Some(upload) => this.way.poll_with(upload, cx),
+            None => this.way.poll(cx),
+        }));
         let scope = this.scope.take();
-        *this.read_ahead = None;
         let (result, mut slot) = match served {
             Ok(served) => served,
             Err(error) => {

@@ -1,5 +1,6 @@
 //! The little of gRPC's wire format that the layer needs.
 
+use std::any::Any;
 use std::io;
 use std::time::Duration;
 
@@ -7,8 +8,6 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Response};
 use workload_runtime::private::is_past_deadline;
 use workload_runtime::{Error, ErrorKind};
-
-use super::downcast::downcast_mut;
 
 struct Status {
     code: u16,
@@ -42,10 +41,10 @@ fn status_of(error: &Error) -> Status {
 /// passed, `RESOURCE_EXHAUSTED` for a rate, `INTERNAL` for a panic or a missing mapping, and else
 /// `UNAVAILABLE`. The message names nothing internal. It works with any version of tonic, but only
 /// 0.14 tells a rate from `UNAVAILABLE`.
-pub fn grpc_status<S: From<io::Error>>(error: Error) -> S {
+pub fn grpc_status<S: From<io::Error> + 'static>(error: Error) -> S {
     let Status { io_kind, message, .. } = status_of(&error);
-    let mut status = io::Error::new(io_kind, message).into();
-    if let Some(status) = downcast_mut(&mut status) {
+    let mut status: S = io::Error::new(io_kind, message).into();
+    if let Some(status) = (&mut status as &mut dyn Any).downcast_mut() {
         *status = tonic_status(&error);
     }
     status
@@ -75,6 +74,8 @@ pub(super) fn response(error: Error, content_type: HeaderValue) -> Response<()> 
     headers.insert("grpc-status", status.code.into());
     headers.insert("grpc-message", HeaderValue::from_static(status.message));
     let wait = error.retry_after().filter(|_| status.code != DEADLINE_EXCEEDED.code);
+    // gRPC clients ignore it. The client layer tells a refusal from an outage by it.
+    headers.extend(wait.map(|_| error.http_headers()).unwrap_or_default());
     if let Some(millis) = wait.and_then(pushback_millis) {
         headers.insert("grpc-retry-pushback-ms", millis.into());
     }
@@ -98,6 +99,7 @@ fn status(headers: &HeaderMap) -> Option<u16> {
 pub(crate) fn as_http_status(headers: &HeaderMap) -> Option<u16> {
     Some(match status(headers)? {
         0 => 200,
+        1 => 499,
         4 => 504,
         8 => 429,
         14 => 503,

@@ -16,6 +16,7 @@ pub(crate) fn of_status(status: u16) -> Option<Judgement> {
     match status {
         503 | 504 => Some(Judgement::Is(Outcome::Overload)),
         500.. => Some(Judgement::Is(Outcome::Failure)),
+        499 => Some(Judgement::CutShort),
         400.. => Some(Judgement::Excused),
         _ => None,
     }

@@ -8,8 +8,8 @@ use tower_layer::Layer;
 use workload_runtime::{CallContext, WorkloadManager};
 
 use super::WorkloadService;
+use super::budget::Budget;
 use super::options::Options;
-use super::read_ahead::Budget;
 
 /// Gives each request a slot in the pipeline or workload that its route maps to, or refuses it.
 /// With [`adaptive`](Self::adaptive), it protects the other routes too.
@@ -99,7 +99,7 @@ impl WorkloadLayer {
     /// The memory for the bodies of HTTP/2 requests that wait for a slot: 64 MiB, unless this is called.
     ///
     /// They are read while they wait, since they would otherwise stall their connection. A request is
-    /// refused if its body does not fit, or would take over a quarter of this.
+    /// refused if its body does not fit. One that takes over a quarter of this makes way for smaller ones.
     pub fn max_waiting_bytes(self, bytes: usize) -> Self {
         self.with(|options| options.budget = Arc::new(Budget::new(bytes)))
     }

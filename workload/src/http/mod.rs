@@ -4,7 +4,7 @@
 //! [`grpc_status`] lets a tonic method take a workload attribute.
 
 mod body;
-mod downcast;
+pub(crate) mod budget;
 mod future;
 pub(crate) mod grpc;
 pub(crate) mod judge;
@@ -14,6 +14,7 @@ pub(crate) mod read_ahead;
 mod route_names;
 mod serve;
 mod service;
+mod upload;
 
 #[cfg(feature = "actix-web")]
 pub(crate) use body::HeldSlot;

@@ -1,6 +1,6 @@
 //! A layer's options, and what they make of a request, whatever its framework.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,8 +9,8 @@ use http::request::Parts;
 use workload_runtime::private::{Admission, Head, RouteSet, Scope, Terms, admit, check_layer};
 use workload_runtime::{CallContext, WorkloadManager};
 
+use super::budget::Budget;
 use super::grpc;
-use super::read_ahead::Budget;
 use super::route_names::{RouteNames, UnnamedPath};
 
 type Reader<T> = Option<Arc<dyn Fn(&Parts) -> T + Send + Sync>>;
@@ -88,7 +88,7 @@ impl<R: Request> Head for Described<'_, R> {
             return None;
         }
         let method = METHODS.into_iter().find(|it| *it == self.method()).unwrap_or("OTHER");
-        let name = |pattern: &str| Arc::<str>::from([method, pattern].join(" "));
+        let name = |pattern: &str| route_name(method, pattern);
         let known = self.request.with_route(|pattern| pattern.map(name));
         let named = known.map_or_else(|| self.options.names.with_pattern(self.path(), name), Ok);
         Some(named.unwrap_or_else(|unnamed| {
@@ -96,6 +96,18 @@ impl<R: Request> Head for Described<'_, R> {
             name("*")
         }))
     }
+}
+
+fn route_name(method: &str, pattern: &str) -> Arc<str> {
+    thread_local! {
+        /// It saves an allocation for each request.
+        static NAME: RefCell<String> = const { RefCell::new(String::new()) };
+    }
+    NAME.with_borrow_mut(|name| {
+        name.clear();
+        name.extend([method, " ", pattern]);
+        Arc::from(name.as_str())
+    })
 }
 
 impl Options {
@@ -116,7 +128,8 @@ impl Options {
             check_layer(&self.exempt, self.is_adaptive);
         }
         let decide = || {
-            let is_exempt = self.exempt.covers(request.method(), request.path());
+            let is_exempt =
+                !self.exempt.is_empty() && self.exempt.covers(request.method(), request.path());
             let head = Described { options: self, request, unnamed: Cell::new(None) };
             let admission = if is_exempt { Admission::Pass } else { admit(&head) };
             Decision { scope: Scope::current(), admission, unnamed: head.unnamed.take() }

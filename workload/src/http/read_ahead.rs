@@ -1,43 +1,25 @@
-//! Reads the body of an HTTP/2 request while that waits for its slot.
+//! Reads the body of an HTTP/2 request while that waits in a queue: the layer's, or one inside its handler.
 //!
 //! The streams of a connection share one flow-control window. Unread bodies of waiting requests would
 //! fill it, and the requests that hold the slots would never get theirs.
 
+use std::any::Any;
 use std::pin::Pin;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
-use super::downcast::downcast_mut;
+use super::budget::{Budget, OverBudget};
 
-/// The memory that a layer's waiting requests share.
-pub(crate) struct Budget {
-    max_bytes: usize,
-    in_use: AtomicUsize,
+/// A body that gives what has been read ahead, and then the rest.
+pub(crate) struct ReadAhead<B: Body>(Arc<Shared<B>>);
+
+pub(crate) struct Shared<B: Body> {
+    state: Mutex<State<B>>,
+    budget: Arc<Budget>,
 }
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self::new(64 << 20)
-    }
-}
-
-impl Budget {
-    pub(crate) fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, in_use: AtomicUsize::new(0) }
-    }
-
-    pub(crate) fn max_bytes(&self) -> usize {
-        self.max_bytes
-    }
-}
-
-/// A body that gives what has been read ahead, and then the rest. Its clones are the same body.
-pub(crate) struct ReadAhead<B: Body>(Arc<Mutex<State<B>>>);
 
 struct State<B: Body> {
     /// A copy, since a small frame can keep a large buffer of the connection's alive.
@@ -45,71 +27,91 @@ struct State<B: Body> {
     /// The trailers or the error that came after the data.
     last: Option<Result<Frame<Bytes>, B::Error>>,
     rest: Option<B>,
-    budget: Arc<Budget>,
+    /// Once the handler reads it, nobody else may: only the last to poll it would be woken.
+    is_taken: bool,
+    has_waited: bool,
 }
-
-/// The budget has no room for more of this body.
-pub(crate) struct OverBudget;
 
 pub(crate) trait Fill {
-    /// Reads all that has arrived.
-    fn fill(&self, cx: &mut Context<'_>) -> Result<(), OverBudget>;
+    /// Reads all that has arrived, once the request has been seen to wait. A combinator may hide that it still
+    /// does, so that lasts. But only a request that surely `is_waiting` is found to be over the budget.
+    fn fill(&self, is_waiting: bool, cx: &mut Context<'_>) -> Result<(), OverBudget>;
 }
 
-impl<B: Body> State<B> {
-    fn take_data(&mut self) -> Vec<u8> {
-        self.budget.in_use.fetch_sub(self.data.capacity(), Relaxed);
-        std::mem::take(&mut self.data)
+impl<B: Body> Shared<B> {
+    fn lock(&self) -> MutexGuard<'_, State<B>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn number(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    fn take_data(&self, state: &mut State<B>) -> Vec<u8> {
+        self.budget.give_back(self.number(), state.data.capacity());
+        std::mem::take(&mut state.data)
     }
 
     /// Keeps the frame in any case, since the request may have got its slot meanwhile.
-    fn append(&mut self, frame: &[u8]) -> Result<(), OverBudget> {
-        let (before, needed) = (self.data.capacity(), self.data.len() + frame.len());
+    fn append(&self, data: &mut Vec<u8>, frame: &[u8], cx: &Context<'_>) -> Result<(), OverBudget> {
+        let (before, needed) = (data.capacity(), data.len() + frame.len());
         if needed > before {
-            self.data.reserve_exact(needed.max(before + before / 4) - self.data.len());
+            let roomy = before + (before / 4).min(self.budget.left());
+            data.reserve_exact(needed.max(roomy) - data.len());
         }
-        self.data.extend_from_slice(frame);
-        let more = self.data.capacity() - before;
-        let in_use = self.budget.in_use.fetch_add(more, Relaxed) + more;
-        // One body must not take the room of all the others.
-        let most = self.budget.max_bytes;
-        if (more > 0 && in_use > most) || needed > most / 4 { Err(OverBudget) } else { Ok(()) }
+        data.extend_from_slice(frame);
+        self.budget.take(self.number(), data.capacity() - before, data.capacity(), cx.waker())
     }
 }
 
-impl<B: Body> Drop for State<B> {
+impl<B: Body> Drop for Shared<B> {
     fn drop(&mut self) {
-        self.take_data();
+        self.take_data(&mut self.lock());
     }
 }
 
 impl<B: Body> ReadAhead<B> {
     pub(crate) fn new(body: B, budget: &Arc<Budget>) -> Self {
-        let state =
-            State { data: Vec::new(), last: None, rest: Some(body), budget: Arc::clone(budget) };
-        Self(Arc::new(Mutex::new(state)))
+        let state = State {
+            data: Vec::new(),
+            last: None,
+            rest: Some(body),
+            is_taken: false,
+            has_waited: false,
+        };
+        Self(Arc::new(Shared { state: Mutex::new(state), budget: Arc::clone(budget) }))
     }
 
-    fn lock(&self) -> MutexGuard<'_, State<B>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    /// It does not keep a body that its handler has dropped.
+    pub(crate) fn reader(&self) -> Weak<Shared<B>> {
+        Arc::downgrade(&self.0)
     }
 }
 
-impl<B: Body> Clone for ReadAhead<B> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
+impl<B: Body<Data = Bytes> + Unpin> Fill for Shared<B> {
+    fn fill(&self, is_waiting: bool, cx: &mut Context<'_>) -> Result<(), OverBudget> {
+        let state = &mut *self.lock();
+        state.has_waited |= is_waiting;
+        match (state.has_waited && !state.is_taken, is_waiting) {
+            (true, true) => self.read(state, cx),
+            (true, false) if self.budget.left() > 0 => self.read(state, cx).or(Ok(())),
+            _ => Ok(()),
+        }
     }
 }
 
-impl<B: Body<Data = Bytes> + Unpin> Fill for ReadAhead<B> {
-    fn fill(&self, cx: &mut Context<'_>) -> Result<(), OverBudget> {
-        let mut state = self.lock();
-        while let Some(Poll::Ready(frame)) =
-            state.rest.as_mut().map(|it| Pin::new(it).poll_frame(cx))
-        {
+impl<B: Body<Data = Bytes> + Unpin> Shared<B> {
+    fn read(
+        &self,
+        State { data, last, rest, .. }: &mut State<B>,
+        cx: &mut Context<'_>,
+    ) -> Result<(), OverBudget> {
+        // It may have been woken to make way.
+        self.append(data, &[], cx)?;
+        while let Some(Poll::Ready(frame)) = rest.as_mut().map(|it| Pin::new(it).poll_frame(cx)) {
             match frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()) {
-                Some(data) => state.append(data)?,
-                None => (state.last, state.rest) = (frame, None),
+                Some(frame) => self.append(data, frame, cx)?,
+                None => (*last, *rest) = (frame, None),
             }
         }
         Ok(())
@@ -124,9 +126,10 @@ impl<B: Body<Data = Bytes> + Unpin> Body for ReadAhead<B> {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
-        let mut state = self.lock();
+        let mut state = self.0.lock();
+        state.is_taken = true;
         if !state.data.is_empty() {
-            return Poll::Ready(Some(Ok(Frame::data(state.take_data().into()))));
+            return Poll::Ready(Some(Ok(Frame::data(self.0.take_data(&mut state).into()))));
         }
         match &mut state.rest {
             Some(rest) => Pin::new(rest).poll_frame(cx),
@@ -135,14 +138,14 @@ impl<B: Body<Data = Bytes> + Unpin> Body for ReadAhead<B> {
     }
 
     fn is_end_stream(&self) -> bool {
-        let state = self.lock();
+        let state = self.0.lock();
         state.data.is_empty()
             && state.last.is_none()
             && state.rest.as_ref().is_none_or(B::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        let state = self.lock();
+        let state = self.0.lock();
         let rest = state.rest.as_ref().map_or_else(|| SizeHint::with_exact(0), B::size_hint);
         let (read, mut hint) = (state.data.len() as u64, SizeHint::new());
         hint.set_lower(rest.lower().saturating_add(read));
@@ -151,31 +154,38 @@ impl<B: Body<Data = Bytes> + Unpin> Body for ReadAhead<B> {
     }
 }
 
-pub(super) type AnyFill = Box<dyn Fill + Send + Sync>;
+pub(super) type Reader = Weak<dyn Fill + Send + Sync>;
 
-/// Puts a [`ReadAhead`] around a body, if its type can hold one.
-pub(super) fn wrap<B>(body: &mut B, budget: &Arc<Budget>) -> Option<AnyFill> {
+/// A body whose type cannot hold a [`ReadAhead`].
+pub(super) struct UnknownType;
+
+/// Puts a [`ReadAhead`] around a body, unless that is empty.
+pub(super) fn wrap(
+    body: &mut dyn Any,
+    budget: &Arc<Budget>,
+) -> Result<Option<Reader>, UnknownType> {
     #[cfg(feature = "axum")]
-    if let Some(body) = downcast_mut::<axum::body::Body, _>(body) {
+    if let Some(body) = body.downcast_mut::<axum::body::Body>() {
         use http_body_util::BodyExt;
         // axum finds the error of a length limit only under so many layers of its own.
-        return replace(body, budget, |it| {
-            axum::body::Body::new(it.map_err(axum::Error::into_inner))
-        });
+        let hold = |it: ReadAhead<_>| axum::body::Body::new(it.map_err(axum::Error::into_inner));
+        return Ok(replace(body, budget, hold));
     }
-    replace(downcast_mut::<tonic::body::Body, _>(body)?, budget, tonic::body::Body::new)
+    let body = body.downcast_mut::<tonic::body::Body>().ok_or(UnknownType)?;
+    Ok(replace(body, budget, tonic::body::Body::new))
 }
 
 fn replace<B>(
     body: &mut B,
     budget: &Arc<Budget>,
     hold: impl FnOnce(ReadAhead<B>) -> B,
-) -> Option<AnyFill>
+) -> Option<Reader>
 where
     B: Body<Data = Bytes, Error: Send> + Default + Send + Unpin + 'static,
 {
     let read_ahead =
         (!body.is_end_stream()).then(|| ReadAhead::new(std::mem::take(body), budget))?;
-    *body = hold(read_ahead.clone());
-    Some(Box::new(read_ahead))
+    let reader = read_ahead.reader();
+    *body = hold(read_ahead);
+    Some(reader)
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use http::request::Parts;
-use http::{Request, Response, Version};
+use http::{Request, Response};
 use tower_service::Service;
 
 use super::future::Manner;
 use super::options::{self, Decision, Options};
 use super::serve::Serve;
+use super::upload::Upload;
 use super::{ResponseBody, ResponseFuture, grpc};
 
 /// A service behind a [`WorkloadLayer`](super::WorkloadLayer).
@@ -32,6 +33,7 @@ impl<S> WorkloadService<S> {
 impl<S, In, Out> Service<Request<In>> for WorkloadService<S>
 where
     S: Service<Request<In>, Response = Response<Out>> + Clone,
+    In: 'static,
 {
     type Response = Response<ResponseBody<Out>>;
     type Error = S::Error;
@@ -42,13 +44,13 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let (head, body) = request.into_parts();
+        let (head, mut body) = request.into_parts();
         let Decision { scope, admission, unnamed } = self.options.admit(&head);
         let manner = Manner {
             grpc_content_type: grpc::content_type(&head.headers).cloned(),
             holds_through_body: self.options.hold_through_body,
             unnamed,
-            budget: (head.version == Version::HTTP_2).then(|| Arc::clone(&self.options.budget)),
+            upload: Upload::of(&head, &mut body, &self.options.budget),
         };
         let serve = || Serve::new(self.inner.clone(), Request::from_parts(head, body));
         ResponseFuture::new(admission, serve, scope, manner)

@@ -61,9 +61,27 @@ enum Holds {
 struct Breaker {
     is_open: bool,
     since: u32,
-    /// Whether each call since then has failed.
-    calls: Vec<bool>,
+    /// The calls since then that count.
+    calls: Vec<Call>,
     last_trial: u32,
+    /// The time of each call that it has ever seen served. There are fewer than a hundred.
+    served: Vec<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Call {
+    Served,
+    Failed,
+    CutShort(u32),
+}
+
+impl Breaker {
+    fn is_too_long(&self, ran: u32, timeout: Option<u32>) -> bool {
+        match self.served.len() as u32 {
+            0 => ran > 25 || timeout.is_some_and(|timeout| 3 * ran > timeout),
+            count => 2 * ran * count > 5 * self.served.iter().sum::<u32>(),
+        }
+    }
 }
 
 pub struct Model {
@@ -94,11 +112,16 @@ impl Model {
     }
 
     pub fn finish(&mut self, id: Id, has_failed: bool) {
-        self.end(id, State::Completed, has_failed);
+        self.end(id, State::Completed, if has_failed { Call::Failed } else { Call::Served });
     }
 
     pub fn cancel(&mut self, id: Id) {
-        self.works[id].state = State::Failed(ErrorKind::Cancelled);
+        let (Work { state, started, .. }, cancelled) =
+            (&self.works[id], State::Failed(ErrorKind::Cancelled));
+        if *state == State::Running {
+            return self.end(id, cancelled, Call::CutShort(self.now - started));
+        }
+        self.works[id].state = cancelled;
         self.settle();
     }
 
@@ -109,24 +132,37 @@ impl Model {
             let Work { request, started, .. } = self.works[id];
             let mut timeouts = self.quotas(request).into_iter().filter_map(|quota| quota.timeout);
             if timeouts.any(|timeout| started + timeout <= self.now) {
-                self.end(id, State::Failed(ErrorKind::TimedOut), true);
+                self.end(id, State::Failed(ErrorKind::TimedOut), Call::Failed);
             }
         }
     }
 
-    fn end(&mut self, id: Id, state: State, has_failed: bool) {
-        let (Work { request, since, .. }, now) = (&self.works[id], self.now);
+    fn end(&mut self, id: Id, state: State, call: Call) {
+        self.works[id].state = state;
+        let (&Work { request, since, started, .. }, now) = (&self.works[id], self.now);
+        let timeout = self.quotas(request).into_iter().find_map(|quota| quota.timeout);
+        let is_earliest = self.running_beside(request).all(|other| other.since > since);
         let breaker = &mut self.breakers[request.workload][usize::from(request.partition)];
-        if *since >= breaker.since + u32::from(breaker.is_open) {
-            breaker.calls.push(has_failed);
+        breaker.served.extend((call == Call::Served).then_some(now - started));
+        let counts = !matches!(call, Call::CutShort(ran) if !breaker.is_too_long(ran, timeout));
+        if counts && since >= breaker.since + u32::from(breaker.is_open) {
+            breaker.calls.push(call);
             let recent = &breaker.calls[breaker.calls.len().saturating_sub(100)..];
-            let is_failing = 2 * recent.iter().filter(|it| **it).count() >= recent.len();
-            let opens = if breaker.is_open { has_failed } else { recent.len() >= 20 && is_failing };
+            let has_failed = |call: &&Call| match **call {
+                Call::CutShort(ran) => is_earliest && breaker.is_too_long(ran, timeout),
+                call => call == Call::Failed,
+            };
+            let failed = recent.iter().filter(has_failed).count();
+            let served = recent.iter().filter(|it| **it == Call::Served).count();
+            let opens = match breaker.is_open {
+                true => call != Call::Served,
+                false => failed + served >= 20 && failed >= served,
+            };
             if opens || (breaker.is_open && recent.len() == 3) {
-                *breaker = Breaker { is_open: opens, since: now, calls: vec![], last_trial: now };
+                (breaker.is_open, breaker.since, breaker.last_trial) = (opens, now, now);
+                breaker.calls.clear();
             }
         }
-        self.works[id].state = state;
         self.settle();
     }
 

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::limit::{Ahead, Claim, Limit, NewPartition, Run, Scope, Surroundings};
+use super::limit::{Ahead, Claim, Limit, Memory, NewPartition, Run, Scope, Surroundings};
+use super::run_times::RunTimes;
 use crate::clock::{Nanos, nanos};
 use crate::config::PipelinePlan;
 use crate::effect::Effects;
@@ -10,7 +11,8 @@ use crate::error::{Cause, Obstacle};
 use crate::index::{PartitionKey, WorkloadIndex};
 use crate::limit::Judgement;
 
-/// It looks at this many calls, if they ended within `WINDOW`, and needs `LEAST_CALLS` to open.
+/// It looks at this many calls, and needs `LEAST_CALLS` to open. A call counts for `WINDOW`, or until
+/// one is served.
 const CALLS: usize = 100;
 const WINDOW: Nanos = 60_000_000_000;
 const LEAST_CALLS: usize = 20;
@@ -25,22 +27,38 @@ pub(super) struct Breakers {
 struct Workload {
     /// `None` if it has no breaker.
     open_for: Option<Nanos>,
+    timeout: Option<Nanos>,
     open: usize,
 }
 
 struct Breaker {
     workload: WorkloadIndex,
     state: State,
+    run_times: RunTimes,
 }
 
 enum State {
-    /// Calls that arrived before `since` belong to an earlier state.
-    Closed {
-        since: Nanos,
-        recent: VecDeque<(Nanos, bool)>,
-        failures: usize,
-    },
+    Closed(Closed),
     Open(Open),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Evidence {
+    Served,
+    Failed,
+    /// After this long, which seemed too long at the time.
+    CutShort(Nanos),
+}
+
+#[derive(Default)]
+struct Closed {
+    /// Calls that arrived before this belong to an earlier state.
+    since: Nanos,
+    /// With the time at which each ended.
+    recent: VecDeque<(Nanos, Evidence)>,
+    /// How many of them were not served: in all, and since the last that was.
+    unserved: usize,
+    in_a_row: usize,
 }
 
 /// Once `open_for` has passed, the calls that arrive are trials.
@@ -53,11 +71,48 @@ struct Open {
 
 impl State {
     fn closed(since: Nanos) -> Self {
-        Self::Closed { since, recent: VecDeque::new(), failures: 0 }
+        Self::Closed(Closed { since, ..Closed::default() })
     }
 
     fn open(since: Nanos) -> Self {
         Self::Open(Open { since, trials_running: 0, trials_passed: 0, last_trial: since })
+    }
+}
+
+impl Closed {
+    fn add(&mut self, evidence: Evidence, now: Nanos) {
+        self.recent.push_back((now, evidence));
+        self.unserved += usize::from(evidence != Evidence::Served);
+        self.in_a_row = if evidence == Evidence::Served { 0 } else { self.in_a_row + 1 };
+        while let Some(&(ended, oldest)) = self.recent.front()
+            && self.recent.len()
+                > if now - ended > WINDOW { self.in_a_row.min(CALLS) } else { CALLS }
+        {
+            self.recent.pop_front();
+            self.unserved -= usize::from(oldest != Evidence::Served);
+        }
+    }
+
+    /// A call that was cut short has failed if it `is_too_long`, and else does not count.
+    fn is_failing(&self, is_too_long: impl Fn(Nanos) -> bool) -> bool {
+        let served = self.recent.len() - self.unserved;
+        let has_failed = |(_, evidence): &&(Nanos, Evidence)| match *evidence {
+            Evidence::CutShort(ran) => is_too_long(ran),
+            other => other == Evidence::Failed,
+        };
+        let is_enough = |failed| failed >= served && failed + served >= LEAST_CALLS;
+        is_enough(self.unserved) && is_enough(self.recent.iter().filter(has_failed).count())
+    }
+}
+
+impl Open {
+    /// A trial cannot pass without the calls that it makes, so those need no place of their own.
+    fn is_part_of_trial(&self, claim: Claim<'_>) -> bool {
+        claim.ancestor_since > self.since
+    }
+
+    fn is_tried_by(&self, claim: Claim<'_>) -> bool {
+        claim.since > self.since && !self.is_part_of_trial(claim)
     }
 }
 
@@ -66,28 +121,30 @@ impl Breakers {
         self.workloads[workload].open
     }
 
-    /// When it lets the next call through, if it is open.
+    /// Its state and `open_for`, unless it is closed, or what opened it is too long ago to matter.
     #[inline]
-    fn next_trial(&self, partition: PartitionKey) -> Option<Nanos> {
-        let Breaker { workload, state: State::Open(open) } = &self.partitions[partition] else {
+    fn in_force(&self, partition: PartitionKey, now: Nanos) -> Option<(&Open, Nanos)> {
+        let Breaker { workload, state: State::Open(open), .. } = &self.partitions[partition] else {
             return None;
         };
+        let open_for = self.workloads[*workload].open_for?;
+        let is_stale = now > open.since + open_for + WINDOW && open.trials_running < TRIALS;
+        (!is_stale).then_some((open, open_for))
+    }
+
+    /// When it lets this call through, if it is open.
+    #[inline]
+    fn next_trial(&self, claim: Claim<'_>, now: Nanos) -> Option<Nanos> {
+        let (open, open_for) = self.in_force(claim.partition, now)?;
         // Trials that hang must not keep it open for good.
         let is_waiting_for_trials =
             open.trials_running.saturating_add(open.trials_passed) >= TRIALS;
         let from = if is_waiting_for_trials { open.last_trial } else { open.since };
-        Some(from + self.workloads[*workload].open_for?)
-    }
-
-    /// The open breaker for which this call is a trial.
-    #[inline]
-    fn tried_by(&mut self, claim: Claim<'_>) -> Option<&mut Open> {
-        let State::Open(open) = &mut self.partitions[claim.partition].state else { return None };
-        (claim.since > open.since).then_some(open)
+        (!open.is_part_of_trial(claim)).then_some(from + open_for)
     }
 
     fn set(&mut self, partition: PartitionKey, new: State) {
-        let Breaker { workload, state } = &mut self.partitions[partition];
+        let Breaker { workload, state, .. } = &mut self.partitions[partition];
         let count = |state: &State| usize::from(matches!(state, State::Open(_)));
         let open = &mut self.workloads[*workload].open;
         *open = *open + count(&new) - count(state);
@@ -95,40 +152,77 @@ impl Breakers {
     }
 }
 
+impl Breaker {
+    fn new(workload: WorkloadIndex) -> Self {
+        Self { workload, state: State::closed(0), run_times: RunTimes::default() }
+    }
+
+    /// Returns the state that it must go into.
+    fn learn(&mut self, claim: Claim<'_>, run: &Run, timeout: Option<Nanos>) -> Option<State> {
+        let (ran, now, judgement) = (run.ended - run.started, run.ended, run.report.judgement());
+        if judgement == Judgement::SUCCESS {
+            self.run_times.served(ran);
+        }
+        let too_long = self.run_times.too_long(timeout);
+        let evidence = match judgement {
+            Judgement::SUCCESS | Judgement::Excused => Evidence::Served,
+            Judgement::Is(_) => Evidence::Failed,
+            Judgement::CutShort if ran > too_long => Evidence::CutShort(ran),
+            Judgement::CutShort | Judgement::Inconclusive | Judgement::Refused => return None,
+        };
+        match &mut self.state {
+            State::Closed(closed) if claim.since >= closed.since => {
+                closed.add(evidence, now);
+                let earlier = now.saturating_sub(WINDOW).min(claim.since)..=claim.since;
+                let is_known = !self.run_times.awaits_others(earlier);
+                closed.is_failing(|ran| is_known && ran > too_long).then(|| State::open(now))
+            }
+            State::Open(open) if claim.since > open.since && evidence != Evidence::Served => {
+                Some(State::open(now))
+            }
+            State::Open(open) if open.is_tried_by(claim) => {
+                open.trials_passed += 1;
+                (open.trials_passed == TRIALS).then(|| State::closed(now))
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Limit for Breakers {
     const SCOPE: Scope = Scope::Partition;
 
     fn new(_: &Surroundings, plan: &PipelinePlan) -> Self {
-        let places = 0..plan.workloads.len();
-        let closed =
-            |place| Breaker { workload: WorkloadIndex::new(place), state: State::closed(0) };
-        let workloads = vec![Workload::default(); places.len()];
-        let mut breakers = Self { partitions: places.map(closed).collect(), workloads };
+        let partitions = (0..plan.workloads.len()).map(WorkloadIndex::new).map(Breaker::new);
+        let workloads = vec![Workload::default(); plan.workloads.len()];
+        let mut breakers = Self { partitions: partitions.collect(), workloads };
         breakers.tune(plan, 0);
         breakers
     }
 
     fn tune(&mut self, plan: &PipelinePlan, now: Nanos) {
-        for (workload, plan) in self.workloads.iter_mut().zip(&plan.workloads) {
-            workload.open_for = plan.breaker.map(nanos);
+        for (workload, own) in self.workloads.iter_mut().zip(&plan.workloads) {
+            workload.open_for = own.breaker.map(nanos);
+            workload.timeout = own.quotas.timeout.or(plan.quotas.timeout).map(nanos);
         }
         for key in (0..self.partitions.len()).map(PartitionKey::new) {
             if !self.learns_from(self.partitions[key].workload) {
                 self.set(key, State::closed(now));
+                self.partitions[key].run_times = RunTimes::default();
             }
         }
     }
 
     #[inline]
     fn check(&self, claim: Claim<'_>, now: Nanos) -> Result<(), Obstacle> {
-        match self.next_trial(claim.partition) {
+        match self.next_trial(claim, now) {
             Some(at) if at > now => Err(Obstacle::Breaker),
             _ => Ok(()),
         }
     }
 
-    fn room_at(&self, claim: Claim<'_>, _: Ahead, _: Nanos) -> Option<(Nanos, Obstacle)> {
-        Some((self.next_trial(claim.partition)?, Obstacle::Breaker))
+    fn room_at(&self, claim: Claim<'_>, _: Ahead, now: Nanos) -> Option<(Nanos, Obstacle)> {
+        Some((self.next_trial(claim, now)?, Obstacle::Breaker))
     }
 
     fn refusal(&self, claim: Claim<'_>, _: Ahead, now: Nanos) -> Option<Cause> {
@@ -137,14 +231,32 @@ impl Limit for Breakers {
 
     #[inline]
     fn acquire(&mut self, claim: Claim<'_>, now: Nanos) {
-        if let Some(open) = self.tried_by(claim) {
-            (open.trials_running, open.last_trial) = (open.trials_running.saturating_add(1), now);
+        if !self.learns_from(claim.workload) {
+            return;
+        }
+        let is_in_force = self.in_force(claim.partition, now).is_some();
+        let Breaker { state, run_times, .. } = &mut self.partitions[claim.partition];
+        run_times.began(claim.since);
+        match state {
+            State::Open(_) if !is_in_force => self.set(claim.partition, State::closed(claim.since)),
+            State::Open(open) if open.is_tried_by(claim) => {
+                open.trials_running = open.trials_running.saturating_add(1);
+                open.last_trial = now;
+            }
+            _ => {}
         }
     }
 
     #[inline]
     fn release(&mut self, claim: Claim<'_>, _: Nanos) {
-        if let Some(open) = self.tried_by(claim) {
+        if !self.learns_from(claim.workload) {
+            return;
+        }
+        let Breaker { state, run_times, .. } = &mut self.partitions[claim.partition];
+        run_times.ended(claim.since);
+        if let State::Open(open) = state
+            && open.is_tried_by(claim)
+        {
             open.trials_running = open.trials_running.saturating_sub(1);
         }
     }
@@ -155,46 +267,27 @@ impl Limit for Breakers {
     }
 
     fn learn(&mut self, claim: Claim<'_>, run: &Run, _: &mut Effects) {
-        let has_failed = match run.report.judgement() {
-            _ if !self.learns_from(claim.workload) => return,
-            Judgement::Left => return,
-            Judgement::SUCCESS | Judgement::Excused => false,
-            Judgement::Is(_) => true,
-        };
-        let next = match &mut self.partitions[claim.partition].state {
-            State::Closed { since, recent, failures } if claim.since >= *since => {
-                let is_old = |(at, _): &(Nanos, _)| run.ended - at > WINDOW;
-                while recent.len() >= CALLS || recent.front().is_some_and(is_old) {
-                    *failures -= recent.pop_front().map_or(0, |(_, failed)| usize::from(failed));
-                }
-                recent.push_back((run.ended, has_failed));
-                *failures += usize::from(has_failed);
-                let opens = recent.len() >= LEAST_CALLS && 2 * *failures >= recent.len();
-                opens.then(|| State::open(run.ended))
-            }
-            State::Open(open) if claim.since > open.since && has_failed => {
-                Some(State::open(run.ended))
-            }
-            State::Open(open) if claim.since > open.since => {
-                open.trials_passed += 1;
-                (open.trials_passed == TRIALS).then(|| State::closed(run.ended))
-            }
-            _ => None,
-        };
-        next.into_iter().for_each(|next| self.set(claim.partition, next));
+        let timeout = self.workloads[claim.workload].timeout;
+        if self.learns_from(claim.workload)
+            && let Some(next) = self.partitions[claim.partition].learn(claim, run, timeout)
+        {
+            self.set(claim.partition, next);
+        }
     }
 
     fn open(&mut self, new: &NewPartition<'_>, _: &mut Effects) {
-        let fresh = Breaker { workload: new.workload, state: State::closed(0) };
-        if let Some(Breaker { workload, state: State::Open(_) }) =
-            new.put(&mut self.partitions, fresh)
+        if let Some(Breaker { workload, state: State::Open(_), .. }) =
+            new.put(&mut self.partitions, Breaker::new(new.workload))
         {
             self.workloads[workload].open -= 1;
         }
     }
 
-    /// One that nobody has tried for a long time is as good as unknown.
-    fn remembers(&self, partition: PartitionKey, now: Nanos) -> bool {
-        self.next_trial(partition).is_some_and(|at| at + WINDOW > now)
+    fn memory(&self, partition: PartitionKey, now: Nanos) -> Memory {
+        match &self.partitions[partition].state {
+            State::Closed(Closed { in_a_row: 1.., .. }) => Memory::Useful,
+            _ if self.in_force(partition, now).is_some() => Memory::Needed,
+            _ => Memory::None,
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::name::NameHash;
+use super::pace::Turns;
 use crate::clock::{Clock, Nanos};
 use crate::config::{Lane, PipelinePlan};
 use crate::effect::Effects;
@@ -9,16 +11,21 @@ use crate::error::{Cause, Obstacle};
 use crate::index::{PartitionKey, WorkloadIndex};
 use crate::lease::{Allowance, Usage};
 use crate::limit::Report;
+use crate::outbound::Fingerprint;
 
 /// What a limit is told of a piece of work.
 #[derive(Clone, Copy)]
 pub(crate) struct Claim<'a> {
     pub(crate) workload: WorkloadIndex,
     pub(crate) partition: PartitionKey,
+    pub(crate) partition_name: Option<NameHash>,
     pub(crate) tenant: Option<&'a Arc<str>>,
+    pub(crate) fingerprint: Option<&'a Fingerprint>,
     pub(crate) cost: u64,
     /// When it arrived.
     pub(crate) since: Nanos,
+    /// The same for its nearest ancestor in its partition, while a breaker is open. 0 is none.
+    pub(crate) ancestor_since: Nanos,
 }
 
 /// Work that has run.
@@ -39,6 +46,8 @@ pub(crate) enum Scope {
     /// A workload's work with one partition, or with none.
     Partition,
     Tenant,
+    /// The part of a partition's work that its host has asked for a pause in.
+    Paused,
 }
 
 /// One instance of a scope. Work lends a limit only to work with the same subject.
@@ -48,11 +57,24 @@ pub(crate) enum Subject {
     Workload(WorkloadIndex),
     Partition(PartitionKey),
     Tenant(Option<Arc<str>>),
+    Paused(PartitionKey),
+}
+
+impl Subject {
+    pub(crate) fn scope(&self) -> Scope {
+        match self {
+            Self::Pipeline => Scope::Pipeline,
+            Self::Workload(_) => Scope::Workload,
+            Self::Partition(_) => Scope::Partition,
+            Self::Tenant(_) => Scope::Tenant,
+            Self::Paused(_) => Scope::Paused,
+        }
+    }
 }
 
 impl Scope {
-    pub(crate) const ALL: [Self; 4] =
-        [Self::Pipeline, Self::Workload, Self::Partition, Self::Tenant];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Pipeline, Self::Workload, Self::Partition, Self::Tenant, Self::Paused];
 
     pub(crate) fn subject(self, claim: Claim<'_>) -> Subject {
         match self {
@@ -60,6 +82,7 @@ impl Scope {
             Self::Workload => Subject::Workload(claim.workload),
             Self::Partition => Subject::Partition(claim.partition),
             Self::Tenant => Subject::Tenant(claim.tenant.cloned()),
+            Self::Paused => Subject::Paused(claim.partition),
         }
     }
 }
@@ -78,6 +101,15 @@ pub(super) enum Nested {
     /// Only time makes room, so waiting cannot deadlock.
     Waits,
     IsRefused,
+}
+
+/// What would be lost if an idle partition were forgotten.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Memory {
+    None,
+    /// It is kept while there is room.
+    Useful,
+    Needed,
 }
 
 /// What a pipeline's limits need beside its plan.
@@ -105,6 +137,16 @@ pub(super) trait Limit {
     fn acquire(&mut self, _claim: Claim<'_>, _now: Nanos) {}
 
     fn release(&mut self, _claim: Claim<'_>, _now: Nanos) {}
+
+    /// When work that has acquired it may start, if that is not now.
+    fn turns(&self, _claim: Claim<'_>, _now: Nanos) -> Option<Turns> {
+        None
+    }
+
+    /// The work will wait for the free one.
+    fn take_turn(&mut self, _claim: Claim<'_>, _now: Nanos) {}
+
+    fn start(&mut self, _claim: Claim<'_>, _now: Nanos) {}
 
     /// When time alone will have made room for work that has this much ahead of it.
     fn room_at(&self, _claim: Claim<'_>, _ahead: Ahead, _now: Nanos) -> Option<(Nanos, Obstacle)> {
@@ -143,9 +185,8 @@ pub(super) trait Limit {
     /// Makes a fresh copy of the workload's state for this partition, in place of any that it had.
     fn open(&mut self, _partition: &NewPartition<'_>, _effects: &mut Effects) {}
 
-    /// Whether an idle partition has state that must not be forgotten yet.
-    fn remembers(&self, _partition: PartitionKey, _now: Nanos) -> bool {
-        false
+    fn memory(&self, _partition: PartitionKey, _now: Nanos) -> Memory {
+        Memory::None
     }
 }
 

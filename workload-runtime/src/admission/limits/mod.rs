@@ -8,16 +8,19 @@
 
 mod breaker;
 mod cost;
+mod debts;
 mod forecast;
 mod grant;
 mod limit;
+mod name;
+mod pace;
 mod partitions;
 mod pause;
 mod pipeline;
 mod rate;
 mod route;
+mod run_times;
 mod tenant;
-mod tenant_rate;
 mod workload;
 
 use std::sync::Arc;
@@ -28,13 +31,17 @@ use crate::effect::Effects;
 use crate::error::{Cause, Obstacle};
 use crate::index::{PartitionKey, WorkloadIndex};
 use crate::lease::{Allowance, Usage};
+use crate::outbound::{Fingerprint, Refusing, Reply};
 use crate::snapshot::RouteSnapshot;
 use crate::stats::Forecast;
 use forecast::{ImaginedQueue, Prospect};
 pub(super) use grant::Grant;
 use grant::Kinds;
 pub(super) use limit::{Ahead, Claim, Run, Scope, Subject, Surroundings};
-use limit::{Limit, Nested, NewPartition};
+use limit::{Limit, Memory, Nested, NewPartition};
+pub(super) use name::NameHash;
+pub(super) use pace::CATCH_UP;
+use pace::Turns;
 use partitions::Partitions;
 pub(super) use route::RouteSlots;
 
@@ -103,8 +110,8 @@ macro_rules! limits {
                 Self { $($more: <$more_limit>::new(surroundings, plan),)* partitions: Partitions::new(plan), imagined: ImaginedQueue::default(), skipped: vec![[0; 2]; plan.workloads.len()] }
             }
 
-            fn remembers(&self, partition: PartitionKey, now: Nanos) -> bool {
-                $(self.$more.remembers(partition, now))||*
+            fn memory(&self, partition: PartitionKey, now: Nanos) -> Memory {
+                Memory::None$(.max(self.$more.memory(partition, now)))*
             }
         }
 
@@ -158,7 +165,7 @@ limits! {
         Route => route: route::RouteSlots,
         Pause => pause: pause::Pauses,
         PartitionRate => partition_rate: rate::Rates<rate::CallsOfPartition>,
-        TenantRate => tenant_rate: tenant_rate::TenantRates,
+        TenantRate => tenant_rate: rate::Rates<rate::CallsOfTenant>,
         WorkloadCost => workload_cost: cost::Costs<cost::OfWorkload>,
         WorkloadCostRate => workload_cost_rate: rate::Rates<rate::CostOfWorkload>,
         PipelineCost => pipeline_cost: cost::Costs<cost::OfPipeline>,
@@ -244,6 +251,22 @@ impl Limits {
         Ok(grant)
     }
 
+    /// The same, but work may exceed a limit on what runs at once if it `may_exceed` that.
+    pub(super) fn check_exceeding(
+        &self,
+        claim: Claim<'_>,
+        now: Nanos,
+        mut may_exceed: impl FnMut(&Blocked) -> bool,
+    ) -> Option<Grant> {
+        for_each!(self, shared, |limit: L, kind| if let Err(obstacle) = limit.check(claim, now)
+            && self.enforces(kind, claim.workload)
+            && (L::NESTED == Nested::Waits || !may_exceed(&Blocked { kind, obstacle }))
+        {
+            return None;
+        });
+        Some(Grant::default())
+    }
+
     /// Whether the limits of one scope have room.
     pub(super) fn has_room(&self, scope: Scope, claim: Claim<'_>, now: Nanos) -> bool {
         for_each!(self, shared, |limit: L, kind| {
@@ -313,6 +336,30 @@ impl Limits {
     pub(super) fn acquire(&mut self, claim: Claim<'_>, grant: Grant, now: Nanos) {
         for_each!(self, mutable, |limit: L, kind| if grant.owns(kind) {
             limit.acquire(claim, now);
+        });
+    }
+
+    /// When work that has its slot may start, if that is not now.
+    #[inline]
+    pub(super) fn turns(&self, claim: Claim<'_>, now: Nanos) -> Option<Turns> {
+        let mut last = None::<Turns>;
+        for_each!(self, shared, |limit: L, kind| if let Some(own) = limit.turns(claim, now)
+            && self.enforces(kind, claim.workload)
+        {
+            let other = last.unwrap_or(own);
+            last = Some(Turns { next: own.next.max(other.next), free: own.free.max(other.free) });
+        });
+        last
+    }
+
+    pub(super) fn take_turn(&mut self, claim: Claim<'_>, now: Nanos) {
+        for_each!(self, mutable, |limit: L, _| limit.take_turn(claim, now));
+    }
+
+    #[inline]
+    pub(super) fn start(&mut self, claim: Claim<'_>, grant: Grant, now: Nanos) {
+        for_each!(self, mutable, |limit: L, kind| if grant.owns(kind) {
+            limit.start(claim, now);
         });
     }
 
@@ -420,9 +467,16 @@ impl Limits {
 
     /// How much of this work can run at once.
     pub(super) fn enforced_slots(&self, claim: Claim<'_>) -> usize {
+        let fitting = |quotas: Quotas| {
+            let calls = quotas.max_cost.map_or(u64::MAX, |most| most / claim.cost.max(1));
+            calls.try_into().unwrap_or(usize::MAX)
+        };
         let slots = [
             (LimitKind::Pipeline, self.slots(None).1),
             (LimitKind::Workload, self.partition_limit(claim.partition)),
+            (LimitKind::Tenant, claim.tenant.and(self.tenant.limit()).unwrap_or(usize::MAX)),
+            (LimitKind::PipelineCost, fitting(self.plan.quotas)),
+            (LimitKind::WorkloadCost, fitting(self.plan.workloads[claim.workload].quotas)),
         ];
         let enforced = slots.into_iter().filter(|(kind, _)| self.enforces(*kind, claim.workload));
         enforced.fold(usize::MAX, |least, (_, slots)| least.min(slots))
@@ -447,9 +501,10 @@ impl Limits {
         for_each!(self, shared, |limit: L, _| limit.tell_fleet(item, usage, now));
     }
 
+    /// What counts against an item's share.
     #[inline]
     pub(super) fn in_use(&self, of: Option<WorkloadIndex>) -> usize {
-        let counted = of.map_or(self.pipeline.slots().0, |workload| self.workload.in_use(workload));
+        let counted = of.map_or(self.pipeline.slots().0, |it| self.workload.in_use_of_share(it));
         counted + if self.observes_any() { self.skipped(of) } else { 0 }
     }
 
@@ -464,23 +519,37 @@ impl Limits {
     pub(super) fn partition(
         &mut self,
         workload: WorkloadIndex,
-        name: &Arc<str>,
+        (name, hash): (&Arc<str>, NameHash),
         now: Nanos,
         effects: &mut Effects,
     ) -> PartitionKey {
         let optional = self.optional.as_mut().expect("a submission with terms has added them");
-        if let Some(key) = optional.partitions.find(workload, name, now) {
+        if let Some(key) = optional.partitions.find(workload, hash, now) {
             return key;
         }
         let idle = optional.partitions.next_idle(workload, now);
-        let forgotten = idle.into_iter().find(|key| !optional.remembers(*key, now));
-        let (key, name) = match optional.partitions.add(workload, name, forgotten, now) {
+        let most =
+            if optional.partitions.is_full(workload) { Memory::Useful } else { Memory::None };
+        let forgotten = idle.into_iter().find(|key| optional.memory(*key, now) <= most);
+        let (key, name) = match optional.partitions.add(workload, (name, hash), forgotten, now) {
             Ok(new) => new,
             Err(shared) => return shared,
         };
         let new = NewPartition { key, workload, name: &name, now };
         for_each!(self, mutable, |limit: L, _| limit.open(&new, effects));
         key
+    }
+
+    pub(super) fn hear(
+        &mut self,
+        partition: PartitionKey,
+        call: &Arc<Fingerprint>,
+        reply: Reply,
+        now: Nanos,
+    ) -> Refusing {
+        self.optional
+            .as_mut()
+            .map_or(Refusing::Unknown, |it| it.pause.hear(partition, call, reply, now))
     }
 
     /// Work has been accepted into a partition, or has left it.
@@ -497,11 +566,26 @@ impl Limits {
         self.optional.as_ref().is_some_and(|it| it.partitions.is_split(workload))
     }
 
-    /// Whether a limit may come to refuse the workload's waiting work, or must tell its partitions apart.
+    /// Whether the workload's waiting work must be known by partition: to tell partitions apart, since a
+    /// breaker may come to refuse it, or since it may fill the queue while it waits for its own rate.
     #[inline]
     pub(super) fn goes_by_partition(&self, workload: WorkloadIndex) -> bool {
-        self.is_split(workload)
-            || self.optional.as_ref().is_some_and(|it| it.breaker.learns_from(workload))
+        !self.is_plain() && {
+            let WorkloadPlan { breaker, quotas, .. } = &self.plan.workloads[workload];
+            self.is_split(workload)
+                || breaker.is_some()
+                || quotas.rate.or(quotas.cost_rate).is_some()
+        }
+    }
+
+    #[inline]
+    pub(super) fn goes_by_tenant(&self) -> bool {
+        !self.is_plain() && self.plan.rate_per_tenant.is_some()
+    }
+
+    #[inline]
+    pub(super) fn has_open_breaker(&self, workload: WorkloadIndex) -> bool {
+        self.optional.as_ref().is_some_and(|it| it.breaker.open_in(workload) > 0)
     }
 
     /// The limits of the adaptive layer's routes, which also go by arrivals and by time.

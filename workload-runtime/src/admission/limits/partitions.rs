@@ -3,16 +3,18 @@
 //! Nothing is forgotten by a timer. Each new name looks at a few old ones, and takes the place of one
 //! that has long been idle or, if the workload has its fill, of any that is idle.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::name::NameHash;
 use crate::clock::Nanos;
 use crate::config::PipelinePlan;
 use crate::index::{PartitionKey, WorkloadIndex};
+use crate::stats::shortened;
 
-/// How many a workload has. Further names share one more.
+/// How many a workload has at once. Further names share one more, but for their rates.
 const MOST: usize = 10_000;
 /// An idle one is kept for as long as a breaker looks back.
 const KEPT_FOR: Nanos = 60_000_000_000;
@@ -24,7 +26,9 @@ pub(super) struct Partitions {
 }
 
 struct Partition {
+    /// Its start, for reports.
     name: Option<Arc<str>>,
+    hash: Option<NameHash>,
     /// The accepted work in it.
     users: usize,
     last_used: Nanos,
@@ -32,8 +36,7 @@ struct Partition {
 
 #[derive(Default)]
 struct Names {
-    /// Names are untrusted input, hence the keyed hasher.
-    keys: HashMap<Arc<str>, PartitionKey>,
+    keys: FxHashMap<NameHash, PartitionKey>,
     /// The same keys, to be looked at in turn.
     ring: Vec<PartitionKey>,
     next: usize,
@@ -42,7 +45,7 @@ struct Names {
 
 impl Partitions {
     pub(super) fn new(plan: &PipelinePlan) -> Self {
-        let unnamed = |_| Partition { name: None, users: 0, last_used: 0 };
+        let unnamed = |_| Partition { name: None, hash: None, users: 0, last_used: 0 };
         Self {
             all: plan.workloads.iter().map(unnamed).collect(),
             workloads: plan.workloads.iter().map(|_| Names::default()).collect(),
@@ -58,6 +61,10 @@ impl Partitions {
         self.workloads[workload].ring.len()
     }
 
+    pub(super) fn is_full(&self, workload: WorkloadIndex) -> bool {
+        self.len(workload) >= MOST
+    }
+
     #[inline]
     pub(super) fn name(&self, key: PartitionKey) -> Option<&Arc<str>> {
         self.all[key].name.as_ref()
@@ -67,10 +74,10 @@ impl Partitions {
     pub(super) fn find(
         &mut self,
         of: WorkloadIndex,
-        name: &str,
+        name: NameHash,
         now: Nanos,
     ) -> Option<PartitionKey> {
-        let key = *self.workloads[of].keys.get(name)?;
+        let key = *self.workloads[of].keys.get(&name)?;
         self.all[key].last_used = now;
         Some(key)
     }
@@ -104,25 +111,27 @@ impl Partitions {
     pub(super) fn add(
         &mut self,
         workload: WorkloadIndex,
-        name: &Arc<str>,
+        (name, hash): (&Arc<str>, NameHash),
         forgotten: Option<PartitionKey>,
         now: Nanos,
     ) -> Result<(PartitionKey, Arc<str>), PartitionKey> {
         let names = &mut self.workloads[workload];
         let key = forgotten.unwrap_or(PartitionKey::new(self.all.len()));
-        let new = Partition { name: Some(Arc::clone(name)), users: 0, last_used: now };
+        let name = Arc::<str>::from(shortened(name));
+        let new =
+            Partition { name: Some(Arc::clone(&name)), hash: Some(hash), users: 0, last_used: now };
         if forgotten.is_some() {
-            std::mem::replace(&mut self.all[key], new).name.map(|old| names.keys.remove(&old));
+            std::mem::replace(&mut self.all[key], new).hash.map(|old| names.keys.remove(&old));
         } else if names.ring.len() < MOST {
             names.ring.push(key);
             self.all.push(new);
         } else {
             names.shared.map_or(Ok(()), Err)?;
             names.shared = Some(key);
-            self.all.push(Partition { name: None, ..new });
+            self.all.push(Partition { name: None, hash: None, ..new });
             return Ok((key, "(all others)".into()));
         }
-        names.keys.insert(Arc::clone(name), key);
-        Ok((key, Arc::clone(name)))
+        names.keys.insert(hash, key);
+        Ok((key, name))
     }
 }

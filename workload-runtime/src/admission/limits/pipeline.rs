@@ -1,8 +1,9 @@
 //! A pipeline's `max_concurrent`.
 
-use super::limit::{Claim, Limit, Nested, Scope, Surroundings};
+use super::limit::{Claim, Limit, Nested, NewPartition, Scope, Surroundings};
 use crate::clock::Nanos;
 use crate::config::PipelinePlan;
+use crate::effect::Effects;
 use crate::error::Obstacle;
 use crate::index::WorkloadIndex;
 use crate::lease::Allowance;
@@ -10,6 +11,9 @@ use crate::lease::Allowance;
 pub(super) struct PipelineSlots {
     in_use: usize,
     limit: usize,
+    /// It takes the place of `limit` once any work has named a partition.
+    split_limit: usize,
+    is_split: bool,
     /// Its share of a fleet's slots.
     share: usize,
 }
@@ -26,11 +30,17 @@ impl Limit for PipelineSlots {
     const NESTED: Nested = Nested::Borrows;
 
     fn new(_: &Surroundings, plan: &PipelinePlan) -> Self {
-        Self { in_use: 0, limit: plan.max_concurrent, share: usize::MAX }
+        let (limit, split_limit) = (plan.max_concurrent, plan.slots_of_all_partitions());
+        Self { in_use: 0, limit, split_limit, is_split: false, share: usize::MAX }
     }
 
     fn tune(&mut self, plan: &PipelinePlan, _: Nanos) {
-        self.limit = plan.max_concurrent;
+        self.split_limit = plan.slots_of_all_partitions();
+        self.limit = if self.is_split { self.split_limit } else { plan.max_concurrent };
+    }
+
+    fn open(&mut self, _: &NewPartition<'_>, _: &mut Effects) {
+        (self.is_split, self.limit) = (true, self.split_limit);
     }
 
     #[inline]

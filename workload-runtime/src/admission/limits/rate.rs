@@ -1,81 +1,22 @@
-//! `rate` and `cost_rate`, by the generic cell rate algorithm.
+//! `rate`, `rate_per_tenant` and `cost_rate`.
 
 use std::marker::PhantomData;
 
 use workload_options::{Key, Rate};
 
-use super::limit::{Ahead, Claim, Limit, NewPartition, Scope, Surroundings};
-use crate::clock::{LONGEST, Nanos};
-use crate::config::{PipelinePlan, Quotas};
-use crate::effect::Effects;
-use crate::error::Obstacle;
-use crate::index::{PartitionKey, WorkloadIndex};
-use crate::lease::{Allowance, RateShare, Usage};
+use super::debts::Debts;
+use super::limit::{Ahead, Claim, Limit, Scope, Surroundings};
+use super::name::NameHash;
+use super::pace::{Debt, Pace, Turns};
+use crate::clock::Nanos;
+use crate::config::PipelinePlan;
+use crate::error::{Cause, Obstacle};
+use crate::index::WorkloadIndex;
+use crate::lease::{Allowance, Bucket, Usage};
 
-/// Work that has waited is charged as of when it could have started, but at most this long ago. So a
-/// late timer loses none of the rate.
-pub(super) const CATCH_UP: Nanos = 10_000_000;
-
-/// A rate, and how far ahead of it work may run.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Pace {
-    rate: Rate,
-    burst: u32,
-    tolerance: Nanos,
-}
-
-/// When all that has started will have been paid for.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct PaidUntil(Nanos);
-
-impl Pace {
-    pub(super) fn new(rate: Rate, burst: u32) -> Self {
-        Self { rate, burst, tolerance: rate.time_for(1).saturating_mul(u64::from(burst) - 1) }
-    }
-
-    fn slowed_to(self, per_second: f64) -> Self {
-        if per_second < self.rate.per_second() {
-            Self::new(Rate::at_most(per_second), self.burst)
-        } else {
-            self
-        }
-    }
-
-    /// When work may start that has these units ahead of it.
-    #[inline]
-    pub(super) fn room_at(self, paid: PaidUntil, ahead: u64, now: Nanos) -> Nanos {
-        let ahead = if ahead == 0 { 0 } else { self.rate.time_for(ahead) };
-        paid.0.max(now).saturating_add(ahead).saturating_sub(self.tolerance).min(LONGEST)
-    }
-
-    #[inline]
-    pub(super) fn charge(self, paid: PaidUntil, units: u64, since: Nanos, now: Nanos) -> PaidUntil {
-        let from = paid.0.max(since).max(now.saturating_sub(CATCH_UP));
-        PaidUntil(from.saturating_add(self.rate.time_for(units)).min(LONGEST))
-    }
-
-    /// The same debt in units, at another pace.
-    pub(super) fn convert(self, paid: PaidUntil, to: Option<Self>, now: Nanos) -> PaidUntil {
-        match to {
-            Some(to) if to.rate == self.rate || paid.0 <= now => paid,
-            Some(to) => {
-                let time = (paid.0 - now) as f64 * self.rate.per_second() / to.rate.per_second();
-                PaidUntil(now + (time.ceil() as Nanos).min(LONGEST))
-            }
-            None => PaidUntil::default(),
-        }
-    }
-
-    pub(super) fn obstacle(self, option: Key) -> Obstacle {
-        Obstacle::Rate(option, self.rate)
-    }
-}
-
-impl PaidUntil {
-    pub(super) fn is_owing(self, now: Nanos) -> bool {
-        self.0 > now
-    }
-}
+/// Unless `max_cost` is set, one call may cost what its rate earns in this long, or in its own span if
+/// that is longer. Every other call would wait until it is paid off.
+const LONGEST_DEBT: Nanos = 600_000_000_000;
 
 /// What a rate counts, and over which work.
 pub(super) trait Counting {
@@ -97,63 +38,100 @@ macro_rules! countings {
 countings! {
     CallsOfPipeline: Rate of Pipeline,
     CallsOfPartition: Rate of Partition,
+    CallsOfTenant: RatePerTenant of Tenant,
     CostOfPipeline: CostRate of Pipeline,
     CostOfWorkload: CostRate of Workload,
 }
 
 pub(super) struct Rates<C> {
-    /// One for each subject of the scope.
+    /// One for each workload, or one for the pipeline.
     accounts: Vec<Account>,
     counting: PhantomData<C>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Default)]
 struct Account {
-    workload: WorkloadIndex,
-    configured: Option<Pace>,
-    /// The same, unless a fleet shares the rate. With no share, debts run down at the last pace.
     pace: Option<Pace>,
-    share: Option<RateShare>,
-    paid: PaidUntil,
+    most_cost: u64,
+    /// Of the work that names no partition, and of each tenant or partition.
+    unnamed: Debt,
+    named: Debts,
+    /// What a fleet lets all of that work start.
+    bucket: Option<Bucket>,
 }
 
-impl Account {
-    /// After a change of the configuration or of the share.
-    fn set_pace(&mut self, now: Nanos) {
-        let new = self.configured.map(|configured| match self.share {
-            Some(RateShare { per_second: 0.0, .. }) => self.pace.unwrap_or(configured),
-            Some(share) => configured.slowed_to(share.per_second),
-            None => configured,
-        });
-        if let Some(old) = std::mem::replace(&mut self.pace, new) {
-            self.paid = old.convert(self.paid, new, now);
-        }
-    }
+/// The rate that one piece of work meets.
+#[derive(Clone, Copy)]
+struct Charge {
+    place: usize,
+    pace: Pace,
+    name: Option<NameHash>,
+    units: u64,
 }
 
 impl<C: Counting> Rates<C> {
     const COUNTS_COST: bool = matches!(C::OPTION, Key::CostRate);
 
-    fn pace(plan: &PipelinePlan, workload: WorkloadIndex) -> Option<Pace> {
-        let Quotas { rate, burst, cost_rate, .. } = match C::SCOPE {
-            Scope::Pipeline => plan.quotas,
-            _ => plan.workloads[workload].quotas,
+    #[inline]
+    fn charge(&self, claim: Claim<'_>) -> Option<Charge> {
+        let place = if Self::IS_OF_PIPELINE { 0 } else { claim.workload.get() };
+        let pace = self.accounts[place].pace?;
+        let name = match C::SCOPE {
+            Scope::Tenant => Some(NameHash::of(claim.tenant?)),
+            Scope::Partition => claim.partition_name,
+            _ => None,
         };
-        Some(if Self::COUNTS_COST { Pace::new(cost_rate?, 1) } else { Pace::new(rate?, burst) })
-    }
-
-    /// A workload in a fleet has no partitions.
-    fn place_of(item: Option<WorkloadIndex>) -> Option<usize> {
-        (item.is_none() == (C::SCOPE == Scope::Pipeline))
-            .then(|| item.map_or(0, WorkloadIndex::get))
+        Some(Charge { place, pace, name, units: if Self::COUNTS_COST { claim.cost } else { 1 } })
     }
 
     #[inline]
-    fn place(claim: Claim<'_>) -> usize {
+    fn debt(&self, charge: Charge, now: Nanos) -> Debt {
+        let account = &self.accounts[charge.place];
+        charge.name.map_or(account.unnamed, |name| account.named.of(name, now))
+    }
+
+    #[inline]
+    fn change_debt(&mut self, charge: Charge, now: Nanos, change: impl FnOnce(Debt) -> Debt) {
+        let account = &mut self.accounts[charge.place];
+        match charge.name {
+            Some(name) => account.named.change(name, now, change),
+            None => account.unnamed = change(account.unnamed),
+        }
+    }
+
+    /// The later of when this process's own rate has room, and when the fleet's has, as `in_bucket` sees that.
+    #[inline]
+    fn room(
+        &self,
+        (claim, ahead, now): (Claim<'_>, Ahead, Nanos),
+        in_bucket: impl FnOnce(&Bucket, f64, Nanos) -> Nanos,
+    ) -> Option<(Nanos, Obstacle)> {
+        let charge = self.charge(claim)?;
+        let (rate, ahead) =
+            (charge.pace.rate(), if Self::COUNTS_COST { ahead.cost } else { ahead.calls });
+        let own = charge.pace.room_at(self.debt(charge, now), ahead, now);
+        Some(match &self.accounts[charge.place].bucket {
+            Some(bucket) => (
+                own.max(in_bucket(bucket, ahead as f64, now)),
+                Obstacle::FleetRate(C::OPTION, rate),
+            ),
+            None => (own, Obstacle::Rate(C::OPTION, rate)),
+        })
+    }
+
+    /// The rate that this work costs too much for, and the most that it could cost.
+    #[inline]
+    fn exceeded_by(&self, claim: Claim<'_>) -> Option<(Rate, u64)> {
+        let charge = Self::COUNTS_COST.then(|| self.charge(claim))??;
+        let most = self.accounts[charge.place].most_cost;
+        (claim.cost > most).then_some((charge.pace.rate(), most))
+    }
+
+    fn place_of(item: Option<WorkloadIndex>) -> Option<usize> {
         match C::SCOPE {
-            Scope::Workload => claim.workload.get(),
-            Scope::Partition => claim.partition.get(),
-            _ => 0,
+            Scope::Pipeline => item.is_none().then_some(0),
+            Scope::Tenant => None,
+            _ => item.map(WorkloadIndex::get),
         }
     }
 }
@@ -162,39 +140,49 @@ impl<C: Counting> Limit for Rates<C> {
     const SCOPE: Scope = C::SCOPE;
 
     fn new(_: &Surroundings, plan: &PipelinePlan) -> Self {
-        let subjects = if C::SCOPE == Scope::Pipeline { 1 } else { plan.workloads.len() };
-        let account = |workload| {
-            let pace = Self::pace(plan, workload);
-            Account { workload, configured: pace, pace, share: None, paid: PaidUntil::default() }
-        };
-        let accounts = (0..subjects).map(WorkloadIndex::new).map(account).collect();
-        Self { accounts, counting: PhantomData }
+        let count = if Self::IS_OF_PIPELINE { 1 } else { plan.workloads.len() };
+        let accounts = (0..count).map(|_| Account::default()).collect();
+        let mut rates = Self { accounts, counting: PhantomData };
+        rates.tune(plan, 0);
+        rates
     }
 
     fn tune(&mut self, plan: &PipelinePlan, now: Nanos) {
-        for account in &mut self.accounts {
-            account.configured = Self::pace(plan, account.workload);
-            account.set_pace(now);
+        for (account, workload) in self.accounts.iter_mut().zip(&plan.workloads) {
+            let quotas = if Self::IS_OF_PIPELINE { plan.quotas } else { workload.quotas };
+            let (rate, burst) = match C::OPTION {
+                Key::CostRate => (quotas.cost_rate, 1),
+                Key::RatePerTenant => (plan.rate_per_tenant, quotas.burst),
+                _ => (quotas.rate, quotas.burst),
+            };
+            let max_cost = quotas.max_cost.or(plan.quotas.max_cost);
+            account.most_cost = match (rate, max_cost) {
+                (Some(rate), None) => rate.units_in_span_or(LONGEST_DEBT),
+                _ => u64::MAX,
+            };
+            let new = rate.map(|rate| Pace::new(rate, burst));
+            match (std::mem::replace(&mut account.pace, new), new) {
+                (Some(old), Some(new)) if old != new => {
+                    account.unnamed = old.convert(account.unnamed, new, now);
+                    account.named.convert(old, new, now);
+                }
+                (_, None) => (account.unnamed, account.named) = Default::default(),
+                _ => {}
+            }
         }
     }
 
     #[inline]
     fn check(&self, claim: Claim<'_>, now: Nanos) -> Result<(), Obstacle> {
         match self.room_at(claim, Ahead::default(), now) {
-            Some((at, obstacle)) if at > now => Err(obstacle),
+            Some((at, obstacle)) if at > now || self.exceeded_by(claim).is_some() => Err(obstacle),
             _ => Ok(()),
         }
     }
 
     #[inline]
     fn room_at(&self, claim: Claim<'_>, ahead: Ahead, now: Nanos) -> Option<(Nanos, Obstacle)> {
-        let account = &self.accounts[Self::place(claim)];
-        let (pace, ahead) =
-            (account.pace?, if Self::COUNTS_COST { ahead.cost } else { ahead.calls });
-        let at = pace.room_at(account.paid, ahead, now);
-        let Some(share) = account.share else { return Some((at, pace.obstacle(C::OPTION))) };
-        let obstacle = Obstacle::FleetRate(C::OPTION, account.configured?.rate);
-        Some((if share.per_second > 0.0 { at } else { Nanos::MAX }, obstacle))
+        self.room((claim, ahead, now), Bucket::room_at)
     }
 
     fn soonest_room(
@@ -203,47 +191,52 @@ impl<C: Counting> Limit for Rates<C> {
         ahead: Ahead,
         now: Nanos,
     ) -> Option<(Nanos, Obstacle)> {
-        let mut account = self.accounts[Self::place(claim)];
-        let Some(share) = &mut account.share else { return self.room_at(claim, ahead, now) };
-        share.per_second = share.prospect;
-        account.set_pace(now);
-        let (_, obstacle) = self.room_at(claim, ahead, now)?;
-        let ahead = if Self::COUNTS_COST { ahead.cost } else { ahead.calls };
-        Some((account.pace?.room_at(account.paid, ahead, now), obstacle))
+        self.room((claim, ahead, now), Bucket::soonest_room)
     }
 
-    fn follow_fleet(&mut self, item: Option<WorkloadIndex>, allowance: &Allowance, now: Nanos) {
-        if let Some(account) = Self::place_of(item).map(|place| &mut self.accounts[place]) {
-            account.share = allowance.rates[usize::from(Self::COUNTS_COST)];
-            account.set_pace(now);
+    fn refusal(&self, claim: Claim<'_>, _: Ahead, _: Nanos) -> Option<Cause> {
+        let (rate, most) = self.exceeded_by(claim)?;
+        Some(Cause::TooCostlyForRate { most, rate })
+    }
+
+    fn follow_fleet(&mut self, item: Option<WorkloadIndex>, allowance: &Allowance, _: Nanos) {
+        let bucket = allowance.buckets[usize::from(Self::COUNTS_COST)];
+        if let Some(place) = Self::place_of(item).filter(|_| bucket.is_some()) {
+            self.accounts[place].bucket = bucket;
         }
     }
 
-    fn tell_fleet(&self, item: Option<WorkloadIndex>, usage: &mut Usage, now: Nanos) {
-        if let Some(Account { pace: Some(pace), paid, .. }) =
-            Self::place_of(item).map(|it| self.accounts[it])
-        {
-            let seconds = paid.0.saturating_sub(now) as f64 * 1e-9;
-            usage.debts[usize::from(Self::COUNTS_COST)] = seconds * pace.rate.per_second();
+    fn tell_fleet(&self, item: Option<WorkloadIndex>, usage: &mut Usage, _: Nanos) {
+        if let Some(bucket) = Self::place_of(item).and_then(|it| self.accounts[it].bucket) {
+            usage.buckets[usize::from(Self::COUNTS_COST)] = bucket;
         }
     }
 
     #[inline]
     fn acquire(&mut self, claim: Claim<'_>, now: Nanos) {
-        if let Account { pace: Some(pace), paid, .. } = &mut self.accounts[Self::place(claim)] {
-            let units = if Self::COUNTS_COST { claim.cost } else { 1 };
-            *paid = pace.charge(*paid, units, claim.since, now);
+        let Some(charge) = self.charge(claim) else { return };
+        self.change_debt(charge, now, |it| charge.pace.grant(it, charge.units, claim.since, now));
+        if let Some(bucket) = &mut self.accounts[charge.place].bucket {
+            bucket.take(charge.units as f64, now);
         }
     }
 
-    fn open(&mut self, new: &NewPartition<'_>, _: &mut Effects) {
-        if C::SCOPE == Scope::Partition {
-            let fresh = Account { paid: PaidUntil::default(), ..self.accounts[new.workload] };
-            new.put(&mut self.accounts, fresh);
+    #[inline]
+    fn turns(&self, claim: Claim<'_>, now: Nanos) -> Option<Turns> {
+        let charge = self.charge(claim)?;
+        charge.pace.turns(self.debt(charge, now), now)
+    }
+
+    fn take_turn(&mut self, claim: Claim<'_>, now: Nanos) {
+        if let Some(charge) = self.turns(claim, now).and_then(|_| self.charge(claim)) {
+            self.change_debt(charge, now, |debt| charge.pace.promise(debt, charge.units));
         }
     }
 
-    fn remembers(&self, partition: PartitionKey, now: Nanos) -> bool {
-        C::SCOPE == Scope::Partition && self.accounts[partition].paid.is_owing(now)
+    #[inline]
+    fn start(&mut self, claim: Claim<'_>, now: Nanos) {
+        if let Some(charge) = self.charge(claim) {
+            self.change_debt(charge, now, |debt| charge.pace.start(debt, charge.units, now));
+        }
     }
 }

@@ -219,8 +219,11 @@ impl Limit for RouteSlots {
     fn learn(&mut self, claim: Claim<'_>, run: &Run, effects: &mut Effects) {
         let Some(route) = &mut self.routes[claim.partition] else { return };
         let report = run.report;
-        let fate =
-            if report.judgement() == Judgement::Left { Fate::Abandoned } else { Fate::Answered };
+        let fate = if report.judgement() == Judgement::CutShort {
+            Fate::Abandoned
+        } else {
+            Fate::Answered
+        };
         self.last_run = Some((fate, run.took_turn.then(|| seconds(run.started - run.granted))));
         if report.longest_poll_millis >= BLOCKING_MILLIS && run.ended >= route.quiet_until {
             route.quiet_until = run.ended + QUIET_FOR;

@@ -23,14 +23,25 @@ struct Workload {
     plan: WorkloadPlan,
     label: Arc<Label>,
     in_use: usize,
+    /// The limit of a partition, if the plan has none.
+    default_limit: usize,
+    fleet: Fleet,
+}
+
+/// Each partition may use the whole share, so that none has more than the limit over all replicas.
+struct Fleet {
+    share: usize,
+    /// How many partitions have over 0, over 1, ... slots in use. None of the counts is 0.
+    fuller_than: Vec<usize>,
+    clock_offset: f64,
+    /// The one whose elastic limit is evened out with the other replicas'.
+    partition: PartitionKey,
 }
 
 struct Slots {
     workload: WorkloadIndex,
     in_use: usize,
     limit: usize,
-    /// Its share of a fleet's slots.
-    share: usize,
     elastic: Option<Box<ElasticLimit>>,
 }
 
@@ -41,10 +52,10 @@ fn bounds(plan: &ElasticPlan) -> Bounds {
 impl Slots {
     fn new(
         workload: WorkloadIndex,
-        plan: &WorkloadPlan,
+        of: &Workload,
         algorithm: Option<Box<dyn LimitAlgorithm>>,
     ) -> Self {
-        let elastic = plan.elastic.as_ref().map(|plan| {
+        let elastic = of.plan.elastic.as_ref().map(|plan| {
             // While it is paused, the plan says nothing of its bounds.
             let plan = &ElasticPlan {
                 max: if plan.max == 0 { usize::MAX } else { plan.max },
@@ -52,12 +63,12 @@ impl Slots {
             };
             Box::new(ElasticLimit::new(bounds(plan), plan.initial, algorithm))
         });
-        let mut slots = Self { workload, in_use: 0, limit: 0, share: usize::MAX, elastic };
-        slots.tune(plan);
+        let mut slots = Self { workload, in_use: 0, limit: 0, elastic };
+        slots.tune(of);
         slots
     }
 
-    fn tune(&mut self, plan: &WorkloadPlan) {
+    fn tune(&mut self, Workload { plan, default_limit, .. }: &Workload) {
         self.limit = match (&plan.elastic, &mut self.elastic) {
             // A pause leaves what the limit has learnt.
             (Some(ElasticPlan { max: 0, .. }), _) => 0,
@@ -65,7 +76,7 @@ impl Slots {
                 elastic.set_bounds(bounds(plan));
                 elastic.limit()
             }
-            _ => plan.max_concurrent.unwrap_or(usize::MAX),
+            _ => plan.max_concurrent.unwrap_or(*default_limit),
         };
     }
 }
@@ -73,12 +84,17 @@ impl Slots {
 impl WorkloadSlots {
     #[inline]
     pub(super) fn slots(&self, partition: PartitionKey) -> (usize, usize) {
-        let Slots { in_use, limit, share, .. } = self.partitions[partition];
-        (in_use, limit.min(share))
+        let Slots { in_use, limit, workload, .. } = self.partitions[partition];
+        (in_use, limit.min(self.workloads[workload].fleet.share))
     }
 
     pub(super) fn in_use(&self, workload: WorkloadIndex) -> usize {
         self.workloads[workload].in_use
+    }
+
+    /// The most that any partition has in use, for a workload in a fleet.
+    pub(super) fn in_use_of_share(&self, workload: WorkloadIndex) -> usize {
+        self.workloads[workload].fleet.fuller_than.len()
     }
 
     fn dismiss(
@@ -92,6 +108,11 @@ impl WorkloadSlots {
     }
 }
 
+fn default_limit(plan: &PipelinePlan) -> usize {
+    let is_derived = plan.max_concurrent_if_split.is_some() && !plan.is_observed;
+    if is_derived { plan.max_concurrent } else { usize::MAX }
+}
+
 fn new_algorithm(plan: &WorkloadPlan) -> Option<Box<dyn LimitAlgorithm>> {
     Some(plan.elastic.as_ref()?.algorithm.as_ref()?.0())
 }
@@ -101,30 +122,40 @@ impl Limit for WorkloadSlots {
     const NESTED: Nested = Nested::Borrows;
 
     fn new(surroundings: &Surroundings, plan: &PipelinePlan) -> Self {
-        let slots =
-            |(place, plan)| Slots::new(WorkloadIndex::new(place), plan, new_algorithm(plan));
-        let workload = |(plan, label)| Workload { plan, label, in_use: 0 };
-        Self {
-            partitions: plan.workloads.iter().enumerate().map(slots).collect(),
-            workloads: plan.workloads.iter().cloned().zip(plan.labels()).map(workload).collect(),
-            surroundings: surroundings.clone(),
-        }
+        let workload = |(place, (own, label)): (usize, (&WorkloadPlan, _))| {
+            let partition = PartitionKey::new(place);
+            let fleet =
+                Fleet { share: usize::MAX, fuller_than: Vec::new(), clock_offset: 0.0, partition };
+            Workload {
+                plan: own.clone(),
+                label,
+                in_use: 0,
+                default_limit: default_limit(plan),
+                fleet,
+            }
+        };
+        let workloads =
+            Vec::from_iter(plan.workloads.iter().zip(plan.labels()).enumerate().map(workload));
+        let slots = |(place, it): (usize, &Workload)| {
+            Slots::new(WorkloadIndex::new(place), it, new_algorithm(&it.plan))
+        };
+        let partitions = workloads.iter().enumerate().map(slots).collect();
+        Self { partitions, workloads, surroundings: surroundings.clone() }
     }
 
     fn tune(&mut self, plan: &PipelinePlan, _: Nanos) {
-        for (workload, plan) in self.workloads.iter_mut().zip(&plan.workloads) {
-            workload.plan = plan.clone();
+        for (workload, own) in self.workloads.iter_mut().zip(&plan.workloads) {
+            (workload.plan, workload.default_limit) = (own.clone(), default_limit(plan));
         }
-        self.partitions.iter_mut().for_each(|slots| slots.tune(&plan.workloads[slots.workload]));
+        self.partitions.iter_mut().for_each(|slots| slots.tune(&self.workloads[slots.workload]));
     }
 
     #[inline]
     fn check(&self, claim: Claim<'_>, _: Nanos) -> Result<(), Obstacle> {
+        let share = self.workloads[claim.workload].fleet.share;
         match self.partitions[claim.partition] {
-            Slots { in_use, limit, share, .. } if in_use < limit.min(share) => Ok(()),
-            Slots { in_use, limit, share, .. } if in_use < limit => {
-                Err(Obstacle::FleetSlots(share))
-            }
+            Slots { in_use, limit, .. } if in_use < limit.min(share) => Ok(()),
+            Slots { in_use, limit, .. } if in_use < limit => Err(Obstacle::FleetSlots(share)),
             Slots { limit: limit @ 1.., elastic: Some(_), .. } => Err(Obstacle::Elastic(limit)),
             Slots { limit, .. } => Err(Obstacle::Workload(limit)),
         }
@@ -132,14 +163,25 @@ impl Limit for WorkloadSlots {
 
     #[inline]
     fn acquire(&mut self, claim: Claim<'_>, _: Nanos) {
-        self.partitions[claim.partition].in_use += 1;
-        self.workloads[claim.workload].in_use += 1;
+        let (slots, workload) =
+            (&mut self.partitions[claim.partition], &mut self.workloads[claim.workload]);
+        if workload.plan.fleet.is_some() {
+            let counts = &mut workload.fleet.fuller_than;
+            counts.resize(counts.len().max(slots.in_use + 1), 0);
+            counts[slots.in_use] += 1;
+        }
+        (slots.in_use, workload.in_use) = (slots.in_use + 1, workload.in_use + 1);
     }
 
     #[inline]
     fn release(&mut self, claim: Claim<'_>, _: Nanos) {
-        self.partitions[claim.partition].in_use -= 1;
-        self.workloads[claim.workload].in_use -= 1;
+        let (slots, workload) =
+            (&mut self.partitions[claim.partition], &mut self.workloads[claim.workload]);
+        (slots.in_use, workload.in_use) = (slots.in_use - 1, workload.in_use - 1);
+        if workload.plan.fleet.is_some() {
+            workload.fleet.fuller_than[slots.in_use] -= 1;
+            workload.fleet.fuller_than.pop_if(|count| *count == 0);
+        }
     }
 
     #[inline]
@@ -153,6 +195,10 @@ impl Limit for WorkloadSlots {
         else {
             return;
         };
+        let Workload { plan, fleet, .. } = &self.workloads[claim.workload];
+        if plan.fleet.is_some() {
+            elastic.follow_fleet(None, fleet.clock_offset);
+        }
         let (in_flight, saturated) = (*in_use, in_use >= limit);
         let ended = self.surroundings.clock.since_epoch(run.ended);
         let (latency, outcome) =
@@ -170,18 +216,18 @@ impl Limit for WorkloadSlots {
     }
 
     fn follow_fleet(&mut self, item: Option<WorkloadIndex>, allowance: &Allowance, _: Nanos) {
-        let Some(slots) = item.map(|it| &mut self.partitions[PartitionKey::unnamed(it)]) else {
-            return;
-        };
-        slots.share = allowance.slots.unwrap_or(usize::MAX);
-        if let Some(elastic) = &mut slots.elastic {
+        let Some(fleet) = item.map(|it| &mut self.workloads[it].fleet) else { return };
+        fleet.share = allowance.slots.unwrap_or(usize::MAX);
+        fleet.clock_offset = allowance.clock_offset;
+        if let Some(elastic) = &mut self.partitions[fleet.partition].elastic {
             elastic.follow_fleet(allowance.level, allowance.clock_offset);
         }
     }
 
     fn tell_fleet(&self, item: Option<WorkloadIndex>, usage: &mut Usage, _: Nanos) {
         let Some(workload) = item else { return };
-        let Slots { limit, elastic, .. } = &self.partitions[PartitionKey::unnamed(workload)];
+        let Slots { limit, elastic, .. } =
+            &self.partitions[self.workloads[workload].fleet.partition];
         usage.limits[Resource::Elastic as usize] =
             self.workloads[workload].plan.elastic.as_ref().map(|it| it.max as f64);
         (usage.level, usage.elastic_limit) =
@@ -194,7 +240,12 @@ impl Limit for WorkloadSlots {
             effects.extend(self.dismiss(new.workload, &fault, ()));
             None
         });
-        let old = new.put(&mut self.partitions, Slots::new(new.workload, plan, algorithm));
+        let workload = &mut self.workloads[new.workload];
+        let old = new.put(&mut self.partitions, Slots::new(new.workload, workload, algorithm));
+        // A client that calls one host has its work in that partition.
+        if workload.in_use == 0 && workload.fleet.partition == PartitionKey::unnamed(new.workload) {
+            workload.fleet.partition = new.key;
+        }
         effects.extend(old.and_then(|old| old.elastic).map(|old| Effect::Discard(old)));
     }
 }

@@ -10,6 +10,8 @@ use crate::config::{
 
 /// The slots of the pipeline that an async function declares for itself.
 const ASYNC_SLOTS: usize = 1024;
+/// A workload's own pipeline has room for at least this many partitions that are full.
+const FULL_PARTITIONS: usize = 16;
 
 pub(super) fn apply_purposes(pipelines: &mut [Item], workloads: &mut [Item]) {
     for workload in workloads {
@@ -38,6 +40,25 @@ pub(super) fn apply_purposes(pipelines: &mut [Item], workloads: &mut [Item]) {
             Purpose::ForWorkload { .. } | Purpose::Shared => {}
         }
     }
+}
+
+/// The slots of a workload's own pipeline for all partitions together, unless the user has chosen its `slots`.
+/// Any workload can be given partitions, by a handle or a layer.
+pub(super) fn slots_if_split(
+    pipeline: &Item,
+    workload: &Item,
+    slots: usize,
+    threads: usize,
+) -> Option<usize> {
+    let Purpose::ForWorkload { form, .. } = pipeline.purpose else { return None };
+    let each = option!(workload.options, MaxConcurrent).unwrap_or(slots).min(slots);
+    let all = match form {
+        Form::Closure => threads,
+        Form::Future | Form::Type => each.saturating_mul(FULL_PARTITIONS).max(ASYNC_SLOTS),
+    };
+    let is_derived =
+        pipeline.id == workload.id && pipeline.options.origin(Key::MaxConcurrent).is_none();
+    (is_derived && slots > 0).then_some(all.max(slots))
 }
 
 /// Its routes find their own limits. These only stand behind them.

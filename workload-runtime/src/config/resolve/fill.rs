@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use workload_options::{Key, Place};
 
 use super::check::{check_order, check_pipeline, check_workload, conflict};
-use super::defaults::apply_purposes;
+use super::defaults::{apply_purposes, slots_if_split};
 use super::fleet;
 use super::merge::{Claim, Merged, Owner};
 use crate::config::{
@@ -169,6 +169,7 @@ fn pipeline_plan(label: &str, options: &mut Options, shared_part: usize) -> Pipe
         description: option!(options, Description).unwrap_or_default(),
         core_threads,
         max_concurrent,
+        max_concurrent_if_split: None,
         keep_alive: get!(options, KeepAlive),
         queue,
         max_queue_depth: get!(options, MaxQueueDepth),
@@ -264,7 +265,8 @@ fn place_workloads(
                 item.target
             }
         };
-        let pipeline = &mut lanes[home.lane().index()].pipelines[home.pipeline.index];
+        let lane = &mut lanes[home.lane().index()];
+        let pipeline = &mut lane.pipelines[home.pipeline.index];
         // An observed limit must not bound an elastic one.
         let slots = if pipeline.is_observed { u32::MAX as usize } else { pipeline.max_concurrent };
         let plan = workload_plan(&label, item.form, &item.options, slots);
@@ -272,6 +274,9 @@ fn place_workloads(
         check_order(item, Place::Elastic, is_running, problems);
         item.target = Target { workload: WorkloadIndex::new(pipeline.workloads.len()), ..home };
         pipeline.is_hidden = false;
+        pipeline.max_concurrent_if_split = (pipelines.iter())
+            .find(|it| it.target == home && pipeline.workloads.len() == 1)
+            .and_then(|it| slots_if_split(it, item, pipeline.max_concurrent, lane.shared_part));
         pipeline.workloads.push(plan);
     }
 }

@@ -93,9 +93,7 @@ fn is_slip(path: &str, items: &Declared) -> bool {
     let is_near = |a, b| strsim::damerau_levenshtein(a, b) <= 2;
     // The section is left out or misspelt.
     let names_an_item = |section: &Section| {
-        // A later option must not turn a variable that was ignored into an error.
-        let keys = keys(section.options).filter(|key| key.is_in_first_format());
-        let Some((middle, _)) = split(keys, path) else { return false };
+        let Some((middle, _)) = split(keys(section.options), path) else { return false };
         let misspelt = middle.split_once('_').filter(|(key, _)| is_near(*key, section.key));
         exists(section, middle, items)
             || misspelt.is_some_and(|(_, name)| exists(section, name, items))

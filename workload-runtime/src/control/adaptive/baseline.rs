@@ -51,11 +51,6 @@ impl Baseline {
         self.is_measured
     }
 
-    /// The log of a latency over the typical one.
-    fn log_ratio(&self, latency: f64) -> f64 {
-        log_of(latency) - self.log_mean
-    }
-
     /// Over half of a route's requests are this quick, whatever the shape of its latencies.
     pub fn prompt(&self) -> f64 {
         1.25 * self.log_mean.exp().min(self.mean + TINY) + JITTER / 2.0
@@ -76,14 +71,17 @@ impl Baseline {
         /// A spread from fewer samples is mostly chance.
         const FEW: f64 = 4.0;
         self.samples += 1.0;
-        let square = self.log_ratio(latency).powi(2);
+        let log = log_of(latency);
+        let square = (log - self.log_mean).powi(2);
         if self.samples < FEW {
             self.spread = *common;
         } else {
             blend(common, square, 1.0 / 32.0);
             blend(&mut self.spread, square, (1.0 / (self.samples + 2.0)).max(1.0 / 256.0));
         }
-        self.drift(latency, weight.max(1.0 / self.samples));
+        let weight = weight.max(1.0 / self.samples);
+        blend(&mut self.log_mean, log, weight);
+        blend(&mut self.mean, latency, weight);
     }
 
     /// Moves towards a latency, which does not count as a sample.

@@ -10,9 +10,9 @@ const TOLERATED: f64 = 0.1;
 const LEAST_BURST: f64 = 3.0;
 const CUT: f64 = 0.8;
 /// An error that takes this many times the usual latency looks like a time-out.
-const SLOW: f64 = 2.5;
+pub(crate) const SLOW: f64 = 2.5;
 /// The usual latency while nothing has succeeded, in seconds.
-const ASSUMED_LATENCY: f64 = 0.1;
+pub(crate) const ASSUMED_LATENCY: f64 = 0.1;
 
 /// Cuts the ceiling when a leaky bucket of bad outcomes overflows, and raises it ever faster after
 /// each round of successes.

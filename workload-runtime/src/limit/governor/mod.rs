@@ -28,6 +28,7 @@ mod window;
 use super::{LimitAlgorithm, Sample};
 use dip::{Dip, Kind, Plan};
 use distress::Distress;
+pub(crate) use distress::{ASSUMED_LATENCY, SLOW};
 use steering::Steering;
 use window::{FULL_WEIGHT, Window};
 
