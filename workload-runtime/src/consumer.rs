@@ -1,11 +1,15 @@
 //! The code that takes the results of a `process` stream. While it is away with one, nobody polls the rest.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::task::Waker;
 
-/// The address of its task while it is away, with the lowest bit set.
 #[derive(Debug, Default)]
-pub(crate) struct Consumer(AtomicUsize);
+pub(crate) struct Consumer {
+    /// The address of its task while it is away, with the lowest bit set.
+    task: AtomicUsize,
+    /// The highest cost of a call of its own that found no room beside the items.
+    highest_cost: AtomicU64,
+}
 
 fn task_of(waker: &Waker) -> usize {
     waker.data().addr() | 1
@@ -13,19 +17,27 @@ fn task_of(waker: &Waker) -> usize {
 
 impl Consumer {
     pub(crate) fn left(&self, waker: &Waker) {
-        self.0.store(task_of(waker), Ordering::Relaxed);
+        self.task.store(task_of(waker), Ordering::Relaxed);
     }
 
     pub(crate) fn came_back(&self) {
-        self.0.store(0, Ordering::Relaxed);
+        self.task.store(0, Ordering::Relaxed);
     }
 
     pub(crate) fn is_away(&self) -> bool {
-        self.0.load(Ordering::Relaxed) != 0
+        self.task.load(Ordering::Relaxed) != 0
+    }
+
+    pub(crate) fn note_cost(&self, cost: u64) {
+        self.highest_cost.fetch_max(cost, Ordering::Relaxed);
+    }
+
+    pub(crate) fn highest_cost(&self) -> u64 {
+        self.highest_cost.load(Ordering::Relaxed)
     }
 
     /// Whether it is away in the task that this wakes.
     pub(crate) fn is_woken_by(&self, waker: &Waker) -> bool {
-        self.0.load(Ordering::Relaxed) == task_of(waker)
+        self.task.load(Ordering::Relaxed) == task_of(waker)
     }
 }

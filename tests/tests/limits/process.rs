@@ -134,10 +134,17 @@ async fn the_loop_goes_on_within_max_cost() {
 }
 
 #[tokio::test]
-async fn a_body_that_costs_more_than_the_items_leave_is_refused_instead_of_hanging() {
-    let (_driver, w) = driver(Form::Future, |p| p.max_cost(10), |w| w);
-    consume(&w, 0, async |_| _ = w.with_cost(9).run(async {}).await).await;
-    assert!(w.stats().rejected > 0);
+async fn a_body_that_costs_more_than_an_item_is_served_and_exceeds_max_cost_once_at_most() {
+    for (item, body) in [(1, 2), (1, 9), (3, 10), (2, 7)] {
+        let (_driver, w) = driver(Form::Future, |p| p.max_concurrent(64).max_cost(10), |w| w);
+        let excesses = Cell::new(0);
+        let call = async |_| {
+            let cost = w.with_cost(body).run(async { w.stats().cost }).await.unwrap();
+            excesses.set(excesses.get() + u32::from(cost > 10));
+        };
+        consume(&w.with_cost(item), 0, call).await;
+        assert!(excesses.get() <= 1, "{item}, {body}: {excesses:?}");
+    }
 }
 
 #[tokio::test]

@@ -79,7 +79,9 @@ impl Admission {
         waker: &Waker,
     ) -> bool {
         let request = self.request_of(s, item, Kind::Future);
-        let has_room = items < self.limits.enforced_slots(request.claim());
+        let highest_cost = item.call.consumer().map_or(0, Consumer::highest_cost);
+        let spare_cost = highest_cost.saturating_sub(request.cost);
+        let has_room = items < self.limits.enforced_slots(request.claim(), spare_cost);
         if let Some(consumer) = item.call.consumer().filter(|_| has_room) {
             consumer.left(waker);
             self.note_change();
@@ -99,7 +101,7 @@ impl Admission {
             {
                 continue;
             }
-            let (mut is_stalled, mut refusal) = (false, None);
+            let mut is_stalled = false;
             let may_exceed = |&Blocked { kind, obstacle }: &Blocked| {
                 let holders = || self.holders(kind, request).map(|it| &it.request);
                 if obstacle.is_closed()
@@ -108,26 +110,23 @@ impl Admission {
                 {
                     return false;
                 }
-                let is_consumers = matches!(payload, Payload::Waker(waker)
-                    if holders().filter_map(absent_consumer).any(|it| it.is_woken_by(waker)));
+                let caller = holders()
+                    .filter_map(absent_consumer)
+                    .find(|it| matches!(payload, Payload::Waker(waker) if it.is_woken_by(waker)));
                 // A closure may be the consumer's too, or a future inside a combinator. In its own pipeline a
                 // stream leaves room, so it seldom comes to this. Elsewhere nobody else may pass.
-                if !is_consumers && !holders().any(Request::is_persistent) {
+                if caller.is_none() && !holders().any(Request::is_persistent) {
                     return false;
                 }
                 is_stalled = true;
-                // It may take the place of the item that has just ended, but no more.
                 let Obstacle::Cost(max_cost) = obstacle else { return true };
-                let fits = request.cost <= max_cost && holders().any(|it| it.cost >= request.cost);
-                refusal = (is_consumers && !fits).then_some(Cause::NestedCost { max_cost });
-                fits
+                // Only the consumer may take more than an item has left. Its stream leaves it that from now on.
+                caller.inspect(|it| it.note_cost(request.cost));
+                request.cost <= max_cost
+                    && (caller.is_some() || holders().any(|it| it.cost >= request.cost))
             };
             let grant = self.limits.check_exceeding(request.claim(), s.now, may_exceed);
             is_behind_stalled |= is_stalled;
-            if let Some(cause) = refusal {
-                self.refuse(s, key, cause);
-                return Step::Tidied;
-            }
             match grant
                 .filter(|_| is_behind_stalled)
                 .map(|it| self.with_thread(s, request, it, None))

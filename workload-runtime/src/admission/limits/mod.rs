@@ -465,10 +465,11 @@ impl Limits {
         })
     }
 
-    /// How much of this work can run at once.
-    pub(super) fn enforced_slots(&self, claim: Claim<'_>) -> usize {
+    /// How much of this work can run at once, if `spare_cost` is to stay free.
+    pub(super) fn enforced_slots(&self, claim: Claim<'_>, spare_cost: u64) -> usize {
         let fitting = |quotas: Quotas| {
-            let calls = quotas.max_cost.map_or(u64::MAX, |most| most / claim.cost.max(1));
+            let calls = |most: u64| most.saturating_sub(spare_cost) / claim.cost.max(1);
+            let calls = quotas.max_cost.map_or(u64::MAX, calls);
             calls.try_into().unwrap_or(usize::MAX)
         };
         let slots = [
