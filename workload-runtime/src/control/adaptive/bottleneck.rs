@@ -131,7 +131,7 @@ impl Bottleneck {
     }
 
     pub fn is_refusing(&self) -> bool {
-        self.shedding.is_needed() && self.limiter.may_refuse()
+        self.shedding.is_confirmed() && self.limiter.may_refuse()
     }
 
     /// Whether a waiting request must be refused.

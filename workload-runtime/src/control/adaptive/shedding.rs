@@ -32,11 +32,16 @@ const PAUSE: f64 = 12.0;
 const RETRY_STORM: f64 = 8.0;
 
 /// When refusing begins, the queue shrinks by this part in a span, times the excess of the arrivals over the
-/// capacity, which counts as at least the second. So if the overload has just passed, most of it is served.
+/// capacity, which counts as at least the second. With no excess it drains by itself, and is served.
 const CUT: f64 = 0.5;
 const LEAST_EXCESS: f64 = 0.3;
 /// It may meanwhile grow by this many, as it does by chance.
 const REGROWTH: f64 = 4.0;
+
+/// Arrivals have outrun the answers if they are ahead by so many deviations of chance, and by this part of a
+/// span's work, which a short burst brings.
+const DEVIATIONS: f64 = 2.0;
+const SHORT_BURST: f64 = 0.2;
 
 /// The state of the bottleneck.
 #[derive(Clone, Copy)]
@@ -77,6 +82,35 @@ struct Counts {
     was_throttled: bool,
 }
 
+/// How far arrivals have got ahead of answers, in the times when the limit cost no throughput. The queue
+/// that a dip has made, or an overload that has passed, is no reason to refuse.
+#[derive(Debug, Default)]
+struct Lead {
+    is_counting: bool,
+    size: f64,
+    /// Since the size was last zero.
+    arrivals: f64,
+}
+
+impl Lead {
+    fn arrived(&mut self) {
+        if self.is_counting {
+            (self.size, self.arrivals) = (self.size + 1.0, self.arrivals + 1.0);
+        }
+    }
+
+    fn answered(&mut self) {
+        self.size -= f64::from(self.is_counting);
+        if self.size <= 0.0 {
+            (self.size, self.arrivals) = (0.0, 0.0);
+        }
+    }
+
+    fn is_clear(&self, work: f64) -> bool {
+        self.size > DEVIATIONS * self.arrivals.sqrt() + SHORT_BURST * work
+    }
+}
+
 /// A short pause in refusing. Clients that only retry stop arriving once they are in the queue.
 #[derive(Clone, Copy, Debug)]
 struct Pause {
@@ -93,6 +127,9 @@ pub(super) struct Shedding {
     counts: Counts,
     /// The backlog that there would be without refusals, up to a bound. It refuses while there is any.
     debt: f64,
+    lead: Lead,
+    /// Whether the lead has borne out this debt, or callers give up.
+    is_confirmed: bool,
     /// The most that the backlog has risen from one sample to the next.
     jump: Rise,
     /// How long the backlog of the first sample had taken to gather.
@@ -113,6 +150,7 @@ pub(super) struct Shedding {
 impl Shedding {
     pub fn arrived(&mut self, now: f64) {
         self.counts.arrivals += 1.0;
+        self.lead.arrived();
         if let Some(pause) = self.pause.as_mut().filter(|it| now > it.began + it.length / 2.0) {
             pause.arrivals += 1.0;
         }
@@ -120,6 +158,7 @@ impl Shedding {
 
     pub fn answered(&mut self) {
         self.counts.answers += 1.0;
+        self.lead.answered();
         blend(&mut self.giving_up, 0.0, 1.0 / LAST_CALLERS);
     }
 
@@ -136,8 +175,12 @@ impl Shedding {
         self.debt > 0.0
     }
 
+    pub fn is_confirmed(&self) -> bool {
+        self.is_confirmed
+    }
+
     pub fn go_on(&mut self) {
-        self.debt = FIRST_DEBT;
+        (self.debt, self.is_confirmed) = (FIRST_DEBT, true);
     }
 
     pub fn is_paused(&self) -> bool {
@@ -165,6 +208,7 @@ impl Shedding {
             return self.samples.push_front(first);
         };
         self.counts.was_throttled |= load.is_throttled;
+        self.lead.is_counting = !load.is_throttled;
         if pace == 0.0 {
             if now - last.at > 1.0 {
                 (self.samples[0], self.counts) = (first, Counts::default());
@@ -180,6 +224,8 @@ impl Shedding {
         if now - last.at >= span / SAMPLES_IN_SPAN {
             self.sample(last, load, pace * span, now);
         }
+        let is_borne_out = self.is_impatient() || self.lead.is_clear(pace * span);
+        self.is_confirmed = self.is_needed() && (self.is_confirmed || is_borne_out);
     }
 
     /// `spans` have passed since the last review.
@@ -187,11 +233,13 @@ impl Shedding {
         let part = CUT * (self.overload - 1.0).max(LEAST_EXCESS) * spans;
         self.allowed_queue = if self.is_impatient() {
             0.0
-        } else if self.is_needed() && load.may_refuse && !self.is_paused() {
+        } else if !(self.is_confirmed && load.may_refuse) || self.is_paused() {
+            load.waiting
+        } else if self.overload > 1.0 {
             let left = self.allowed_queue - part * self.allowed_queue.max(self.overload * work);
             left.clamp(0.0, load.waiting + REGROWTH)
         } else {
-            load.waiting
+            self.allowed_queue
         };
     }
 

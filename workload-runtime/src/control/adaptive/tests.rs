@@ -240,6 +240,16 @@ fn a_short_overload_loses_less_than_its_excess() {
 }
 
 #[test]
+fn an_overload_that_has_passed_before_the_limit_is_found_loses_nothing() {
+    let traffic = [Traffic { rate: |at| if at < 1.0 { 400.0 } else { 175.0 }, ..FLOOD }];
+    for seed in 0..10 {
+        let mut service = Service::new(1, false);
+        service.random.seed(seed);
+        assert_eq!(service.run(&traffic, 8.0)[0].refused, 0, "seed {seed}");
+    }
+}
+
+#[test]
 fn requests_that_hang_do_not_stop_their_route() {
     let latency = |at| if (15.0..16.0).contains(&at) { 1e9 } else { 0.05 };
     let rate = |at| if (10.0..16.0).contains(&at) { 600.0 } else { 100.0 };
