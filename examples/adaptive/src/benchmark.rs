@@ -37,14 +37,20 @@ fn sweep(machine: Machine) -> Result<[usize; 3], Box<dyn Error>> {
     Ok(best.map(|(permits, _)| permits))
 }
 
-/// `chosen` are words that a row's name must have.
-pub fn run(machine: Machine, chosen: &[String]) -> Result<(), Box<dyn Error>> {
-    let is_chosen = |name: &str| chosen.iter().all(|word| name.split(' ').any(|it| it == word));
+/// Finds the peer's permits, and prints the head of the table.
+fn begin_floods(machine: Machine) -> Result<[usize; 3], Box<dyn Error>> {
     let permits = sweep(machine)?;
     println!("The peer has {permits:?} permits for {:?}.\n", Bottleneck::ALL);
     println!(
         "| Case | Goodput | Timed out | Light routes | In flight | Memory |\n|---|---|---|---|---|---|"
     );
+    Ok(permits)
+}
+
+/// `chosen` are words that a row's name must have.
+pub fn run(machine: Machine, chosen: &[String]) -> Result<(), Box<dyn Error>> {
+    let is_chosen = |name: &str| chosen.iter().all(|word| name.split(' ').any(|it| it == word));
+    let mut peer_permits = None;
     let floods = [Flooded::One("search"), Flooded::One("login"), Flooded::All];
     for &framework in Framework::ALL {
         for (routes, factor) in floods.into_iter().flat_map(|it| [(it, 3.0), (it, 10.0)]) {
@@ -58,6 +64,10 @@ pub fn run(machine: Machine, chosen: &[String]) -> Result<(), Box<dyn Error>> {
                 if rows.is_empty() {
                     continue;
                 }
+                let permits = match peer_permits {
+                    Some(permits) => permits,
+                    None => *peer_permits.insert(begin_floods(machine)?),
+                };
                 let machine = machine.measure_again();
                 let run = |protection, begins| {
                     let (load, span) = flood(routes, factor, begins);
@@ -71,11 +81,15 @@ pub fn run(machine: Machine, chosen: &[String]) -> Result<(), Box<dyn Error>> {
             }
         }
     }
-    println!("\n| Case | Refused | p99 |\n|---|---|---|");
+    println!("\n| Case | Core busy | Refused | p99 | With no protection |\n|---|---|---|---|---|");
     for &framework in Framework::ALL {
-        let name = format!("{framework:?} healthy");
-        if is_chosen(&name) {
-            print_healthy(&name, machine.measure_again(), framework)?;
+        for (load, is_calibrated) in [("healthy", true), ("nearly-full", false)] {
+            let name = format!("{framework:?} {load}");
+            if is_chosen(&name) {
+                let machine = machine.measure_again();
+                let cpu = if is_calibrated { calibrate(machine, framework)? } else { 1.0 };
+                print_busy(&name, machine, framework, cpu)?;
+            }
         }
     }
     Ok(())
@@ -101,16 +115,30 @@ fn print_flood(name: &str, routes: Flooded, (own, span): &Judged, (peer, its_spa
     );
 }
 
-/// The p99 is a ratio to that with no protection.
-fn print_healthy(name: &str, machine: Machine, framework: Framework) -> Result<(), Box<dyn Error>> {
-    let run = |protection| {
-        let trial =
-            Trial { framework, protection, load: Load::Busy, length: HEALTHY, patience: 30.0 };
-        machine.run(&trial).map(|outcome| outcome.tally(|_| true, &(0.0..HEALTHY)))
-    };
-    let (own, bare) = (run(Protection::OneLine)?, run(Protection::None)?);
-    let [p99, bare_p99] = [&own, &bare].map(|it| it.latency(99.0).unwrap_or_default());
+fn busy(framework: Framework, protection: Protection, cpu: f64, length: f64) -> Trial {
+    Trial { framework, protection, load: Load::Busy { cpu }, length, patience: 30.0 }
+}
+
+/// The part of the hashes with which an unprotected server's core is busy for 70% of the time.
+fn calibrate(machine: Machine, framework: Framework) -> Result<f64, Box<dyn Error>> {
+    const TRIED: f64 = 0.8;
+    let outcome = machine.run(&busy(framework, Protection::None, TRIED, FLOOD))?;
+    Ok(outcome.core_use.map_or(TRIED, |used| TRIED * 0.7 / used))
+}
+
+/// The core's use is that with no protection.
+fn print_busy(
+    name: &str,
+    machine: Machine,
+    framework: Framework,
+    cpu: f64,
+) -> Result<(), Box<dyn Error>> {
+    let run = |protection| machine.run(&busy(framework, protection, cpu, HEALTHY));
+    let outcomes = [run(Protection::OneLine)?, run(Protection::None)?];
+    let core_use = percent(outcomes[1].core_use.unwrap_or(f64::NAN));
+    let [own, bare] = outcomes.map(|it| it.tally(|_| true, &(0.0..HEALTHY)));
+    let [p99, bare_p99] = [&own, &bare].map(|it| it.latency(99.0).unwrap_or_default().as_millis());
     let refused = percent(own.refused as f64 / own.sent() as f64);
-    println!("| {name} | {refused} | {:.2}× |", p99.div_duration_f64(bare_p99));
+    println!("| {name} | {core_use} | {refused} | {p99} ms | {bare_p99} ms |");
     Ok(())
 }

@@ -59,6 +59,14 @@ impl Server {
         let kibibytes = status.split("VmHWM:").nth(1)?.split_whitespace().next()?;
         Some(kibibytes.parse::<f64>().ok()? / 1024.0)
     }
+
+    /// Of all its threads, in user and kernel mode. Only Linux tells it.
+    pub fn cpu_seconds(&self) -> Option<f64> {
+        const TICKS_IN_SECOND: f64 = 100.0;
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id())).ok()?;
+        let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
+        Some(times.map(|it| it.parse::<f64>().ok()).sum::<Option<f64>>()? / TICKS_IN_SECOND)
+    }
 }
 
 impl Drop for Server {

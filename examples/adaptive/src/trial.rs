@@ -29,15 +29,19 @@ pub enum Flooded {
 pub enum Load {
     /// During this span, `factor` times the capacity. It is ordinary before and after.
     Flood { routes: Flooded, factor: f64, during: Range<f64> },
-    /// 0.7 times the capacity, with a burst of 1.6 for a tenth of each second.
-    Busy,
+    /// 0.7 times the capacity, with a burst of 1.6 for a tenth of each second. The hashes are `cpu` times
+    /// that, since the server needs its core for other work too.
+    Busy { cpu: f64 },
 }
 
 impl Load {
     /// What the route asks of its bottleneck, as a part of the capacity.
     fn of(&self, route: &Route, at: f64) -> f64 {
         match self {
-            Self::Busy => route.share * if (0.5..0.6).contains(&at.fract()) { 1.6 } else { 0.6 },
+            Self::Busy { cpu } => {
+                let part = if route.needs == Some(Bottleneck::Cpu) { *cpu } else { 1.0 };
+                part * route.share * if (0.5..0.6).contains(&at.fract()) { 1.6 } else { 0.6 }
+            }
             Self::Flood { routes, factor, during } => match routes {
                 _ if !during.contains(&at) || LIGHT.contains(&route.name) => route.share * ORDINARY,
                 Flooded::All => route.share * factor,
@@ -71,6 +75,8 @@ pub struct Outcome {
     machine: Machine,
     pub log: Log,
     pub peak_memory: Option<f64>,
+    /// The part of the trial's length for which the server's core was busy.
+    pub core_use: Option<f64>,
 }
 
 impl Machine {
@@ -112,7 +118,8 @@ impl Machine {
         let clients = Generator::speaking(trial.framework.protocol(), server.port, patience)?;
         let traffic = ROUTES.each_ref().map(|route| self.traffic(route, trial));
         let log = clients.record(&traffic, Duration::from_secs_f64(trial.length));
-        Ok(Outcome { machine: self, log, peak_memory: server.peak_memory() })
+        let core_use = server.cpu_seconds().map(|it| it / trial.length);
+        Ok(Outcome { machine: self, log, peak_memory: server.peak_memory(), core_use })
     }
 }
 
