@@ -91,10 +91,10 @@ impl Clock {
         }
     }
 
-    /// A cheaper reading that moves every few milliseconds, where there is one.
+    /// A cheaper reading that moves every few milliseconds, where there is one. A manual clock's is exact.
     #[inline]
     pub(crate) fn tick(&self) -> Option<Nanos> {
-        if self.manual.is_some() { None } else { self.stopwatch.tick() }
+        if self.manual.is_some() { Some(self.now()) } else { self.stopwatch.tick() }
     }
 
     pub(crate) fn instant(&self) -> Instant {
