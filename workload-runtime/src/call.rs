@@ -154,6 +154,11 @@ impl Terms {
     }
 
     #[inline]
+    pub(crate) fn has_cost(&self) -> bool {
+        self.has_cost
+    }
+
+    #[inline]
     pub(crate) fn cost(&self) -> u64 {
         if self.has_cost { self.cost } else { 1 }
     }

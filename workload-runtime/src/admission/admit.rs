@@ -89,9 +89,9 @@ impl Admission {
         {
             return None;
         }
-        let is_timed = !(self.limits.is_plain() && terms.is_plain())
+        let is_timed = !terms.is_plain()
             || terms.is_request
-            || self.limits.learns_from(workload)
+            || self.limits.need_time(workload)
             || self.timeouts.due(workload, 0).is_some()
             || self.backlog.goes_by_run_times()
             || self.books.wants_time(workload, &self.clock);
@@ -158,7 +158,7 @@ impl Admission {
                 let payload = if kind == Kind::Closure { payload() } else { Payload::None };
                 let key = self.accept(request, payload);
                 self.grant(s, key, &permission);
-                if !self.limits.is_plain() {
+                if !self.limits.count_only_slots() {
                     // It may be a breaker's last trial.
                     self.backlog.review_lines_of(&self.entries[key].request);
                     self.note_change();
@@ -304,7 +304,7 @@ impl Admission {
         let limit = match self.may_start(s, request, lenders) {
             Ok(permission) if self.veto(s, request).is_none() => return Verdict::Start(permission),
             Ok(_) => Obstacle::Qualifier,
-            Err((need, obstacle)) if !self.limits.is_plain() => {
+            Err((need, obstacle)) if !self.limits.count_only_slots() => {
                 let nested = || nested_refusal(need, obstacle, lenders.as_ref());
                 match self.reason_not_to_wait(s, request).or_else(nested) {
                     Some(cause) => return Verdict::Refuse(cause),

@@ -152,7 +152,7 @@ impl Admission {
     /// What holds up earlier work that this must not overtake.
     #[inline]
     pub(super) fn block_of(&self, request: &Request) -> Option<Obstacle> {
-        if self.limits.is_plain() || self.backlog.is_empty() {
+        if self.limits.count_only_slots() || self.backlog.is_empty() {
             None
         } else {
             self.blocks.of(request.workload)
@@ -189,7 +189,7 @@ impl Admission {
             self.refuse(s, key, cause);
             return Step::Tidied;
         }
-        if !self.limits.is_plain()
+        if !self.limits.count_only_slots()
             && (self.loans.notify_due(s.now) || self.review_line(s) == Step::Tidied)
         {
             return Step::Tidied;
@@ -210,7 +210,7 @@ impl Admission {
         if wants_thread && !has_thread {
             let Some(first) = self.next_in_line(s, true) else { return self.start_arrival(s) };
             // Or it would ask for a thread, decline it and ask again, without end.
-            if !self.limits.is_plain()
+            if !self.limits.count_only_slots()
                 && let Err(by) =
                     self.limits.check(self.entries[first].request.claim(), s.now, |_| false)
             {
@@ -322,7 +322,7 @@ impl Admission {
         let &Permission { grant, ref lenders, thread } = permission;
         self.acquire(s, key, grant);
         if let Some(lenders) = lenders {
-            for kind in LimitKind::ALL.into_iter().filter(|kind| !grant.owns(*kind)) {
+            for kind in LimitKind::ALL.into_iter().filter(|kind| grant.has_borrowed(*kind)) {
                 let lender = lenders.of(kind).expect("it has offered the loan");
                 self.loans.lend(kind, lender.key, key);
             }
@@ -408,7 +408,7 @@ impl Admission {
         let entry = &mut self.entries[key];
         (entry.stage, entry.started) = (Stage::Running, s.now);
         let is_permit = entry.request.is_permit();
-        if !is_permit && !self.limits.is_plain() {
+        if !is_permit {
             self.limits.start(entry.request.claim(), entry.grant, s.now);
         }
         let waited = if is_permit { entry.granted } else { s.now } - entry.request.since;
@@ -462,7 +462,9 @@ impl Admission {
     ) -> Poll<Result<Option<Nanos>, Error>> {
         let entry = &self.entries[id.key];
         if entry.stage == Stage::Ready
-            && (self.limits.is_plain() || entry.request.is_permit() || self.has_turn(s, id.key))
+            && (self.limits.count_only_slots()
+                || entry.request.is_permit()
+                || self.has_turn(s, id.key))
             && self.start(s, id.key)
         {
             return Poll::Ready(Ok(self
@@ -527,7 +529,7 @@ impl Admission {
         let would_take_thread = |(key, lenders)| {
             let request: &Request = &self.entries[key].request;
             request.kind == Kind::Closure
-                && (self.limits.is_plain()
+                && (self.limits.count_only_slots()
                     || matches!(
                         self.may_start(s, request, Some(lenders)),
                         Ok(_) | Err((Need::Thread, _))

@@ -260,10 +260,10 @@ impl Admission {
         let claim = entry.request.claim();
         self.stalls.count(&entry.request, -1);
         self.backlog.note_end(&entry.request, entry.started, s.now);
-        if !self.limits.is_plain() {
+        if !entry.grant.counts_only_slots() {
             s.read_clock(&self.clock);
-            self.backlog.review_lines_of(&entry.request);
         }
+        self.backlog.review_lines_of(&entry.request);
         self.limits.release(claim, entry.grant, entry.granted, s.now);
         self.loans.released(claim);
         if let Some(tenant) = claim.tenant {

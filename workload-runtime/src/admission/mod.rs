@@ -52,7 +52,7 @@ use entry::{Entries, List};
 pub(crate) use finish::Ending;
 use inbox::Intake;
 pub(crate) use inbox::{Inbox, Place};
-use limits::{Limits, NameHash, Subject, Surroundings};
+use limits::{Limits, NameHash, Stated, Subject, Surroundings};
 use loans::Loans;
 use request::Request;
 pub(crate) use request::{Kind, Patience, Start, Submission};
@@ -81,6 +81,15 @@ enum Duty {
     Dispatch,
     /// A dispatch has used up its batch. The alarm goes on with it, or else the next newcomer.
     CatchUp,
+}
+
+#[inline]
+fn stated_by(terms: &Terms) -> Stated {
+    match terms.fingerprint {
+        Some(_) => Stated::Outbound,
+        None if terms.has_cost() => Stated::Cost,
+        None => Stated::Nothing,
+    }
 }
 
 pub(crate) struct Admission {
@@ -128,7 +137,7 @@ impl Admission {
     ) -> Self {
         let mut timeouts = Timeouts::default();
         timeouts.tune(plan);
-        let mut limits = Limits::new(Surroundings { lane: id.lane, clock: clock.clone() }, plan);
+        let mut limits = Limits::new(&Surroundings { lane: id.lane, clock: clock.clone() }, plan);
         Self {
             now: 0,
             last_seq: 0,
@@ -243,6 +252,7 @@ impl Admission {
             partition_name: None,
             is_in_line: self.limits.goes_by_partition(to),
             start: Start::Promptly,
+            stated: Stated::Nothing,
             cost: 1,
             priority: call.priority().unwrap_or(self.priorities[to]),
             kind,
@@ -253,18 +263,14 @@ impl Admission {
 
     /// Gives a newcomer its cost and its partition. The clock must have been read.
     fn apply_terms(&mut self, s: &mut Section, request: &mut Request, terms: &Terms) {
-        if self.limits.is_plain() {
-            self.close_inbox(s);
-            let running =
-                self.granted.iter(&self.entries).map(|key| self.entries[key].request.claim());
-            self.limits.add_optional(s.now, running);
-        }
+        request.stated = stated_by(terms);
         request.cost = terms.cost();
         if let Some(name) = terms.partition() {
             let hash = *request.partition_name.insert(NameHash::of(name));
             request.partition =
                 self.limits.partition(request.workload, (name, hash), s.now, &mut s.effects);
             request.is_in_line = true;
+            self.close_inbox(s);
             if terms.fingerprint.is_some() {
                 request.details().fingerprint.clone_from(&terms.fingerprint);
             }
@@ -345,7 +351,7 @@ impl Admission {
             && self.has_short_cuts
             && self.phase == Phase::Open
             && self.backlog.is_plain_fifo()
-            && self.limits.is_plain()
+            && self.limits.count_only_slots()
             && self.demands.is_none()
             && !self.stalls.has_streams()
             && !self.handlers_are_behind()
@@ -378,12 +384,11 @@ impl Admission {
         let limit = |limits: &Limits, place| limits.slots(Some(WorkloadIndex::new(place))).1;
         let before = Vec::from_iter((0..self.labels.len()).map(|it| limit(&self.limits, it)));
         self.close_inbox(s);
-        let was_observed = self.limits.observes_any();
-        let running = self.granted.iter(&self.entries).map(|key| self.entries[key].request.claim());
-        self.limits.tune(plan, s.now, running);
-        for key in Vec::from_iter(self.granted.iter(&self.entries).filter(|_| was_observed)) {
+        let has_other_limits = self.limits.tune(plan, s.now);
+        for key in Vec::from_iter(self.granted.iter(&self.entries).take_while(|_| has_other_limits))
+        {
             let entry = &mut self.entries[key];
-            self.limits.enforce(entry.request.claim(), &mut entry.grant, s.now);
+            self.limits.catch_up(entry.request.claim(), &mut entry.grant, s.now);
         }
         s.effects.extend(self.demands.as_ref().map(|_| Effect::WakeFleet(self.id)));
         self.timeouts.tune(plan);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::limits::{Claim, Limits, NameHash};
+use super::limits::{Claim, Limits, NameHash, Stated};
 use crate::call::{CallContext, Terms};
 use crate::clock::Nanos;
 use crate::config::Target;
@@ -99,6 +99,7 @@ pub(super) struct Request {
     /// Whether it joins its partition's line when it waits.
     pub(super) is_in_line: bool,
     pub(super) start: Start,
+    pub(super) stated: Stated,
     pub(super) cost: u64,
     pub(super) priority: i32,
     pub(super) kind: Kind,
@@ -135,7 +136,7 @@ impl Request {
 
     #[inline(always)]
     pub(super) fn claim(&self) -> Claim<'_> {
-        let Self { workload, partition, partition_name, cost, since, .. } = *self;
+        let Self { workload, partition, partition_name, stated, cost, since, .. } = *self;
         let (tenant, details) = (self.call.tenant_key(), self.details.as_deref());
         let fingerprint = details.and_then(|it| it.fingerprint.as_deref());
         let ancestor_since = details.map_or(0, |it| it.ancestor_since);
@@ -145,6 +146,7 @@ impl Request {
             partition_name,
             tenant,
             fingerprint,
+            stated,
             cost,
             since,
             ancestor_since,

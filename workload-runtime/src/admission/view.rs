@@ -113,7 +113,7 @@ impl Admission {
         );
         let due = self.next_due();
         assert!(self.alarm.covers(due), "the alarm is set too late");
-        if due <= s.now && !self.limits.is_plain() {
+        if due <= s.now && !self.limits.count_only_slots() {
             return;
         }
         let with_lenders = self.loans.awaited();

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::limit::{Ahead, Claim, Limit, Memory, NewPartition, Run, Scope, Surroundings};
+use super::limit::{Ahead, Claim, Limit, Memory, NewPartition, Run, Scope, Stated, Surroundings};
 use super::run_times::RunTimes;
 use crate::clock::{Nanos, nanos};
 use crate::config::PipelinePlan;
@@ -211,6 +211,10 @@ impl Limit for Breakers {
                 self.partitions[key].run_times = RunTimes::default();
             }
         }
+    }
+
+    fn applies_to(&self, workload: WorkloadIndex, _: Stated) -> bool {
+        self.learns_from(workload)
     }
 
     #[inline]

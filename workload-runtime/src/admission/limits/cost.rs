@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::limit::{Ahead, Claim, Limit, Nested, Scope, Surroundings};
+use super::limit::{Ahead, Claim, Limit, Nested, Scope, Stated, Surroundings};
 use crate::clock::Nanos;
 use crate::config::PipelinePlan;
 use crate::error::{Cause, Obstacle};
@@ -23,13 +23,15 @@ impl Owner for OfWorkload {
     const SCOPE: Scope = Scope::Workload;
 }
 
-/// Costs are counted even with no limit, since a retuning may set one.
+/// A stated cost is counted even with no limit, for the statistics.
 pub(super) struct Costs<O>(Vec<Budget>, PhantomData<O>);
 
 #[derive(Clone, Default)]
 struct Budget {
     in_use: u128,
     most: Option<u64>,
+    /// Whether it or its pipeline has a limit.
+    counts_all: bool,
 }
 
 impl<O: Owner> Costs<O> {
@@ -58,13 +60,18 @@ impl<O: Owner> Limit for Costs<O> {
         for (budget, workload) in self.0.iter_mut().zip(&plan.workloads) {
             let quotas = if O::SCOPE == Scope::Pipeline { plan.quotas } else { workload.quotas };
             budget.most = quotas.max_cost;
+            budget.counts_all = quotas.max_cost.or(plan.quotas.max_cost).is_some();
         }
+    }
+
+    fn applies_to(&self, workload: WorkloadIndex, stated: Stated) -> bool {
+        stated != Stated::Nothing || self.0[Self::place(workload)].counts_all
     }
 
     #[inline]
     fn check(&self, claim: Claim<'_>, _: Nanos) -> Result<(), Obstacle> {
         match self.0[Self::place(claim.workload)] {
-            Budget { in_use, most: Some(most) }
+            Budget { in_use, most: Some(most), .. }
                 if in_use + u128::from(claim.cost) > most.into() =>
             {
                 Err(Obstacle::Cost(most))

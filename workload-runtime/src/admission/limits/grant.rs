@@ -7,6 +7,22 @@ use super::LimitKind;
 pub(super) struct Kinds(u16);
 
 impl Kinds {
+    pub(super) const NONE: Self = Self(0);
+    pub(super) const ALL: Self = Self(u16::MAX);
+    /// All that most work meets.
+    pub(super) const COMMON: Self =
+        Self::NONE.with(LimitKind::Pipeline, true).with(LimitKind::Workload, true);
+
+    #[inline]
+    pub(super) const fn with(self, kind: LimitKind, is_in: bool) -> Self {
+        Self(self.0 & !(1 << kind as u8) | (is_in as u16) << kind as u8)
+    }
+
+    #[inline]
+    pub(super) fn is_within(self, others: Self) -> bool {
+        self.0 & !others.0 == 0
+    }
+
     #[inline]
     pub(super) fn has(self, kind: LimitKind) -> bool {
         self.0 & 1 << kind as u8 != 0
@@ -14,7 +30,7 @@ impl Kinds {
 
     #[inline]
     pub(super) fn set(&mut self, kind: LimitKind, is_in: bool) {
-        self.0 = self.0 & !(1 << kind as u8) | u16::from(is_in) << kind as u8;
+        *self = self.with(kind, is_in);
     }
 
     #[inline]
@@ -26,6 +42,8 @@ impl Kinds {
 /// Leave to start, and which limits it counts against.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Grant {
+    /// Those that have been active for it.
+    pub(super) met: Kinds,
     pub(super) borrowed: Kinds,
     /// The observed limits, of work that would have been refused.
     pub(super) skipped: Kinds,
@@ -33,13 +51,33 @@ pub(crate) struct Grant {
 
 impl Grant {
     #[inline]
+    pub(super) fn of(met: Kinds) -> Self {
+        Self { met, ..Self::default() }
+    }
+
+    #[inline]
+    pub(super) fn owned(self) -> Kinds {
+        Kinds(self.met.0 & !(self.borrowed.0 | self.skipped.0))
+    }
+
+    #[inline]
+    pub(in crate::admission) fn has_borrowed(self, kind: LimitKind) -> bool {
+        self.borrowed.has(kind)
+    }
+
+    #[inline]
     pub(in crate::admission) fn owns(self, kind: LimitKind) -> bool {
-        !Kinds(self.borrowed.0 | self.skipped.0).has(kind)
+        self.owned().has(kind)
     }
 
     #[inline]
     pub(crate) fn borrows(self) -> bool {
         !self.borrowed.is_empty()
+    }
+
+    #[inline]
+    pub(in crate::admission) fn counts_only_slots(self) -> bool {
+        self.met.is_within(LimitKind::SLOTS)
     }
 
     /// A lender that ends leaves its own limit to its borrower.

@@ -13,6 +13,19 @@ use crate::lease::{Allowance, Usage};
 use crate::limit::Report;
 use crate::outbound::Fingerprint;
 
+/// What a submission says of itself, as far as that brings in limits.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stated {
+    Nothing,
+    Cost,
+    /// It is a call through the client layer, with a cost or without.
+    Outbound,
+}
+
+impl Stated {
+    pub(super) const ALL: [Self; 3] = [Self::Nothing, Self::Cost, Self::Outbound];
+}
+
 /// What a limit is told of a piece of work.
 #[derive(Clone, Copy)]
 pub(crate) struct Claim<'a> {
@@ -21,6 +34,7 @@ pub(crate) struct Claim<'a> {
     pub(crate) partition_name: Option<NameHash>,
     pub(crate) tenant: Option<&'a Arc<str>>,
     pub(crate) fingerprint: Option<&'a Fingerprint>,
+    pub(crate) stated: Stated,
     pub(crate) cost: u64,
     /// When it arrived.
     pub(crate) since: Nanos,
@@ -127,10 +141,17 @@ pub(super) trait Limit {
     /// Under `observe`, whether it counts even the work that would have been refused.
     const SEES_ALL_WORK: bool = false;
 
+    /// Whether its room goes by nothing but how much runs: not by the time, or by what the work is.
+    const COUNTS_SLOTS: bool = false;
+
     fn new(surroundings: &Surroundings, plan: &PipelinePlan) -> Self;
 
     /// Takes over what can change while running.
     fn tune(&mut self, plan: &PipelinePlan, now: Nanos);
+
+    /// Whether such work meets it. It is asked after `new` and after each `tune`. Work that is running when it
+    /// comes to apply acquires it then, unless only time makes room in it.
+    fn applies_to(&self, workload: WorkloadIndex, stated: Stated) -> bool;
 
     fn check(&self, claim: Claim<'_>, now: Nanos) -> Result<(), Obstacle>;
 

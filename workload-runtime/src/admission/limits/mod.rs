@@ -3,9 +3,10 @@
 //! Each kind of limit is one file that implements [`Limit`], and one line in the list in this one.
 //! No work starts without a [`Grant`], and only [`Limits::check`] makes one.
 //!
-//! The *optional* limits come into being together, when the configuration or a submission first needs
-//! one. Until then they cost one branch.
+//! Each workload's *active* limits are worked out when it is configured, by asking every kind. Work meets
+//! only those, so a limit that it does not have costs it nothing.
 
+mod active;
 mod breaker;
 mod cost;
 mod debts;
@@ -26,7 +27,7 @@ mod workload;
 use std::sync::Arc;
 
 use crate::clock::Nanos;
-use crate::config::{PipelinePlan, Quotas, WorkloadPlan};
+use crate::config::{PipelinePlan, Quotas};
 use crate::effect::Effects;
 use crate::error::{Cause, Obstacle};
 use crate::index::{PartitionKey, WorkloadIndex};
@@ -34,10 +35,11 @@ use crate::lease::{Allowance, Usage};
 use crate::outbound::{Fingerprint, Refusing, Reply};
 use crate::snapshot::RouteSnapshot;
 use crate::stats::Forecast;
+use active::{Active, specialised};
 use forecast::{ImaginedQueue, Prospect};
 pub(super) use grant::Grant;
 use grant::Kinds;
-pub(super) use limit::{Ahead, Claim, Run, Scope, Subject, Surroundings};
+pub(super) use limit::{Ahead, Claim, Run, Scope, Stated, Subject, Surroundings};
 use limit::{Limit, Memory, Nested, NewPartition};
 pub(super) use name::NameHash;
 pub(super) use pace::CATCH_UP;
@@ -52,203 +54,162 @@ pub(super) struct Blocked {
 }
 
 macro_rules! limits {
-    (
-        always { $($kind:ident => $field:ident: $limit:ty,)* }
-        optional { $($more_kind:ident => $more:ident: $more_limit:ty,)* }
-    ) => {
+    ($($kind:ident => $field:ident: $limit:ty,)*) => {
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-        pub(super) enum LimitKind { $($kind,)* $($more_kind,)* }
+        pub(super) enum LimitKind { $($kind,)* }
 
         impl LimitKind {
-            pub(super) const COUNT: usize = [$(Self::$kind,)* $(Self::$more_kind,)*].len();
-            pub(super) const ALL: [Self; Self::COUNT] = [$(Self::$kind,)* $(Self::$more_kind,)*];
+            pub(super) const COUNT: usize = [$(Self::$kind,)*].len();
+            pub(super) const ALL: [Self; Self::COUNT] = [$(Self::$kind,)*];
+            /// Those that only count slots.
+            const SLOTS: Kinds = Kinds::NONE$(.with(Self::$kind, <$limit>::COUNTS_SLOTS))*;
 
             #[inline]
             pub(super) fn scope(self) -> Scope {
-                match self {
-                    $(Self::$kind => <$limit>::SCOPE,)*
-                    $(Self::$more_kind => <$more_limit>::SCOPE,)*
-                }
-            }
-
-            fn is_of_pipeline(self) -> bool {
-                match self {
-                    $(Self::$kind => <$limit>::IS_OF_PIPELINE,)*
-                    $(Self::$more_kind => <$more_limit>::IS_OF_PIPELINE,)*
-                }
+                match self { $(Self::$kind => <$limit>::SCOPE,)* }
             }
 
             /// Whether work that it blocks must fail, if a waiting ancestor holds it.
             pub(super) fn refuses_nested(self) -> bool {
-                Nested::IsRefused == match self {
-                    $(Self::$kind => <$limit>::NESTED,)*
-                    $(Self::$more_kind => <$more_limit>::NESTED,)*
-                }
+                Nested::IsRefused == match self { $(Self::$kind => <$limit>::NESTED,)* }
             }
         }
 
         /// Every limit of one pipeline.
         pub(super) struct Limits {
             $($field: $limit,)*
-            optional: Option<Box<Optional>>,
-            /// For each workload, the limits that only count. It is empty if there are none.
-            observed: Vec<Kinds>,
-            surroundings: Surroundings,
-            plan: Arc<PipelinePlan>,
-        }
-
-        struct Optional {
-            $($more: $more_limit,)*
+            /// For each workload.
+            active: Vec<Active>,
+            /// What follows from those, and from the partitions.
+            count_only_slots: bool,
+            observes_any: bool,
             partitions: Partitions,
             imagined: ImaginedQueue,
             /// For each workload, the running work that has skipped the pipeline's slots, and its own.
             skipped: Vec<[usize; 2]>,
+            plan: Arc<PipelinePlan>,
         }
 
-        impl Optional {
-            fn new(surroundings: &Surroundings, plan: &PipelinePlan) -> Self {
-                Self { $($more: <$more_limit>::new(surroundings, plan),)* partitions: Partitions::new(plan), imagined: ImaginedQueue::default(), skipped: vec![[0; 2]; plan.workloads.len()] }
-            }
-
-            fn memory(&self, partition: PartitionKey, now: Nanos) -> Memory {
-                Memory::None$(.max(self.$more.memory(partition, now)))*
-            }
-        }
-
-        /// Evaluates `$body` for each limit, with its kind and its type.
+        /// Evaluates `$body` for each of these kinds, with its limit and that one's type.
         macro_rules! for_each {
-            ($limits:expr, $borrow:ident, |$it:ident: $type:ident, $its_kind:pat_param| $body:expr) => {
-                $({
+            ($limits:expr, $kinds:expr, |$it:pat_param, $type:ident, $its_kind:pat_param| $body:expr) => {
+                let kinds: Kinds = $kinds;
+                $(if kinds.has(LimitKind::$kind) {
                     #[allow(dead_code)]
                     type $type = $limit;
-                    let ($it, $its_kind) = (borrow!($borrow, $limits.$field), LimitKind::$kind);
+                    let $it = $limits.$field;
+                    let $its_kind = LimitKind::$kind;
                     $body;
                 })*
-                if let Some(optional) = borrow!($borrow, $limits.optional) {
-                    $({
-                        #[allow(dead_code)]
-                        type $type = $more_limit;
-                        let ($it, $its_kind) = (borrow!($borrow, optional.$more), LimitKind::$more_kind);
-                        $body;
-                    })*
-                }
             };
         }
 
         impl Limits {
-            pub(super) fn new(surroundings: Surroundings, plan: &PipelinePlan) -> Self {
-                let optional = needs_optional(plan).then(|| Box::new(Optional::new(&surroundings, plan)));
-                Self { $($field: <$limit>::new(&surroundings, plan),)* optional, observed: observed_kinds(plan), surroundings, plan: Arc::new(plan.clone()) }
+            pub(super) fn new(surroundings: &Surroundings, plan: &PipelinePlan) -> Self {
+                let mut limits = Self {
+                    $($field: <$limit>::new(surroundings, plan),)*
+                    active: Vec::new(),
+                    count_only_slots: false,
+                    observes_any: false,
+                    partitions: Partitions::new(plan),
+                    imagined: ImaginedQueue::default(),
+                    skipped: vec![[0; 2]; plan.workloads.len()],
+                    plan: Arc::new(plan.clone()),
+                };
+                limits.find_active();
+                limits
             }
         }
-    };
-}
-
-macro_rules! borrow {
-    (shared, $place:expr) => {
-        &$place
-    };
-    (mutable, $place:expr) => {
-        &mut $place
     };
 }
 
 // Narrow limits come before wide ones that hold up the work behind what they block.
 limits! {
-    always {
-        Pipeline => pipeline: pipeline::PipelineSlots,
-        Workload => workload: workload::WorkloadSlots,
-        Tenant => tenant: tenant::TenantSlots,
-    }
-    optional {
-        Breaker => breaker: breaker::Breakers,
-        Route => route: route::RouteSlots,
-        Pause => pause: pause::Pauses,
-        PartitionRate => partition_rate: rate::Rates<rate::CallsOfPartition>,
-        TenantRate => tenant_rate: rate::Rates<rate::CallsOfTenant>,
-        WorkloadCost => workload_cost: cost::Costs<cost::OfWorkload>,
-        WorkloadCostRate => workload_cost_rate: rate::Rates<rate::CostOfWorkload>,
-        PipelineCost => pipeline_cost: cost::Costs<cost::OfPipeline>,
-        PipelineCostRate => pipeline_cost_rate: rate::Rates<rate::CostOfPipeline>,
-        PipelineRate => pipeline_rate: rate::Rates<rate::CallsOfPipeline>,
-    }
-}
-
-fn needs_optional(plan: &PipelinePlan) -> bool {
-    let limits = |it: &Quotas| it.rate.or(it.cost_rate).is_some() || it.max_cost.is_some();
-    plan.is_adaptive
-        || !observed_kinds(plan).is_empty()
-        || plan.rate_per_tenant.is_some()
-        || limits(&plan.quotas)
-        || plan.workloads.iter().any(|it| it.breaker.is_some() || limits(&it.quotas))
-}
-
-fn observed_kinds(plan: &PipelinePlan) -> Vec<Kinds> {
-    let of_workload = |(place, workload): (usize, &WorkloadPlan)| {
-        let mut kinds = Kinds::default();
-        for kind in LimitKind::ALL {
-            let follows_pipeline = kind.is_of_pipeline() || place == WorkloadIndex::DIRECT.get();
-            kinds.set(kind, if follows_pipeline { plan.is_observed } else { workload.is_observed });
-        }
-        kinds
-    };
-    let all = Vec::from_iter(plan.workloads.iter().enumerate().map(of_workload));
-    if all.iter().all(|kinds| kinds.is_empty()) { Vec::new() } else { all }
+    Pipeline => pipeline: pipeline::PipelineSlots,
+    Workload => workload: workload::WorkloadSlots,
+    Tenant => tenant: tenant::TenantSlots,
+    Breaker => breaker: breaker::Breakers,
+    Route => route: route::RouteSlots,
+    Pause => pause: pause::Pauses,
+    PartitionRate => partition_rate: rate::Rates<rate::CallsOfPartition>,
+    TenantRate => tenant_rate: rate::Rates<rate::CallsOfTenant>,
+    WorkloadCost => workload_cost: cost::Costs<cost::OfWorkload>,
+    WorkloadCostRate => workload_cost_rate: rate::Rates<rate::CostOfWorkload>,
+    PipelineCost => pipeline_cost: cost::Costs<cost::OfPipeline>,
+    PipelineCostRate => pipeline_cost_rate: rate::Rates<rate::CostOfPipeline>,
+    PipelineRate => pipeline_rate: rate::Rates<rate::CallsOfPipeline>,
 }
 
 impl Limits {
-    pub(super) fn tune<'a>(
-        &mut self,
-        plan: &PipelinePlan,
-        now: Nanos,
-        running: impl Iterator<Item = Claim<'a>>,
-    ) {
-        (self.plan, self.observed) = (Arc::new(plan.clone()), observed_kinds(plan));
-        if needs_optional(plan) {
-            self.add_optional(now, running);
-        }
-        for_each!(self, mutable, |limit: L, _| limit.tune(plan, now));
-        self.optional.iter_mut().for_each(|optional| optional.imagined.forget_lines());
+    /// Says whether other limits are active or observed now, so that running work must `catch_up`.
+    pub(super) fn tune(&mut self, plan: &PipelinePlan, now: Nanos) -> bool {
+        self.plan = Arc::new(plan.clone());
+        for_each!(self, Kinds::ALL, |ref mut limit, L, _| limit.tune(plan, now));
+        self.imagined.forget_lines();
+        let before = std::mem::take(&mut self.active);
+        self.find_active();
+        self.active != before
     }
 
-    /// Whether it has only limits on slots, for which neither time nor terms matter.
+    fn find_active(&mut self) {
+        for (place, own) in self.plan.workloads.iter().enumerate() {
+            let (workload, mut active) = (WorkloadIndex::new(place), Active::default());
+            for_each!(self, Kinds::ALL, |ref limit, L, kind| {
+                let follows_pipeline = L::IS_OF_PIPELINE || workload == WorkloadIndex::DIRECT;
+                let is_observed =
+                    if follows_pipeline { self.plan.is_observed } else { own.is_observed };
+                active.add(kind, limit, workload, is_observed);
+            });
+            self.active.push(active);
+        }
+        self.observes_any = self.active.iter().any(|it| !it.observed().is_empty());
+        self.count_only_slots = !(self.observes_any || self.partitions.has_named())
+            && self.active.iter().all(|it| it.kinds(Stated::Nothing).is_within(LimitKind::SLOTS));
+    }
+
+    #[inline(always)]
+    fn kinds(&self, claim: Claim<'_>) -> Kinds {
+        self.active[claim.workload].kinds(claim.stated)
+    }
+
+    /// Whether all that can hold up work here is a count of slots. Then only an end makes room.
     #[inline]
-    pub(super) fn is_plain(&self) -> bool {
-        self.optional.is_none()
+    pub(super) fn count_only_slots(&self) -> bool {
+        self.count_only_slots
     }
 
-    pub(super) fn add_optional<'a>(
-        &mut self,
-        now: Nanos,
-        running: impl Iterator<Item = Claim<'a>>,
-    ) {
-        if self.is_plain() {
-            let mut optional = Box::new(Optional::new(&self.surroundings, &self.plan));
-            for claim in running {
-                optional.workload_cost.acquire(claim, now);
-                optional.pipeline_cost.acquire(claim, now);
-            }
-            self.optional = Some(optional);
-        }
+    /// Whether the limits of work that states nothing must be told the exact time.
+    #[inline(always)]
+    pub(super) fn need_time(&self, workload: WorkloadIndex) -> bool {
+        let active = &self.active[workload];
+        active.learns() || !active.kinds(Stated::Nothing).is_within(LimitKind::SLOTS)
     }
 
     /// A limit with no room lets work pass only if that `can_borrow` it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check(
         &self,
         claim: Claim<'_>,
         now: Nanos,
         can_borrow: impl Fn(LimitKind) -> bool,
     ) -> Result<Grant, Blocked> {
-        let mut grant = Grant::default();
-        for_each!(self, shared, |limit: L, kind| if let Err(obstacle) = limit.check(claim, now) {
-            if L::NESTED == Nested::Borrows && can_borrow(kind) {
-                grant.borrowed.set(kind, true);
-            } else if self.enforces(kind, claim.workload) {
-                return Err(Blocked { kind, obstacle });
-            }
-        });
-        Ok(grant)
+        specialised(
+            self.kinds(claim),
+            #[inline(always)]
+            move |kinds| {
+                let mut grant = Grant::of(kinds);
+                for_each!(self, kinds, |ref limit, L, kind| if let Err(obstacle) =
+                    limit.check(claim, now)
+                {
+                    if L::NESTED == Nested::Borrows && can_borrow(kind) {
+                        grant.borrowed.set(kind, true);
+                    } else if self.enforces(kind, claim.workload) {
+                        return Err(Blocked { kind, obstacle });
+                    }
+                });
+                Ok(grant)
+            },
+        )
     }
 
     /// The same, but work may exceed a limit on what runs at once if it `may_exceed` that.
@@ -258,18 +219,19 @@ impl Limits {
         now: Nanos,
         mut may_exceed: impl FnMut(&Blocked) -> bool,
     ) -> Option<Grant> {
-        for_each!(self, shared, |limit: L, kind| if let Err(obstacle) = limit.check(claim, now)
+        for_each!(self, self.kinds(claim), |ref limit, L, kind| if let Err(obstacle) =
+            limit.check(claim, now)
             && self.enforces(kind, claim.workload)
             && (L::NESTED == Nested::Waits || !may_exceed(&Blocked { kind, obstacle }))
         {
             return None;
         });
-        Some(Grant::default())
+        Some(Grant::of(self.kinds(claim)))
     }
 
     /// Whether the limits of one scope have room.
     pub(super) fn has_room(&self, scope: Scope, claim: Claim<'_>, now: Nanos) -> bool {
-        for_each!(self, shared, |limit: L, kind| {
+        for_each!(self, self.kinds(claim), |ref limit, L, kind| {
             if L::SCOPE == scope
                 && limit.check(claim, now).is_err()
                 && self.enforces(kind, claim.workload)
@@ -309,7 +271,7 @@ impl Limits {
         ahead: impl Fn(Scope) -> Option<Ahead>,
     ) -> Option<(Nanos, Obstacle)> {
         let mut last: Option<(Nanos, Obstacle)> = None;
-        for_each!(self, shared, |limit: L, kind| {
+        for_each!(self, self.kinds(claim), |ref limit, L, kind| {
             let room = if is_hopeful { L::soonest_room } else { L::room_at };
             let ahead = ahead(L::SCOPE).filter(|_| self.enforces(kind, claim.workload));
             let own = ahead.and_then(|ahead| room(limit, claim, ahead, now));
@@ -326,24 +288,31 @@ impl Limits {
         ahead: impl Fn(Scope) -> Ahead,
     ) -> Option<Cause> {
         let mut cause = None;
-        for_each!(self, shared, |limit: L, kind| if self.enforces(kind, claim.workload) {
+        for_each!(self, self.kinds(claim), |ref limit, L, kind| if self
+            .enforces(kind, claim.workload)
+        {
             cause = cause.or_else(|| limit.refusal(claim, ahead(L::SCOPE), now));
         });
         cause
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn acquire(&mut self, claim: Claim<'_>, grant: Grant, now: Nanos) {
-        for_each!(self, mutable, |limit: L, kind| if grant.owns(kind) {
-            limit.acquire(claim, now);
-        });
+        specialised(
+            grant.owned(),
+            #[inline(always)]
+            move |kinds| {
+                for_each!(self, kinds, |ref mut limit, L, _| limit.acquire(claim, now));
+            },
+        );
     }
 
     /// When work that has its slot may start, if that is not now.
     #[inline]
     pub(super) fn turns(&self, claim: Claim<'_>, now: Nanos) -> Option<Turns> {
         let mut last = None::<Turns>;
-        for_each!(self, shared, |limit: L, kind| if let Some(own) = limit.turns(claim, now)
+        for_each!(self, self.kinds(claim), |ref limit, L, kind| if let Some(own) =
+            limit.turns(claim, now)
             && self.enforces(kind, claim.workload)
         {
             let other = last.unwrap_or(own);
@@ -353,53 +322,56 @@ impl Limits {
     }
 
     pub(super) fn take_turn(&mut self, claim: Claim<'_>, now: Nanos) {
-        for_each!(self, mutable, |limit: L, _| limit.take_turn(claim, now));
+        for_each!(self, self.kinds(claim), |ref mut limit, L, _| limit.take_turn(claim, now));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(&mut self, claim: Claim<'_>, grant: Grant, now: Nanos) {
-        for_each!(self, mutable, |limit: L, kind| if grant.owns(kind) {
-            limit.start(claim, now);
-        });
+        specialised(
+            grant.owned(),
+            #[inline(always)]
+            move |kinds| {
+                for_each!(self, kinds, |ref mut limit, L, _| limit.start(claim, now));
+            },
+        );
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(&mut self, claim: Claim<'_>, grant: Grant, granted: Nanos, now: Nanos) {
-        for_each!(self, mutable, |limit: L, kind| if grant.owns(kind) {
-            limit.release(claim, now);
-        });
-        if let Some(routes) = self.routes().filter(|_| grant.owns(LimitKind::Route)) {
-            routes.ended(claim, granted, now);
-        }
-        if !grant.skipped.is_empty() {
-            self.count_skipped(claim, grant, -1);
-        }
+        specialised(
+            grant.owned(),
+            #[inline(always)]
+            move |kinds| {
+                for_each!(self, kinds, |ref mut limit, L, _| limit.release(claim, now));
+                if kinds.has(LimitKind::Route) {
+                    self.route.ended(claim, granted, now);
+                }
+                if kinds != Kinds::COMMON {
+                    self.count_skipped(claim, grant, -1);
+                }
+            },
+        );
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn learns_from(&self, workload: WorkloadIndex) -> bool {
-        for_each!(self, shared, |limit: L, _| if limit.learns_from(workload) {
-            return true;
-        });
-        false
+        self.active[workload].learns()
     }
 
     pub(super) fn learn(&mut self, claim: Claim<'_>, grant: Grant, run: &Run, to: &mut Effects) {
-        for_each!(self, mutable, |limit: L, kind| if grant.owns(kind) {
-            limit.learn(claim, run, to);
-        });
+        for_each!(self, grant.owned(), |ref mut limit, L, _| limit.learn(claim, run, to));
     }
 
     // `observe`.
 
     #[inline]
     pub(super) fn observes_any(&self) -> bool {
-        !self.observed.is_empty()
+        self.observes_any
     }
 
     #[inline]
     fn enforces(&self, kind: LimitKind, workload: WorkloadIndex) -> bool {
-        self.observed.get(workload.get()).is_none_or(|kinds| !kinds.has(kind))
+        !(self.observes_any && self.active[workload].observed().has(kind))
     }
 
     /// What the observed limits would have done with work that starts now. `run` is the usual run time.
@@ -409,9 +381,9 @@ impl Limits {
         grant: &mut Grant,
         [now, deadline, run]: [Nanos; 3],
     ) -> Option<Forecast> {
-        let (observed, queue) = (self.observed[claim.workload], &self.optional.as_ref()?.imagined);
+        let (observed, queue) = (self.active[claim.workload].observed(), &self.imagined);
         let (mut prospect, mut skipped) = (Prospect::default(), Kinds::default());
-        for_each!(self, shared, |limit: L, kind| if observed.has(kind) && grant.owns(kind) {
+        for_each!(self, grant.owned(), |ref limit, L, kind| if observed.has(kind) {
             let obstacle = limit.check(claim, now).err();
             skipped.set(kind, !L::SEES_ALL_WORK);
             prospect.is_refused |=
@@ -428,7 +400,7 @@ impl Limits {
                 prospect.start = prospect.start.max(at);
             }
         });
-        let queue = &mut self.optional.as_mut().filter(|_| !observed.is_empty())?.imagined;
+        let queue = Some(&mut self.imagined).filter(|_| !observed.is_empty())?;
         let forecast = queue.join(prospect, &self.plan, [claim.since, now, deadline]);
         if forecast == Some(Forecast::Refused) {
             grant.skipped = skipped;
@@ -437,12 +409,14 @@ impl Limits {
         forecast
     }
 
-    /// Has running work count against the slots and costs that it skipped, if they are enforced now.
-    pub(super) fn enforce(&mut self, claim: Claim<'_>, grant: &mut Grant, now: Nanos) {
-        let observed = self.observed.get(claim.workload.get()).copied().unwrap_or_default();
+    /// Has running work count against the slots and costs that are active or enforced only now.
+    pub(super) fn catch_up(&mut self, claim: Claim<'_>, grant: &mut Grant, now: Nanos) {
+        let observed = self.active[claim.workload].observed();
         self.count_skipped(claim, *grant, -1);
-        for_each!(self, mutable, |limit: L, kind| {
-            if grant.skipped.has(kind) && !observed.has(kind) && L::NESTED != Nested::Waits {
+        for_each!(self, self.kinds(claim), |ref mut limit, L, kind| {
+            let is_due = !grant.met.has(kind) || (grant.skipped.has(kind) && !observed.has(kind));
+            grant.met.set(kind, true);
+            if is_due && L::NESTED != Nested::Waits {
                 grant.skipped.set(kind, false);
                 limit.acquire(claim, now);
             }
@@ -450,8 +424,9 @@ impl Limits {
         self.count_skipped(claim, *grant, 1);
     }
 
+    #[inline]
     fn count_skipped(&mut self, claim: Claim<'_>, grant: Grant, change: isize) {
-        let counts = self.optional.iter_mut().flat_map(|it| &mut it.skipped[claim.workload]);
+        let counts = self.skipped[claim.workload].iter_mut();
         for (count, kind) in counts.zip([LimitKind::Pipeline, LimitKind::Workload]) {
             *count = count.wrapping_add_signed(change * isize::from(grant.skipped.has(kind)));
         }
@@ -459,10 +434,10 @@ impl Limits {
 
     /// The running work that `slots` leaves out.
     pub(super) fn skipped(&self, of: Option<WorkloadIndex>) -> usize {
-        self.optional.as_ref().map_or(0, |it| match of {
-            Some(workload) => it.skipped[workload][1],
-            None => it.skipped.iter().map(|counts| counts[0]).sum(),
-        })
+        match of {
+            Some(workload) => self.skipped[workload][1],
+            None => self.skipped.iter().map(|counts| counts[0]).sum(),
+        }
     }
 
     /// How much of this work can run at once, if `spare_cost` is to stay free.
@@ -495,11 +470,11 @@ impl Limits {
         allowance: &Allowance,
         now: Nanos,
     ) {
-        for_each!(self, mutable, |limit: L, _| limit.follow_fleet(item, allowance, now));
+        for_each!(self, Kinds::ALL, |ref mut limit, L, _| limit.follow_fleet(item, allowance, now));
     }
 
     pub(super) fn tell_fleet(&self, item: Option<WorkloadIndex>, usage: &mut Usage, now: Nanos) {
-        for_each!(self, shared, |limit: L, _| limit.tell_fleet(item, usage, now));
+        for_each!(self, Kinds::ALL, |ref limit, L, _| limit.tell_fleet(item, usage, now));
     }
 
     /// What counts against an item's share.
@@ -513,7 +488,7 @@ impl Limits {
 
     #[inline]
     pub(super) fn partition_name(&self, partition: PartitionKey) -> Option<&Arc<str>> {
-        self.optional.as_ref()?.partitions.name(partition)
+        self.partitions.name(partition)
     }
 
     /// The copy of a workload's limits for this name. It lasts until the next call, or while work is in it.
@@ -524,21 +499,27 @@ impl Limits {
         now: Nanos,
         effects: &mut Effects,
     ) -> PartitionKey {
-        let optional = self.optional.as_mut().expect("a submission with terms has added them");
-        if let Some(key) = optional.partitions.find(workload, hash, now) {
+        if let Some(key) = self.partitions.find(workload, hash, now) {
             return key;
         }
-        let idle = optional.partitions.next_idle(workload, now);
-        let most =
-            if optional.partitions.is_full(workload) { Memory::Useful } else { Memory::None };
-        let forgotten = idle.into_iter().find(|key| optional.memory(*key, now) <= most);
-        let (key, name) = match optional.partitions.add(workload, (name, hash), forgotten, now) {
+        let idle = self.partitions.next_idle(workload, now);
+        let most = if self.partitions.is_full(workload) { Memory::Useful } else { Memory::None };
+        let forgotten = idle.into_iter().find(|key| self.memory(*key, now) <= most);
+        let (key, name) = match self.partitions.add(workload, (name, hash), forgotten, now) {
             Ok(new) => new,
             Err(shared) => return shared,
         };
         let new = NewPartition { key, workload, name: &name, now };
-        for_each!(self, mutable, |limit: L, _| limit.open(&new, effects));
+        for_each!(self, Kinds::ALL, |ref mut limit, L, _| limit.open(&new, effects));
+        self.count_only_slots = false;
         key
+    }
+
+    fn memory(&self, partition: PartitionKey, now: Nanos) -> Memory {
+        let mut most = Memory::None;
+        for_each!(self, Kinds::ALL, |ref limit, L, _| most =
+            most.max(limit.memory(partition, now)));
+        most
     }
 
     pub(super) fn hear(
@@ -548,51 +529,49 @@ impl Limits {
         reply: Reply,
         now: Nanos,
     ) -> Refusing {
-        self.optional
-            .as_mut()
-            .map_or(Refusing::Unknown, |it| it.pause.hear(partition, call, reply, now))
+        self.pause.hear(partition, call, reply, now)
     }
 
-    /// Work has been accepted into a partition, or has left it.
+    /// Work has been accepted into a named partition, or has left it.
     #[inline]
     pub(super) fn count_use(&mut self, partition: PartitionKey, change: isize) {
-        if let Some(optional) = &mut self.optional {
-            optional.partitions.count_use(partition, change);
-        }
+        self.partitions.count_use(partition, change);
     }
 
     /// Whether any of the workload's work has named a partition.
     #[inline]
     pub(super) fn is_split(&self, workload: WorkloadIndex) -> bool {
-        self.optional.as_ref().is_some_and(|it| it.partitions.is_split(workload))
+        self.partitions.is_split(workload)
     }
 
     /// Whether the workload's waiting work must be known by partition: to tell partitions apart, since a
     /// breaker may come to refuse it, or since it may fill the queue while it waits for its own rate.
     #[inline]
     pub(super) fn goes_by_partition(&self, workload: WorkloadIndex) -> bool {
-        !self.is_plain() && {
-            let WorkloadPlan { breaker, quotas, .. } = &self.plan.workloads[workload];
-            self.is_split(workload)
-                || breaker.is_some()
-                || quotas.rate.or(quotas.cost_rate).is_some()
-        }
+        let kinds = [LimitKind::Breaker, LimitKind::PartitionRate, LimitKind::WorkloadCostRate];
+        !self.count_only_slots
+            && (self.is_split(workload) || kinds.into_iter().any(|kind| self.has(kind, workload)))
     }
 
     #[inline]
     pub(super) fn goes_by_tenant(&self) -> bool {
-        !self.is_plain() && self.plan.rate_per_tenant.is_some()
+        self.has(LimitKind::TenantRate, WorkloadIndex::DIRECT)
+    }
+
+    #[inline]
+    fn has(&self, kind: LimitKind, workload: WorkloadIndex) -> bool {
+        self.active[workload].kinds(Stated::Nothing).has(kind)
     }
 
     #[inline]
     pub(super) fn has_open_breaker(&self, workload: WorkloadIndex) -> bool {
-        self.optional.as_ref().is_some_and(|it| it.breaker.open_in(workload) > 0)
+        !self.count_only_slots && self.breaker.open_in(workload) > 0
     }
 
     /// The limits of the adaptive layer's routes, which also go by arrivals and by time.
     #[inline]
     pub(super) fn routes(&mut self) -> Option<&mut RouteSlots> {
-        self.optional.as_mut().map(|optional| &mut optional.route).filter(|it| it.is_adaptive())
+        Some(&mut self.route).filter(|it| it.is_adaptive())
     }
 
     // Figures.
@@ -622,8 +601,7 @@ impl Limits {
     }
 
     pub(super) fn partition_limit(&self, partition: PartitionKey) -> usize {
-        let of_route = self.optional.as_ref().and_then(|it| it.route.limit(partition));
-        of_route.unwrap_or(self.workload.slots(partition).1)
+        self.route.limit(partition).unwrap_or(self.workload.slots(partition).1)
     }
 
     pub(super) fn max_per_tenant(&self) -> Option<usize> {
@@ -631,20 +609,19 @@ impl Limits {
     }
 
     pub(super) fn cost(&self, of: Option<WorkloadIndex>) -> u64 {
-        self.optional.as_ref().map_or(0, |it| match of {
-            Some(workload) => it.workload_cost.in_use(workload),
-            None => it.pipeline_cost.in_use(WorkloadIndex::DIRECT),
-        })
+        match of {
+            Some(workload) => self.workload_cost.in_use(workload),
+            None => self.pipeline_cost.in_use(WorkloadIndex::DIRECT),
+        }
     }
 
     /// How many of the workload's breakers are open, and how many named partitions it has.
     pub(super) fn census(&self, workload: WorkloadIndex) -> (usize, usize) {
-        let count = |it: &Optional| (it.breaker.open_in(workload), it.partitions.len(workload));
-        self.optional.as_deref().map_or((0, 0), count)
+        (self.breaker.open_in(workload), self.partitions.len(workload))
     }
 
     /// The routes that have a limit at the moment.
     pub(super) fn limited_routes(&self, most: usize) -> Vec<RouteSnapshot> {
-        self.optional.as_ref().map(|it| it.route.describe(most)).unwrap_or_default()
+        self.route.describe(most)
     }
 }

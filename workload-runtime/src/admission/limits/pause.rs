@@ -6,12 +6,12 @@
 
 use std::sync::Arc;
 
-use super::limit::{Ahead, Claim, Limit, Memory, NewPartition, Scope, Surroundings};
+use super::limit::{Ahead, Claim, Limit, Memory, NewPartition, Scope, Stated, Surroundings};
 use crate::clock::{Nanos, nanos};
 use crate::config::PipelinePlan;
 use crate::effect::Effects;
 use crate::error::Obstacle;
-use crate::index::PartitionKey;
+use crate::index::{PartitionKey, WorkloadIndex};
 use crate::outbound::{Fingerprint, Pattern, Refusing, Reply};
 
 /// No pause is longer, and nothing that a host has done counts for longer.
@@ -152,6 +152,10 @@ impl Limit for Pauses {
     }
 
     fn tune(&mut self, _: &PipelinePlan, _: Nanos) {}
+
+    fn applies_to(&self, _: WorkloadIndex, stated: Stated) -> bool {
+        stated == Stated::Outbound
+    }
 
     #[inline]
     fn check(&self, claim: Claim<'_>, now: Nanos) -> Result<(), Obstacle> {

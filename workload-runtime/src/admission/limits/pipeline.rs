@@ -1,6 +1,6 @@
 //! A pipeline's `max_concurrent`.
 
-use super::limit::{Claim, Limit, Nested, NewPartition, Scope, Surroundings};
+use super::limit::{Claim, Limit, Nested, NewPartition, Scope, Stated, Surroundings};
 use crate::clock::Nanos;
 use crate::config::PipelinePlan;
 use crate::effect::Effects;
@@ -28,6 +28,7 @@ impl PipelineSlots {
 impl Limit for PipelineSlots {
     const SCOPE: Scope = Scope::Pipeline;
     const NESTED: Nested = Nested::Borrows;
+    const COUNTS_SLOTS: bool = true;
 
     fn new(_: &Surroundings, plan: &PipelinePlan) -> Self {
         let (limit, split_limit) = (plan.max_concurrent, plan.slots_of_all_partitions());
@@ -41,6 +42,10 @@ impl Limit for PipelineSlots {
 
     fn open(&mut self, _: &NewPartition<'_>, _: &mut Effects) {
         (self.is_split, self.limit) = (true, self.split_limit);
+    }
+
+    fn applies_to(&self, _: WorkloadIndex, _: Stated) -> bool {
+        true
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use workload_options::{Key, Rate};
 
 use super::debts::Debts;
-use super::limit::{Ahead, Claim, Limit, Scope, Surroundings};
+use super::limit::{Ahead, Claim, Limit, Scope, Stated, Surroundings};
 use super::name::NameHash;
 use super::pace::{Debt, Pace, Turns};
 use crate::clock::Nanos;
@@ -170,6 +170,10 @@ impl<C: Counting> Limit for Rates<C> {
                 _ => {}
             }
         }
+    }
+
+    fn applies_to(&self, workload: WorkloadIndex, _: Stated) -> bool {
+        self.accounts[if Self::IS_OF_PIPELINE { 0 } else { workload.get() }].pace.is_some()
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::limit::{Ahead, Claim, Limit, Nested, NewPartition, Run, Scope, Surroundings};
+use super::limit::{Ahead, Claim, Limit, Nested, NewPartition, Run, Scope, Stated, Surroundings};
 use crate::clock::Nanos;
 use crate::config::PipelinePlan;
 use crate::control::adaptive::{Change, Controller, End, Fate, Order, RouteKey};
@@ -180,6 +180,10 @@ impl Limit for RouteSlots {
 
     fn tune(&mut self, plan: &PipelinePlan, now: Nanos) {
         self.controller.set_observed(plan.is_observed, seconds(now));
+    }
+
+    fn applies_to(&self, workload: WorkloadIndex, _: Stated) -> bool {
+        self.learns_from(workload)
     }
 
     #[inline]

@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::limit::{Claim, Limit, Nested, Scope, Surroundings};
+use super::limit::{Claim, Limit, Nested, Scope, Stated, Surroundings};
 use crate::clock::Nanos;
-use crate::config::{PipelinePlan, QueueDiscipline};
+use crate::config::PipelinePlan;
 use crate::error::Obstacle;
+use crate::index::WorkloadIndex;
 
 pub(super) struct TenantSlots {
-    /// Counted even with no limit, since a retuning may set one. Names are untrusted input, hence
-    /// the keyed hasher.
-    in_use: Option<HashMap<Arc<str>, usize>>,
+    /// Names are untrusted input, hence the keyed hasher.
+    in_use: HashMap<Arc<str>, usize>,
     limit: Option<usize>,
 }
 
@@ -24,41 +24,41 @@ impl TenantSlots {
 impl Limit for TenantSlots {
     const SCOPE: Scope = Scope::Tenant;
     const NESTED: Nested = Nested::Borrows;
+    const COUNTS_SLOTS: bool = true;
 
     fn new(_: &Surroundings, plan: &PipelinePlan) -> Self {
-        let in_use = (plan.queue == QueueDiscipline::Fair).then(HashMap::new);
-        Self { in_use, limit: plan.max_per_tenant }
+        Self { in_use: HashMap::new(), limit: plan.max_per_tenant }
     }
 
     fn tune(&mut self, plan: &PipelinePlan, _: Nanos) {
         self.limit = plan.max_per_tenant;
     }
 
+    fn applies_to(&self, _: WorkloadIndex, _: Stated) -> bool {
+        self.limit.is_some()
+    }
+
     #[inline]
     fn check(&self, claim: Claim<'_>, _: Nanos) -> Result<(), Obstacle> {
-        match (self.limit, claim.tenant, &self.in_use) {
-            (Some(limit), Some(tenant), Some(in_use))
-                if in_use.get(tenant).copied().unwrap_or(0) >= limit =>
-            {
+        match self.limit.zip(claim.tenant) {
+            Some((limit, tenant)) if self.in_use.get(tenant).copied().unwrap_or(0) >= limit => {
                 Err(Obstacle::Tenant(limit))
             }
             _ => Ok(()),
         }
     }
 
-    #[inline]
     fn acquire(&mut self, claim: Claim<'_>, _: Nanos) {
-        if let (Some(in_use), Some(tenant)) = (&mut self.in_use, claim.tenant) {
-            *in_use.entry(Arc::clone(tenant)).or_default() += 1;
+        if let Some(tenant) = claim.tenant {
+            *self.in_use.entry(Arc::clone(tenant)).or_default() += 1;
         }
     }
 
-    #[inline]
     fn release(&mut self, claim: Claim<'_>, _: Nanos) {
-        if let (Some(in_use), Some(tenant)) = (&mut self.in_use, claim.tenant)
-            && let Some((tenant, count @ 2..)) = in_use.remove_entry(tenant)
+        if let Some((tenant, count @ 2..)) =
+            claim.tenant.and_then(|it| self.in_use.remove_entry(it))
         {
-            in_use.insert(tenant, count - 1);
+            self.in_use.insert(tenant, count - 1);
         }
     }
 }

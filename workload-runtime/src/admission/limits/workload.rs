@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::limit::{Claim, Limit, Nested, NewPartition, Run, Scope, Surroundings};
+use super::limit::{Claim, Limit, Nested, NewPartition, Run, Scope, Stated, Surroundings};
 use crate::clock::Nanos;
 use crate::config::{ElasticPlan, PipelinePlan, WorkloadPlan};
 use crate::contain;
@@ -120,6 +120,7 @@ fn new_algorithm(plan: &WorkloadPlan) -> Option<Box<dyn LimitAlgorithm>> {
 impl Limit for WorkloadSlots {
     const SCOPE: Scope = Scope::Partition;
     const NESTED: Nested = Nested::Borrows;
+    const COUNTS_SLOTS: bool = true;
 
     fn new(surroundings: &Surroundings, plan: &PipelinePlan) -> Self {
         let workload = |(place, (own, label)): (usize, (&WorkloadPlan, _))| {
@@ -148,6 +149,10 @@ impl Limit for WorkloadSlots {
             (workload.plan, workload.default_limit) = (own.clone(), default_limit(plan));
         }
         self.partitions.iter_mut().for_each(|slots| slots.tune(&self.workloads[slots.workload]));
+    }
+
+    fn applies_to(&self, _: WorkloadIndex, _: Stated) -> bool {
+        true
     }
 
     #[inline]
