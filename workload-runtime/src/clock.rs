@@ -83,7 +83,7 @@ impl Clock {
         Self { origin, stopwatch, since_epoch, manual }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn now(&self) -> Nanos {
         match &self.manual {
             Some(clock) => clock.0.elapsed.load(Ordering::SeqCst),
@@ -92,7 +92,7 @@ impl Clock {
     }
 
     /// A cheaper reading that moves every few milliseconds, where there is one. A manual clock's is exact.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn tick(&self) -> Option<Nanos> {
         if self.manual.is_some() { Some(self.now()) } else { self.stopwatch.tick() }
     }

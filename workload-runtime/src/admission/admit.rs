@@ -7,9 +7,10 @@ use std::time::Duration;
 use super::backlog::Room;
 use super::dispatch::Permission;
 use super::entry::{Payload, Stage};
-use super::limits::{Grant, NameHash};
+use super::limits::{Grant, Limits, NameHash};
 use super::loans::{Lenders, Need};
 use super::request::{Kind, Patience, Request, Start, Submission};
+use super::turns::Turns;
 use super::{Admission, BATCH, Duty, Phase, Section};
 use crate::call::{CallContext, Terms};
 use crate::clock::Nanos;
@@ -84,53 +85,47 @@ impl Admission {
         // An observed limit lets all work pass, and so would not show that it could have borrowed.
         // An open breaker must know whose part it is.
         if !(self.has_short_cuts && self.phase == Phase::Open && self.is_quiet())
+            || !self.has_free_slot()
             || self.limits.observes_any()
             || self.limits.has_open_breaker(workload)
         {
             return None;
         }
-        let is_timed = !terms.is_plain()
-            || terms.is_request
+        let timeout = self.timeouts.due(workload, 0);
+        let is_special = !terms.is_plain() || terms.is_request;
+        let is_timed = is_special
             || self.limits.need_time(workload)
-            || self.timeouts.due(workload, 0).is_some()
+            || timeout.is_some()
             || self.backlog.goes_by_run_times()
             || self.books.wants_time(workload, &self.clock);
         if is_timed || call.deadline().is_some() {
             s.read_clock(&self.clock);
         }
-        let mut request = self.request(workload, Kind::Future, call.clone(), s.now);
-        self.complete(s, &mut request, terms);
-        let grant = self.limits.check(request.claim(), s.now, |_| false).ok()?;
-        if request.deadline <= s.now {
-            return None;
+        let request = self.request(workload, Kind::Future, call.clone(), s.now);
+        let (seq, (key, entry)) = (request.seq, self.entries.insert(request, Payload::None));
+        entry.is_timed = is_timed;
+        if is_special {
+            complete(&mut entry.request, terms, &mut self.limits, &self.turns, s);
         }
-        self.note_arrival(s, &request);
-        let (start, key) = (request.start, self.accept(request, Payload::None));
-        self.entries[key].is_timed = is_timed;
+        let (start, is_in_time) = (entry.request.start, entry.request.deadline > s.now);
+        let (Ok(grant), true) =
+            (self.limits.check(entry.request.claim(), s.now, |_| false), is_in_time)
+        else {
+            self.entries.remove(key);
+            return None;
+        };
+        if let Some(routes) = self.limits.routes() {
+            routes.arrived(entry.request.partition, s.now);
+        }
+        self.count_in(key);
         self.acquire(s, key, grant);
         self.review_routes(s);
+        let id = WorkId { seq, key, pipeline: self.id };
         if start == Start::AfterTurn {
-            return Some(AtOnce::AfterTurn(self.work_id(key)));
+            return Some(AtOnce::AfterTurn(id));
         }
         self.mark_running(s, key);
-        Some(AtOnce::Running(self.work_id(key), self.timeouts.due(workload, s.now)))
-    }
-
-    #[inline(always)]
-    fn complete(&mut self, s: &mut Section, request: &mut Request, terms: &Terms) {
-        if !terms.is_plain() {
-            self.apply_terms(s, request, terms);
-        }
-        if terms.is_request && self.turns.is_due(request.partition) {
-            request.start = Start::AfterTurn;
-        }
-    }
-
-    #[inline]
-    fn note_arrival(&mut self, s: &Section, request: &Request) {
-        if let Some(routes) = self.limits.routes() {
-            routes.arrived(request.partition, s.now);
-        }
+        Some(AtOnce::Running(id, timeout.map(|it| s.now + it)))
     }
 
     /// Whether a future that has just got its slot must give its executor a turn.
@@ -151,7 +146,9 @@ impl Admission {
         if start != Start::Promptly {
             request.start = start;
         }
-        self.note_arrival(s, &request);
+        if let Some(routes) = self.limits.routes() {
+            routes.arrived(request.partition, s.now);
+        }
         Ok(match self.judge(s, &request, submission) {
             Verdict::Refuse(cause) => return Err(self.turn_away(s, &request, cause, submission)),
             Verdict::Start(permission) => {
@@ -235,7 +232,10 @@ impl Admission {
         }
         let mut request =
             self.request(submission.target.workload, kind, submission.call.clone(), s.now);
-        self.complete(s, &mut request, &submission.terms);
+        if !submission.terms.is_plain() || submission.terms.is_request {
+            complete(&mut request, &submission.terms, &mut self.limits, &self.turns, s);
+            self.close_inbox(s);
+        }
         if self.limits.goes_by_tenant() {
             request.details().tenant_line = request.call.tenant().map(NameHash::of);
         }
@@ -345,19 +345,27 @@ impl Admission {
 
     #[inline(always)]
     pub(super) fn accept(&mut self, request: Request, payload: Payload) -> EntryKey {
+        let (key, entry) = self.entries.insert(request, payload);
+        if let Payload::Job(Job::Joined(task)) = &entry.payload {
+            task.set_key(key);
+        }
+        self.count_in(key);
+        key
+    }
+
+    #[inline(always)]
+    pub(super) fn count_in(&mut self, key: EntryKey) {
+        let request = &self.entries[key].request;
         self.books.entered();
         if !request.is_persistent() {
             self.books.submitted(request.workload);
         }
-        self.limits.count_use(request.partition, 1);
+        if request.partition_name.is_some() {
+            self.limits.count_use(request.partition, 1);
+        }
         if let Some(demands) = &mut self.demands {
-            demands.arrived(&request, false, &self.limits);
+            demands.arrived(request, false, &self.limits);
         }
-        let key = self.entries.insert(request, payload);
-        if let Payload::Job(Job::Joined(task)) = &self.entries[key].payload {
-            task.set_key(key);
-        }
-        key
     }
 
     #[inline]
@@ -449,6 +457,20 @@ impl Admission {
             s.now.saturating_sub(self.entries[oldest].request.since.max(self.books.last_end()))
         });
         Duration::from_nanos(by_pipeline.max(by_workload).max(by_tenant).max(stall))
+    }
+}
+
+/// The clock must have been read.
+fn complete(
+    request: &mut Request,
+    terms: &Terms,
+    limits: &mut Limits,
+    turns: &Turns,
+    s: &mut Section,
+) {
+    request.apply_terms(terms, limits, s);
+    if terms.is_request && turns.is_due(request.partition) {
+        request.start = Start::AfterTurn;
     }
 }
 

@@ -65,7 +65,7 @@ impl Admission {
     }
 
     #[inline]
-    fn room_for_arrivals(&self) -> usize {
+    pub(super) fn room_for_arrivals(&self) -> usize {
         if self.handlers_are_behind() { 0 } else { self.backlog.room() }
     }
 

@@ -334,12 +334,10 @@ impl Backlog {
     }
 
     /// Has the next dispatch look at the lines of this work's partition and tenant.
-    #[inline]
+    #[inline(always)]
     pub(super) fn review_lines_of(&mut self, request: &Request) {
         if !self.lines.is_empty() {
-            for scope in [Scope::Paused, Scope::Tenant, Scope::Partition] {
-                self.lines.note_change(scope.subject(request.claim()));
-            }
+            self.lines.note_changes_beside(request);
         }
     }
 
@@ -407,14 +405,18 @@ impl Backlog {
     }
 
     /// The disciplines go by the work that starts and ends, whether it has waited or not.
-    #[inline]
+    #[inline(always)]
     pub(super) fn note_start(&mut self, request: &Request, now: Nanos) {
-        self.queue.started(&item(&self.workloads, None, request), now);
+        if self.discipline != QueueDiscipline::Fifo {
+            self.queue.started(&item(&self.workloads, None, request), now);
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn note_end(&mut self, request: &Request, started: Nanos, now: Nanos) {
-        self.queue.finished(&item(&self.workloads, None, request), started, now);
+        if self.goes_by_run_times() {
+            self.queue.finished(&item(&self.workloads, None, request), started, now);
+        }
     }
 
     #[inline]

@@ -8,6 +8,7 @@
 //! An entry gets its slot on becoming `Ready`, so limits are exact however slowly threads start.
 //! Any stage before `Running` can end with an error.
 
+use std::mem;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::task::Waker;
@@ -101,7 +102,7 @@ impl Entry {
 
     #[inline]
     pub(super) fn take_payload(&mut self) -> Payload {
-        std::mem::replace(&mut self.payload, Payload::None)
+        mem::replace(&mut self.payload, Payload::None)
     }
 }
 
@@ -109,60 +110,91 @@ const PAGE: usize = 1024;
 /// The entries that an empty page keeps memory for.
 const KEPT: usize = 64;
 
-/// The entries of a pipeline. They are kept in pages, so that a burst's memory goes back.
+/// The entries of a pipeline. Those of the first page stay in place, and are reused. The later pages are
+/// for a burst, whose memory goes back.
 #[derive(Default)]
 pub(super) struct Entries {
-    pages: Vec<Slab<Entry>>,
+    first: Vec<Entry>,
+    /// A vacant entry has the `seq` 0, is in no list, and holds nothing.
+    vacant: Vec<EntryKey>,
+    later: Vec<Slab<Entry>>,
     with_room: Vec<usize>,
 }
 
 impl Entries {
     #[inline(always)]
-    pub(super) fn insert(&mut self, request: Request, payload: Payload) -> EntryKey {
-        let page = self.with_room.last().copied().unwrap_or_else(|| self.add_page());
-        let place = self.pages[page].insert(Entry {
-            is_counted: !request.is_persistent(),
-            request,
-            granted: 0,
+    pub(super) fn insert(&mut self, request: Request, payload: Payload) -> (EntryKey, &mut Entry) {
+        let key = self.vacant.pop().unwrap_or_else(|| self.grow());
+        let entry = &mut self[key];
+        (entry.is_counted, entry.is_timed) = (!request.is_persistent(), true);
+        // What is replaced holds nothing, so the code to drop it can be spared.
+        mem::forget(mem::replace(&mut entry.request, request));
+        mem::forget(mem::replace(&mut entry.payload, payload));
+        (key, entry)
+    }
+
+    #[inline(never)]
+    fn grow(&mut self) -> EntryKey {
+        let vacant = Entry {
+            request: Request::VACANT,
             stage: Stage::Loose,
-            payload,
+            payload: Payload::None,
+            granted: 0,
             started: 0,
             is_timed: true,
+            is_counted: true,
             grant: Grant::default(),
             closure: None,
             extras: None,
             older: None,
             newer: None,
-        });
-        if self.pages[page].len() == PAGE {
-            self.with_room.pop();
+        };
+        if self.first.len() < PAGE {
+            self.first.push(vacant);
+            return EntryKey::new(self.first.len() - 1);
         }
-        EntryKey::new(page * PAGE + place)
+        if self.with_room.is_empty() {
+            self.with_room.push(self.later.len());
+            self.later.push(Slab::new());
+        }
+        let page = self.with_room[self.with_room.len() - 1];
+        let place = self.later[page].insert(vacant);
+        self.with_room.pop_if(|_| self.later[page].len() == PAGE);
+        EntryKey::new((page + 1) * PAGE + place)
     }
 
-    #[cold]
-    fn add_page(&mut self) -> usize {
-        self.with_room.push(self.pages.len());
-        self.pages.push(Slab::new());
-        self.pages.len() - 1
-    }
-
+    /// Its payload and its extras must have been taken.
     #[inline(always)]
     pub(super) fn remove(&mut self, key: EntryKey) {
-        let number = key.get() / PAGE;
-        let page = &mut self.pages[number];
+        let Some(entry) = self.first.get_mut(key.get()) else { return self.remove_later(key) };
+        debug_assert!(matches!(entry.payload, Payload::None) && entry.extras.is_none());
+        (entry.stage, entry.closure) = (Stage::Loose, None);
+        entry.request.vacate();
+        self.vacant.push(key);
+    }
+
+    #[inline(never)]
+    fn remove_later(&mut self, key: EntryKey) {
+        let number = key.get() / PAGE - 1;
+        let page = &mut self.later[number];
         if page.len() == PAGE {
             self.with_room.push(number);
         }
         page.remove(key.get() % PAGE);
-        if number > 0 && page.is_empty() && page.capacity() > KEPT {
+        if page.is_empty() && page.capacity() > KEPT {
             *page = Slab::new();
         }
     }
 
-    #[inline]
+    /// It may be vacant.
+    #[inline(always)]
     pub(super) fn get(&self, key: EntryKey) -> Option<&Entry> {
-        self.pages.get(key.get() / PAGE)?.get(key.get() % PAGE)
+        self.first.get(key.get()).or_else(|| self.get_later(key))
+    }
+
+    #[cold]
+    fn get_later(&self, key: EntryKey) -> Option<&Entry> {
+        self.later.get((key.get() / PAGE).checked_sub(1)?)?.get(key.get() % PAGE)
     }
 
     /// The entry, unless it is gone. The id must be of this pipeline.
@@ -175,16 +207,20 @@ impl Entries {
 impl Index<EntryKey> for Entries {
     type Output = Entry;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, key: EntryKey) -> &Entry {
-        &self.pages[key.get() / PAGE][key.get() % PAGE]
+        self.get(key).expect("the key is of an entry")
     }
 }
 
 impl IndexMut<EntryKey> for Entries {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, key: EntryKey) -> &mut Entry {
-        &mut self.pages[key.get() / PAGE][key.get() % PAGE]
+        #[cold]
+        fn in_later(pages: &mut [Slab<Entry>], key: EntryKey) -> &mut Entry {
+            &mut pages[key.get() / PAGE - 1][key.get() % PAGE]
+        }
+        self.first.get_mut(key.get()).unwrap_or_else(|| in_later(&mut self.later, key))
     }
 }
 

@@ -202,6 +202,7 @@ impl Admission {
             s.effects.push(Effect::Discard(Box::new(waker)));
         }
         if entry.stage == Stage::Refused {
+            entry.payload = Payload::None;
             return self.entries.remove(id.key);
         }
         if entry.is_waiting() {
@@ -221,7 +222,9 @@ impl Admission {
     fn end(&mut self, s: &mut Section, key: EntryKey) {
         self.books.left();
         let entry = &self.entries[key];
-        self.limits.count_use(entry.request.partition, -1);
+        if entry.request.partition_name.is_some() {
+            self.limits.count_use(entry.request.partition, -1);
+        }
         if matches!(entry.stage, Stage::Ready | Stage::Running) {
             self.release(s, key);
         }

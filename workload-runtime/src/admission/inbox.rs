@@ -56,7 +56,7 @@ pub(crate) struct Place<'a> {
 }
 
 impl Place<'_> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fill(mut self, job: Job, workload: WorkloadIndex, call: CallContext) {
         self.contents.room -= 1;
         self.contents.arrivals.push_back(Arrival { job, workload, call, since: self.now });
@@ -67,7 +67,7 @@ impl Place<'_> {
 }
 
 impl Inbox {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn place(&self, clock: &Clock) -> Option<Place<'_>> {
         if !self.has_room.load(Ordering::Relaxed) {
             return None;
@@ -144,7 +144,7 @@ impl Intake {
         self.batch.front()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Arrival {
         self.taken += 1;
         let arrival = self.batch.pop_front().expect("it has been seen at the front");

@@ -10,7 +10,7 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::limits::{NameHash, Subject};
+use super::limits::{NameHash, Scope, Subject};
 use super::request::Request;
 use crate::clock::Nanos;
 use crate::index::{EntryKey, PartitionKey};
@@ -189,6 +189,12 @@ impl Lines {
         if (has_line || self.parked.contains_key(&subject)) && self.changed.last() != Some(&subject)
         {
             self.changed.push(subject);
+        }
+    }
+
+    pub(super) fn note_changes_beside(&mut self, request: &Request) {
+        for scope in [Scope::Paused, Scope::Tenant, Scope::Partition] {
+            self.note_change(scope.subject(request.claim()));
         }
     }
 

@@ -100,6 +100,12 @@ pub(super) struct Loans {
 }
 
 impl Loans {
+    /// Whether no loan is out or wanted.
+    #[inline]
+    pub(super) fn is_idle(&self) -> bool {
+        self.chains.is_empty() && self.awaited.is_empty()
+    }
+
     // Loans that are out.
 
     /// Whether the lender, if there is one, can lend this limit now.

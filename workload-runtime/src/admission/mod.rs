@@ -12,6 +12,7 @@ mod bottlenecks;
 mod demands;
 mod dispatch;
 mod entry;
+mod fast_paths;
 mod finish;
 mod inbox;
 mod limits;
@@ -35,7 +36,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::call::{CallContext, Terms};
 use crate::clock::{Clock, Nanos};
-use crate::config::{PipelineId, PipelinePlan};
+use crate::config::{PipelineId, PipelinePlan, WorkloadPlan};
 use crate::effect::{Alarm, AlarmOwner, Effect};
 use crate::error::Label;
 use crate::index::{EntryKey, PartitionKey, WorkloadIndex};
@@ -52,7 +53,7 @@ use entry::{Entries, List};
 pub(crate) use finish::Ending;
 use inbox::Intake;
 pub(crate) use inbox::{Inbox, Place};
-use limits::{Limits, NameHash, Stated, Subject, Surroundings};
+use limits::{Limits, Subject, Surroundings};
 use loans::Loans;
 use request::Request;
 pub(crate) use request::{Kind, Patience, Start, Submission};
@@ -81,15 +82,6 @@ enum Duty {
     Dispatch,
     /// A dispatch has used up its batch. The alarm goes on with it, or else the next newcomer.
     CatchUp,
-}
-
-#[inline]
-fn stated_by(terms: &Terms) -> Stated {
-    match terms.fingerprint {
-        Some(_) => Stated::Outbound,
-        None if terms.has_cost() => Stated::Cost,
-        None => Stated::Nothing,
-    }
 }
 
 pub(crate) struct Admission {
@@ -124,7 +116,14 @@ pub(crate) struct Admission {
     id: PipelineId,
     clock: Clock,
     labels: Vec<Arc<Label>>,
-    priorities: Vec<i32>,
+    workloads: Vec<Workload>,
+}
+
+/// What follows from a workload's configuration.
+struct Workload {
+    priority: i32,
+    /// As `fast_paths` defines it.
+    is_plain: bool,
 }
 
 impl Admission {
@@ -138,7 +137,7 @@ impl Admission {
         let mut timeouts = Timeouts::default();
         timeouts.tune(plan);
         let mut limits = Limits::new(&Surroundings { lane: id.lane, clock: clock.clone() }, plan);
-        Self {
+        let mut admission = Self {
             now: 0,
             last_seq: 0,
             phase: Phase::Open,
@@ -165,8 +164,24 @@ impl Admission {
             id,
             clock,
             labels: plan.labels(),
-            priorities: plan.workloads.iter().map(|workload| workload.priority).collect(),
-        }
+            workloads: Vec::new(),
+        };
+        admission.describe_workloads(plan);
+        admission
+    }
+
+    /// The other parts must have taken over the plan.
+    fn describe_workloads(&mut self, plan: &PipelinePlan) {
+        let may_be_plain =
+            self.has_short_cuts && self.demands.is_none() && !self.backlog.goes_by_run_times();
+        let describe = |(place, own): (usize, &WorkloadPlan)| {
+            let workload = WorkloadIndex::new(place);
+            let is_plain = may_be_plain
+                && self.limits.are_common(workload)
+                && !self.timeouts.apply_to(workload);
+            Workload { priority: own.priority, is_plain }
+        };
+        self.workloads = plan.workloads.iter().enumerate().map(describe).collect();
     }
 
     // A critical section.
@@ -229,7 +244,7 @@ impl Admission {
         self.limits.has_free_slot()
     }
 
-    #[inline]
+    #[inline(always)]
     fn work_id(&self, key: EntryKey) -> WorkId {
         WorkId { seq: self.entries[key].request.seq, key, pipeline: self.id }
     }
@@ -249,31 +264,11 @@ impl Admission {
             deadline: call.deadline().map_or(Nanos::MAX, |it| self.clock.reading_at(it)),
             workload: to,
             partition: PartitionKey::unnamed(to),
-            partition_name: None,
             is_in_line: self.limits.goes_by_partition(to),
-            start: Start::Promptly,
-            stated: Stated::Nothing,
-            cost: 1,
-            priority: call.priority().unwrap_or(self.priorities[to]),
+            priority: call.priority().unwrap_or(self.workloads[to].priority),
             kind,
             call,
-            details: None,
-        }
-    }
-
-    /// Gives a newcomer its cost and its partition. The clock must have been read.
-    fn apply_terms(&mut self, s: &mut Section, request: &mut Request, terms: &Terms) {
-        request.stated = stated_by(terms);
-        request.cost = terms.cost();
-        if let Some(name) = terms.partition() {
-            let hash = *request.partition_name.insert(NameHash::of(name));
-            request.partition =
-                self.limits.partition(request.workload, (name, hash), s.now, &mut s.effects);
-            request.is_in_line = true;
-            self.close_inbox(s);
-            if terms.fingerprint.is_some() {
-                request.details().fingerprint.clone_from(&terms.fingerprint);
-            }
+            ..Request::VACANT
         }
     }
 
@@ -287,7 +282,8 @@ impl Admission {
     ) -> Refusing {
         s.read_clock(&self.clock);
         let mut request = self.request(workload, Kind::Future, CallContext::new(), s.now);
-        self.apply_terms(s, &mut request, terms);
+        request.apply_terms(terms, &mut self.limits, s);
+        self.close_inbox(s);
         let Some(call) = &terms.fingerprint else { return Refusing::Unknown };
         self.backlog.lines().note_change(Subject::Paused(request.partition));
         self.note_change();
@@ -394,7 +390,7 @@ impl Admission {
         self.timeouts.tune(plan);
         self.backlog.tune(plan);
         self.loans.retuned();
-        self.priorities = plan.workloads.iter().map(|workload| workload.priority).collect();
+        self.describe_workloads(plan);
         for (place, (label, before)) in self.labels.iter().zip(before).enumerate() {
             s.effects.extend(Effect::limit_changed(label, before, limit(&self.limits, place)));
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Section;
 use super::limits::{Claim, Limits, NameHash, Stated};
 use crate::call::{CallContext, Terms};
 use crate::clock::Nanos;
@@ -119,6 +120,59 @@ pub(super) struct Details {
 }
 
 impl Request {
+    /// That of an entry which is not in use.
+    pub(super) const VACANT: Self = Self {
+        seq: 0,
+        since: 0,
+        deadline: Nanos::MAX,
+        workload: WorkloadIndex::DIRECT,
+        partition: PartitionKey::new(0),
+        partition_name: None,
+        is_in_line: false,
+        start: Start::Promptly,
+        stated: Stated::Nothing,
+        cost: 1,
+        priority: 0,
+        kind: Kind::Future,
+        call: CallContext::new(),
+        details: None,
+    };
+
+    #[inline(always)]
+    pub(super) fn vacate(&mut self) {
+        self.seq = 0;
+        if !self.call.is_empty() || self.details.is_some() {
+            (self.call, self.details) = (CallContext::new(), None);
+        }
+    }
+
+    /// Whether it has no terms, no details and no stream that polls it.
+    #[inline(always)]
+    pub(super) fn is_plain(&self) -> bool {
+        self.stated == Stated::Nothing
+            && self.partition_name.is_none()
+            && self.details.is_none()
+            && self.call.consumer().is_none()
+    }
+
+    /// Gives a newcomer its cost and its partition.
+    pub(super) fn apply_terms(&mut self, terms: &Terms, limits: &mut Limits, s: &mut Section) {
+        self.cost = terms.cost();
+        self.stated = match terms.fingerprint {
+            Some(_) => Stated::Outbound,
+            None if terms.has_cost() => Stated::Cost,
+            None => Stated::Nothing,
+        };
+        if let Some(name) = terms.partition() {
+            let hash = *self.partition_name.insert(NameHash::of(name));
+            self.partition = limits.partition(self.workload, (name, hash), s.now, &mut s.effects);
+            self.is_in_line = true;
+            if terms.fingerprint.is_some() {
+                self.details().fingerprint.clone_from(&terms.fingerprint);
+            }
+        }
+    }
+
     pub(super) fn details(&mut self) -> &mut Details {
         self.details.get_or_insert_default()
     }
@@ -153,9 +207,10 @@ impl Request {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn caller<'a>(&'a self, limits: &'a Limits) -> Caller<'a> {
-        let (tenant, partition) = (self.call.tenant_key(), limits.partition_name(self.partition));
+        let partition = self.partition_name.and_then(|_| limits.partition_name(self.partition));
+        let tenant = self.call.tenant_key();
         Caller { workload: self.workload, since: self.since, tenant, partition }
     }
 

@@ -20,6 +20,12 @@ impl<'a> Section<'a> {
         Self { now: 0, effects: Effects::new(), has_read_clock: false, lane: None }
     }
 
+    /// For a reading that has just been made.
+    #[inline]
+    pub(crate) fn set_time(&mut self, now: Nanos) {
+        (self.now, self.has_read_clock) = (self.now.max(now), true);
+    }
+
     /// It reads the clock at most once.
     #[inline]
     pub(crate) fn read_clock(&mut self, clock: &Clock) {
@@ -39,6 +45,18 @@ impl<'a> Section<'a> {
         if let Some(mut lane) = self.lane.take() {
             lane.end_section(&mut self.effects);
         }
+    }
+
+    /// For a section that has no lane.
+    #[inline(always)]
+    pub(crate) fn into_effects(self) -> Option<Effects> {
+        debug_assert!(self.lane.is_none());
+        if self.effects.is_empty() && !self.effects.spilled() {
+            // It holds nothing, so the code to drop it can be spared.
+            std::mem::forget(self);
+            return None;
+        }
+        Some(self.effects)
     }
 
     #[inline]

@@ -22,6 +22,11 @@ impl SpareRoom {
         self.host_of.len() - self.hosts.len() < most_orphans && !self.hosts.contains(&host)
     }
 
+    #[inline]
+    pub(super) fn has_hosts(&self) -> bool {
+        !self.hosts.is_empty()
+    }
+
     pub(super) fn occupy(&mut self, guest: EntryKey, host: u64) {
         self.host_of.insert(guest, host);
         self.hosts.insert(host);

@@ -41,6 +41,10 @@ impl Timeouts {
         (self.allowed, self.observed) = (shortest(false), shortest(true));
     }
 
+    pub(super) fn apply_to(&self, workload: WorkloadIndex) -> bool {
+        self.allowed[workload].or(self.observed[workload]).is_some()
+    }
+
     #[inline]
     pub(super) fn would_have_passed(&self, workload: WorkloadIndex, ran: Nanos) -> bool {
         self.observed[workload].is_some_and(|allowed| ran >= allowed)

@@ -44,9 +44,7 @@ impl OutboundCall {
     /// Takes in the reply.
     pub fn hear(&self, reply: Reply) -> Refusing {
         let Address { scheduler, target, terms, .. } = &self.0;
-        let mut guard = scheduler.lock_pipeline(target.pipeline);
-        let (admission, section) = guard.pipeline(target.pipeline.index);
-        admission.hear(section, target.workload, terms, reply)
+        scheduler.in_pipeline(target.pipeline, |it, s| it.hear(s, target.workload, terms, reply))
     }
 }
 

@@ -289,6 +289,20 @@ impl LaneThreads {
             && self.pool.refusal().is_none()
     }
 
+    /// The same, and no watchdog must hear of the next. There is no listener, since that allows no inbox.
+    #[inline]
+    pub(crate) fn may_run_next(&self, key: ClosureKey) -> bool {
+        self.may_pass_on_thread(key) && self.watchdog.is_none()
+    }
+
+    /// Puts the closure with this `seq` in the place of one that has ended, whose entry it has taken.
+    #[inline]
+    pub(crate) fn run_next(&mut self, key: ClosureKey, seq: u64, now: Nanos) {
+        self.now = self.now.max(now);
+        let closure = self.closures.get_mut(key);
+        (closure.work.id.seq, closure.progress, closure.since) = (seq, Progress::Running, self.now);
+    }
+
     /// Puts another closure of the same pipeline in the place of one that has ended.
     #[inline]
     pub(crate) fn pass_on_thread(&mut self, key: ClosureKey, work: Granted) {

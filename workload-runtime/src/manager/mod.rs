@@ -30,7 +30,7 @@ use crate::error::Error;
 use crate::handle::{Address, LaneHandle, Pipeline, Run, Workload};
 use crate::registry::{PipelineType, WorkloadType};
 use crate::routing::RequestType;
-use crate::scheduler::{Frame, Owner, Scheduler, Scoped, Shutdown, Slot};
+use crate::scheduler::{Owner, Scheduler, Scope, Scoped, Shutdown, Slot};
 use crate::task::Task;
 
 /// Serves the lanes, pipelines and workloads that were registered and configured.
@@ -192,7 +192,7 @@ impl WorkloadManager {
 
     /// Makes this the manager of the annotated functions that `body` calls, and of their nested work.
     pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
-        Frame::of_manager(&self.scheduler).enter(body)
+        Scope::of_manager(self.scheduler.share()).enter(body)
     }
 
     /// Like [`scope`](Self::scope), for a future, wherever it is polled.

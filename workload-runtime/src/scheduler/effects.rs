@@ -16,6 +16,11 @@ use crate::task::Job;
 impl Scheduler {
     /// What goes wrong here leads to more effects, which join the list instead of the stack.
     pub(crate) fn perform(self: &Arc<Self>, mut effects: Effects) {
+        if let [Effect::Wake(_)] = effects[..]
+            && let Some(Effect::Wake(waker)) = effects.pop()
+        {
+            return contain::shield(|| waker.wake());
+        }
         while !effects.is_empty() {
             let mut more = Effects::new();
             effects.sort_by_key(Effect::order);
@@ -188,7 +193,7 @@ impl Scheduler {
     /// Has the callback pool run this, with this manager as the current one.
     pub(crate) fn post(self: &Arc<Self>, callback: impl FnOnce(&Arc<Self>) + Send + 'static) {
         let scheduler = Arc::clone(self);
-        self.callbacks.post(move || Frame::callback(&scheduler).enter(|| callback(&scheduler)));
+        self.callbacks.post(move || Frame::callback(&scheduler).enter(|| callback(&scheduler)).0);
     }
 
     /// Runs a user's callback, and reports its panic as an incident.

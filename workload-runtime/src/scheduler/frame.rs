@@ -15,7 +15,7 @@ use crate::call::CallContext;
 use crate::config::{Lane, PipelineId};
 use crate::limit::{Judgement, Outcome, Report};
 use crate::sync::per_thread;
-use crate::task::{Holder, Lineage, Runnable};
+use crate::task::{Holder, Lineage, Runnable, WorkId};
 
 per_thread! {
     /// Innermost last. No user code runs while it is borrowed.
@@ -23,7 +23,7 @@ per_thread! {
 }
 
 #[derive(Default)]
-pub(crate) struct Frame {
+pub(super) struct Frame {
     /// `None` keeps the manager of the frame below.
     pub(super) scheduler: Option<SchedulerRef>,
     /// With what it inherits already applied.
@@ -48,14 +48,81 @@ pub(super) enum Role {
     Closure(Holder, Option<Arc<dyn Runnable>>),
 }
 
-#[inline]
+#[inline(always)]
 fn with_stack<R: Default>(read: impl FnOnce(&mut Vec<Frame>) -> R) -> R {
-    STACK.try_with(|stack| read(&mut stack.borrow_mut())).unwrap_or_default()
+    STACK
+        .try_with(
+            #[inline(always)]
+            |stack| read(&mut stack.borrow_mut()),
+        )
+        .unwrap_or_default()
+}
+
+/// A manager and a call's context, kept between the steps that are taken in them.
+#[derive(Default)]
+pub struct Scope {
+    pub(super) scheduler: Option<SchedulerRef>,
+    pub(super) call: CallContext,
+}
+
+impl Scope {
+    #[inline]
+    pub(crate) fn of_manager(scheduler: SchedulerRef) -> Self {
+        Self { scheduler: Some(scheduler), call: current_call() }
+    }
+
+    /// Says whether the code on this thread runs in anything.
+    #[inline(always)]
+    pub(super) fn inherit_call(&mut self) -> bool {
+        with_stack(|stack| stack.last().map(|top| self.call = self.call.inside(&top.call)))
+            .is_some()
+    }
+
+    /// Makes them current for one step.
+    #[inline(always)]
+    pub fn enter<R>(&mut self, step: impl FnOnce() -> R) -> R {
+        self.enter_as(None, &mut Report::default(), step)
+    }
+
+    /// The same, for a step of a future that may hold a slot. It is moved to the stack and back, not copied.
+    #[inline(always)]
+    pub(super) fn enter_as<R>(
+        &mut self,
+        future: Option<WorkId>,
+        report: &mut Report,
+        step: impl FnOnce() -> R,
+    ) -> R {
+        struct Leave<'a>(&'a mut Scope, &'a mut Report);
+        impl Drop for Leave<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                with_stack(|stack| {
+                    let Some(Frame { scheduler, call, role, report, .. }) = stack.pop() else {
+                        return;
+                    };
+                    *self.1 = report;
+                    // Neither holds anything, so the code to drop them can be spared.
+                    mem::forget((mem::replace(self.0, Scope { scheduler, call }), role));
+                });
+            }
+        }
+        with_stack(
+            #[inline(always)]
+            |stack| {
+                let Self { scheduler, call } = mem::take(self);
+                let role =
+                    future.map_or(Role::Scope, |id| Role::Future(Holder { id, closure: None }));
+                stack.push(Frame { scheduler, call, role, report: *report, stands_alone: false });
+            },
+        );
+        let _leave = Leave(self, report);
+        step()
+    }
 }
 
 impl Frame {
-    pub(crate) fn of_manager(scheduler: &Arc<Scheduler>) -> Self {
-        Self { scheduler: Some(scheduler.share()), call: current_call(), ..Self::default() }
+    pub(super) fn of_worker(scheduler: &Arc<Scheduler>, lane: Lane) -> Self {
+        Self { scheduler: Some(scheduler.share()), role: Role::Worker(lane), ..Self::default() }
     }
 
     pub(super) fn alone(scheduler: &Arc<Scheduler>) -> Self {
@@ -66,32 +133,23 @@ impl Frame {
         Self { role: Role::Callback, ..Self::alone(scheduler) }
     }
 
-    #[inline]
-    pub(super) fn inherit_call(&mut self) {
-        with_stack(|stack| stack.last().map(|top| self.call = self.call.inside(&top.call)));
-    }
-
-    /// Runs `body` with this frame on the stack. It is moved there and back, not copied.
-    #[inline]
-    pub(crate) fn enter<R>(&mut self, body: impl FnOnce() -> R) -> R {
-        struct Leave<'a>(&'a mut Frame);
-        impl Drop for Leave<'_> {
-            #[inline]
+    /// Runs `body` with this frame on the stack. Also gives what that has reported.
+    #[inline(always)]
+    pub(super) fn enter<R>(self, body: impl FnOnce() -> R) -> (R, Report) {
+        struct Leave;
+        impl Drop for Leave {
             fn drop(&mut self) {
-                with_stack(|stack| stack.pop().map(|frame| *self.0 = frame));
+                with_stack(Vec::pop);
             }
         }
-        with_stack(|stack| stack.push(mem::take(self)));
-        let _leave = Leave(self);
-        body()
-    }
-
-    /// The same for a frame that is used once, and a `body` that does not unwind.
-    #[inline]
-    pub(super) fn enter_once<R>(self, body: impl FnOnce() -> R) -> (R, Report) {
-        with_stack(|stack| stack.push(self));
-        let result = body();
-        (result, with_stack(Vec::pop).map(|frame| frame.report).unwrap_or_default())
+        with_stack(
+            #[inline(always)]
+            |stack| stack.push(self),
+        );
+        let (on_unwind, result) = (Leave, body());
+        mem::forget(on_unwind);
+        // Whoever has made the frame still has its scheduler and its task, so dropping it runs no user's code.
+        (result, with_stack(|stack| stack.pop().map(|frame| frame.report).unwrap_or_default()))
     }
 }
 
@@ -195,7 +253,7 @@ impl CallContext {
 
     /// Applies the context to all that `body` submits, annotated functions included.
     pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
-        Frame { call: self.inside(&current_call()), ..Frame::default() }.enter(body)
+        Scope { scheduler: None, call: self.inside(&current_call()) }.enter(body)
     }
 
     /// Applies the context to all that the future submits, wherever it is polled.
@@ -250,14 +308,14 @@ pin_project! {
     pub struct Scoped<F> {
         #[pin]
         future: F,
-        frame: Frame,
+        scope: Scope,
         call: CallContext,
     }
 }
 
 impl<F> Scoped<F> {
     pub(crate) fn new(scheduler: Option<SchedulerRef>, call: CallContext, future: F) -> Self {
-        Self { future, frame: Frame { scheduler, ..Frame::default() }, call }
+        Self { future, scope: Scope { scheduler, call: CallContext::new() }, call }
     }
 }
 
@@ -266,8 +324,8 @@ impl<F: Future> Future for Scoped<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        this.frame.call = this.call.inside(&current_call());
-        this.frame.enter(|| this.future.poll(cx))
+        this.scope.call = this.call.inside(&current_call());
+        this.scope.enter(|| this.future.poll(cx))
     }
 }
 

@@ -53,6 +53,98 @@ impl Scheduler {
         guard
     }
 
+    /// For a fast path, which ends with `after_fast_path` or goes on with `in_locked`.
+    #[inline(always)]
+    pub(super) fn lock_admission(&self, id: PipelineId) -> MutexGuard<'_, Admission> {
+        contain::forbid_in_policy();
+        self.pipeline(id).admission.lock()
+    }
+
+    /// With no lock held.
+    #[inline(always)]
+    pub(super) fn after_fast_path(self: &Arc<Self>, id: PipelineId) {
+        if self.publisher.claim() {
+            self.publisher.schedule(self);
+        }
+        if self.checks_invariants {
+            self.check_invariants(id);
+        }
+    }
+
+    /// After an end by the fast path, which has just read the clock.
+    #[inline(never)]
+    pub(super) fn hand_over_slot(
+        self: &Arc<Self>,
+        mut admission: MutexGuard<'_, Admission>,
+        id: PipelineId,
+    ) {
+        let Some(waker) = admission.grant_next_plain() else {
+            return self.in_locked(id, admission, |_, _| ());
+        };
+        drop(admission);
+        contain::shield(|| waker.wake());
+        self.after_fast_path(id);
+    }
+
+    #[cold]
+    fn check_invariants(self: &Arc<Self>, id: PipelineId) {
+        drop(self.lock_pipeline(id));
+    }
+
+    /// One step in a pipeline. It builds a `Guard` only if the lane has a part in that.
+    #[inline(always)]
+    pub(crate) fn in_pipeline<R>(
+        self: &Arc<Self>,
+        id: PipelineId,
+        step: impl FnOnce(&mut Admission, &mut Section) -> R,
+    ) -> R {
+        self.in_locked(id, self.lock_admission(id), step)
+    }
+
+    #[inline(always)]
+    pub(super) fn in_locked<'a, R>(
+        self: &'a Arc<Self>,
+        id: PipelineId,
+        mut admission: MutexGuard<'a, Admission>,
+        step: impl FnOnce(&mut Admission, &mut Section) -> R,
+    ) -> R {
+        let mut section = Section::new();
+        let has_lane = admission.needs_lane();
+        if has_lane {
+            drop(admission);
+            admission = self.lock_with_lane(id, &mut section);
+        }
+        admission.begin_section(&mut section);
+        let result = step(&mut admission, &mut section);
+        if has_lane || self.checks_invariants {
+            let pipeline = Some((id.index, admission));
+            drop(Guard { scheduler: self, lane: id.lane, pipeline, section });
+            return result;
+        }
+        if admission.must_dispatch() {
+            admission.dispatch(&mut section);
+        }
+        if admission.end_section(&mut section) && self.publisher.claim() {
+            section.effects.push(Effect::Publish);
+        }
+        drop(admission);
+        if let Some(effects) = section.into_effects() {
+            self.perform(effects);
+        }
+        result
+    }
+
+    #[cold]
+    fn lock_with_lane<'a>(
+        &'a self,
+        id: PipelineId,
+        section: &mut Section<'a>,
+    ) -> MutexGuard<'a, Admission> {
+        section.read_clock(&self.clock);
+        section.add_lane(self.lane(id.lane).threads.lock());
+        self.pipeline(id).admission.lock()
+    }
+
     /// A pipeline that is ready to judge a newcomer of this kind, or to be read.
     #[inline]
     pub(crate) fn lock_caught_up(self: &Arc<Self>, id: PipelineId, kind: Kind) -> Guard<'_> {
@@ -68,6 +160,20 @@ impl<'a> Guard<'a> {
     fn new(scheduler: &'a Arc<Scheduler>, lane: Lane) -> Self {
         contain::forbid_in_policy();
         Self { scheduler, lane, pipeline: None, section: Section::new() }
+    }
+
+    /// `now` was read before they were taken.
+    pub(super) fn of_locks(
+        scheduler: &'a Arc<Scheduler>,
+        id: PipelineId,
+        (lane, admission): (MutexGuard<'a, LaneThreads>, MutexGuard<'a, Admission>),
+        now: crate::clock::Nanos,
+    ) -> Self {
+        let mut guard = Self::new(scheduler, id.lane);
+        guard.section.set_time(now);
+        guard.section.add_lane(lane);
+        guard.enter(id.index, admission);
+        guard
     }
 
     fn lock_lane(&mut self) {

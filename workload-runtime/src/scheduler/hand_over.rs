@@ -97,7 +97,7 @@ impl ProducerThread {
         work: impl FnOnce(),
     ) -> Option<Error> {
         let frame = Frame { call, role: Role::Future(holder), ..Frame::default() };
-        let (result, report) = frame.enter_once(|| contain::catch(work));
+        let (result, report) = frame.enter(|| contain::catch(work));
         let returned = |()| Ending::Returned(report);
         let mut guard = scheduler.lock_lane(holder.id.pipeline.lane);
         let (admission, section) = guard.pipeline(holder.id.pipeline.index);

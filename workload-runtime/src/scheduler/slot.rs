@@ -5,9 +5,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use super::frame::Role;
 use super::poll_timer::PollTimer;
-use super::{Frame, Guard, Scheduler, SchedulerRef};
+use super::{Scheduler, SchedulerRef, Scope};
 use crate::admission::{
     Admission, Admitted, AtOnce, Ending, Kind, Patience, Payload, Section, Start, Submission,
 };
@@ -19,7 +18,8 @@ use crate::coop::has_no_task;
 use crate::error::{Cause, Error};
 use crate::hooks::Notice;
 use crate::limit::{Judgement, Outcome, Report};
-use crate::task::{self, Holder, Holders, Task, WorkId};
+use crate::sync::MutexGuard;
+use crate::task::{self, Holder, Task, WorkId};
 use crate::waits;
 
 /// An executor that polls a future this much after its time-out has stalled. An answer that came in time
@@ -30,23 +30,24 @@ const GRACE: RangeInclusive<Nanos> = 10_000_000..=100_000_000;
 /// A place in the queue, then a slot. Dropping it gives either back.
 pub(crate) struct Slot {
     /// Owns the scheduler, so that entering it counts no reference.
-    frame: Frame,
+    scope: Scope,
+    report: Report,
     stage: Stage,
-    /// Whether its polls are timed.
-    is_request: bool,
-    /// Its time-out ends with the head of a response, so the other side must not take it for a deadline.
-    is_outbound: bool,
+    terms: Terms,
+    /// While it waits: the holders that last polled it.
+    waiters: Box<[Holder]>,
+    timeout: Option<Box<Timeout>>,
 }
 
+#[derive(Clone, Copy)]
 enum Stage {
-    Unsubmitted(Target, Terms),
-    /// With the holders that last polled it.
-    Waiting(WorkId, Holders),
+    Unsubmitted(Target),
+    Waiting(WorkId),
     /// It has the slot, and starts at its next poll.
     Turn(WorkId),
     /// A permit's: it has the slot, and no work yet.
     Held(WorkId),
-    Running(WorkId, Option<Box<Timeout>>),
+    Running(WorkId),
     Ended,
 }
 
@@ -76,14 +77,14 @@ impl Slot {
         call: CallContext,
         terms: Terms,
     ) -> Self {
-        let frame = Frame { scheduler: Some(scheduler), call, ..Frame::default() };
-        let (is_request, is_outbound) = (terms.is_request, terms.fingerprint.is_some());
-        Self { frame, is_request, is_outbound, stage: Stage::Unsubmitted(target, terms) }
+        let (scope, report) = (Scope { scheduler: Some(scheduler), call }, Report::default());
+        let stage = Stage::Unsubmitted(target);
+        Self { scope, report, stage, terms, waiters: Box::default(), timeout: None }
     }
 
     #[inline]
     pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {
-        self.frame.scheduler.as_ref().expect("the frame is back from the stack")
+        self.scope.scheduler.as_ref().expect("the scope is back from the stack")
     }
 
     #[inline]
@@ -100,21 +101,16 @@ impl Slot {
     }
 
     /// An error ends it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll_start(&mut self, waker: &Waker) -> Poll<Result<(), Error>> {
-        if !self.is_running() {
-            self.stage = match mem::replace(&mut self.stage, Stage::Ended) {
-                Stage::Unsubmitted(target, terms) => self.submit(target, terms, waker)?,
-                Stage::Waiting(id, _) if self.is_request && self.takes_turn(id, waker) => {
-                    Stage::Turn(id)
-                }
-                Stage::Waiting(id, waiters) => {
-                    self.look_again(id, Some(&waiters), Goal::Run, waker)?
-                }
-                Stage::Turn(id) => self.look_again(id, Some(&Holders::new()), Goal::Run, waker)?,
-                Stage::Held(id) => self.look_again(id, None, Goal::Run, waker)?,
-                _ => panic!("a `Run` was polled after it had given its result"),
-            };
+        match self.stage {
+            Stage::Running(_) => {}
+            Stage::Unsubmitted(target) => {
+                // Such a caller would take `Pending` for an answer.
+                self.terms.is_request &= !has_no_task(waker);
+                self.submit(target, waker)?;
+            }
+            _ => self.resume(waker)?,
         }
         if self.is_running() { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
@@ -126,137 +122,207 @@ impl Slot {
         waker: &Waker,
     ) -> Poll<Result<(), Error>> {
         let goal = Goal::Hold(patience);
-        self.stage = match mem::replace(&mut self.stage, Stage::Ended) {
-            Stage::Unsubmitted(target, terms) => {
-                self.frame.inherit_call();
-                let scheduler = Arc::clone(self.scheduler());
-                let guard = scheduler.lock_pipeline(target.pipeline);
-                let found = self.apply(guard, (target, terms), goal, waker)?;
-                self.enter_stage(found)
+        match mem::replace(&mut self.stage, Stage::Ended) {
+            Stage::Unsubmitted(target) => {
+                self.scope.inherit_call();
+                self.after_applying(None, target, goal, waker)?;
             }
-            Stage::Waiting(id, waiters) => self.look_again(id, Some(&waiters), goal, waker)?,
+            Stage::Waiting(id) => {
+                let admission = self.scheduler().lock_admission(id.pipeline);
+                let found = self.look_again(admission, id, goal, waker)?;
+                self.enter_stage(found, waker);
+            }
             _ => panic!("an `Acquire` was polled after it had given its result"),
-        };
+        }
         if let Stage::Held(_) = self.stage { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
-    fn submit(&mut self, target: Target, mut terms: Terms, waker: &Waker) -> Result<Stage, Error> {
-        self.frame.inherit_call();
-        // Such a caller would take `Pending` for an answer.
-        terms.is_request &= !has_no_task(waker);
-        let mut guard = self.scheduler().lock_pipeline(target.pipeline);
-        let (admission, section) = guard.pipeline(target.pipeline.index);
-        let found =
-            match admission.start_at_once(section, target.workload, (&self.frame.call, &terms)) {
-                Some(at_once) => {
-                    drop(guard);
-                    match at_once {
-                        AtOnce::Running(id, due) => Found::Running(id, due),
-                        AtOnce::AfterTurn(id) => Found::Turn(id),
-                    }
-                }
-                None => self.apply(guard, (target, terms), Goal::Run, waker)?,
-            };
-        if let Found::Turn(_) = found {
-            waker.wake_by_ref();
+    fn submit(&mut self, target: Target, waker: &Waker) -> Result<(), Error> {
+        let is_inside = self.scope.inherit_call();
+        let scheduler = self.scheduler();
+        let mut admission = scheduler.lock_admission(target.pipeline);
+        if self.terms.is_plain()
+            && !self.terms.is_request
+            && let Some(id) = admission.start_plain(target.workload, &self.scope.call)
+        {
+            drop(admission);
+            scheduler.after_fast_path(target.pipeline);
+            self.stage = Stage::Running(id);
+            return Ok(());
         }
-        Ok(self.enter_stage(found))
+        let answer = self.submit_locked(admission, target, is_inside, waker);
+        self.after_applying(answer, target, Goal::Run, waker)
     }
 
+    /// There is no answer if the pipeline must first catch up.
+    #[inline(never)]
+    fn submit_locked(
+        &self,
+        admission: MutexGuard<'_, Admission>,
+        target: Target,
+        is_inside: bool,
+        waker: &Waker,
+    ) -> Option<Result<Found, Error>> {
+        let (scheduler, call) = (self.scheduler(), &self.scope.call);
+        scheduler.in_locked(
+            target.pipeline,
+            admission,
+            #[inline(always)]
+            |admission, section| {
+                match admission.start_at_once(section, target.workload, (call, &self.terms)) {
+                    Some(AtOnce::Running(id, due)) => return Some(Ok(Found::Running(id, due))),
+                    Some(AtOnce::AfterTurn(id)) => return Some(Ok(Found::Turn(id))),
+                    None => section.read_clock(&scheduler.clock),
+                }
+                if !admission.is_caught_up(section) {
+                    return None;
+                }
+                if self.terms.is_plain()
+                    && !(self.terms.is_request
+                        || (is_inside && scheduler.innermost_holder().is_some()))
+                    && let Some(id) = admission.wait_plain(section, target.workload, call, waker)
+                {
+                    return Some(Ok(Found::waiting(id, &[])));
+                }
+                Some(self.apply(admission, section, target, Goal::Run, waker))
+            },
+        )
+    }
+
+    /// With no answer, it applies once the pipeline has caught up.
+    #[inline(never)]
+    fn after_applying(
+        &mut self,
+        answer: Option<Result<Found, Error>>,
+        target: Target,
+        goal: Goal,
+        waker: &Waker,
+    ) -> Result<(), Error> {
+        self.stage = Stage::Ended;
+        let answer = answer.unwrap_or_else(|| {
+            let mut guard = self.scheduler().lock_caught_up(target.pipeline, Kind::Future);
+            let (admission, section) = guard.pipeline(target.pipeline.index);
+            self.apply(admission, section, target, goal, waker)
+        });
+        if let (Err(error), false) = (&answer, goal == Goal::Hold(Patience::Persistent)) {
+            self.scheduler().hooks.notice(Notice::Refused(error));
+        }
+        answer.map(|found| self.enter_stage(found, waker))
+    }
+
+    #[inline(never)]
     fn apply(
         &self,
-        guard: Guard<'_>,
-        (target, terms): (Target, Terms),
+        admission: &mut Admission,
+        section: &mut Section,
+        target: Target,
         goal: Goal,
         waker: &Waker,
     ) -> Result<Found, Error> {
-        let (scheduler, index) = (self.scheduler(), target.pipeline.index);
-        let (call, lineage) = (self.frame.call.clone(), scheduler.current_lineage());
         let (patience, start) = match goal {
             Goal::Run => (Patience::AsConfigured, Start::Promptly),
             Goal::Hold(it) => (it, Start::WhenUsed { is_persistent: it == Patience::Persistent }),
         };
+        let (call, terms) = (self.scope.call.clone(), self.terms.clone());
+        let lineage = self.scheduler().current_lineage();
         let submission =
             Submission { call, terms, lineage, patience, ..Submission::unrelated(target) };
-        let mut guard = guard.caught_up(index, Kind::Future);
-        let (admission, section) = guard.pipeline(index);
         let payload = &mut || Payload::Waker(waker.clone());
-        let admitted = admission.admit(section, &submission, (Kind::Future, start), payload);
-        let waiters = submission.lineage.holders;
-        let found = admitted.and_then(|admitted| match admitted {
+        let waiters = &submission.lineage.holders;
+        match admission.admit(section, &submission, (Kind::Future, start), payload)? {
             Admitted::Granted(id) if admission.starts_after_turn(id) => Ok(Found::Turn(id)),
             Admitted::Granted(id) => look(admission, section, (id, waiters), goal, waker),
-            waiting => Ok(Found::Waiting(waiting.id(), waiters)),
-        });
-        drop(guard);
-        if let (Err(error), false) = (&found, patience == Patience::Persistent) {
-            scheduler.hooks.notice(Notice::Refused(error));
+            waiting => Ok(Found::waiting(waiting.id(), waiters)),
         }
-        found
+    }
+
+    fn resume(&mut self, waker: &Waker) -> Result<(), Error> {
+        let found = match mem::replace(&mut self.stage, Stage::Ended) {
+            Stage::Waiting(id) if self.terms.is_request && self.is_turn_due(id) => Found::Turn(id),
+            Stage::Waiting(id) | Stage::Turn(id) => {
+                let mut admission = self.scheduler().lock_admission(id.pipeline);
+                if admission.start_granted_plain(id.key) {
+                    drop(admission);
+                    self.scheduler().after_fast_path(id.pipeline);
+                    self.stage = Stage::Running(id);
+                    return Ok(());
+                }
+                self.look_again(admission, id, Goal::Run, waker)?
+            }
+            Stage::Held(id) => self.start_held(id, waker)?,
+            _ => panic!("a `Run` was polled after it had given its result"),
+        };
+        self.enter_stage(found, waker);
+        Ok(())
+    }
+
+    fn start_held(&self, id: WorkId, waker: &Waker) -> Result<Found, Error> {
+        self.scheduler().in_pipeline(id.pipeline, |it, s| look(it, s, (id, &[]), Goal::Run, waker))
     }
 
     /// An executor may poll a task that another has woken ahead of its backlog, as tokio does.
-    fn takes_turn(&self, id: WorkId, waker: &Waker) -> bool {
-        let mut guard = self.scheduler().lock_pipeline(id.pipeline);
-        let is_due = guard.pipeline(id.pipeline.index).0.starts_after_turn(id);
-        drop(guard);
-        if is_due {
-            waker.wake_by_ref();
-        }
-        is_due
+    fn is_turn_due(&self, id: WorkId) -> bool {
+        self.scheduler().in_pipeline(id.pipeline, |admission, _| admission.starts_after_turn(id))
     }
 
-    /// `known` are the holders that last polled it, if it has been waiting.
+    #[inline(never)]
     fn look_again(
-        &mut self,
+        &self,
+        admission: MutexGuard<'_, Admission>,
         id: WorkId,
-        known: Option<&Holders>,
         goal: Goal,
         waker: &Waker,
-    ) -> Result<Stage, Error> {
+    ) -> Result<Found, Error> {
         let lineage = self.scheduler().current_lineage();
-        let mut guard = self.scheduler().lock_pipeline(id.pipeline);
-        let (admission, section) = guard.pipeline(id.pipeline.index);
-        if let Some(known) = known {
-            if lineage.holders != *known {
+        self.scheduler().in_locked(id.pipeline, admission, |admission, section| {
+            if *lineage.holders != *self.waiters {
                 admission.set_waiters(section, id, lineage.clone());
             }
             admission.note_poll(section, id);
-        }
-        let found = look(admission, section, (id, lineage.holders), goal, waker);
-        drop(guard);
-        Ok(self.enter_stage(found?))
+            look(admission, section, (id, &lineage.holders), goal, waker)
+        })
     }
 
-    #[inline]
-    fn enter_stage(&mut self, found: Found) -> Stage {
-        match found {
+    #[inline(always)]
+    fn enter_stage(&mut self, found: Found, waker: &Waker) {
+        self.stage = match found {
             Found::Waiting(id, waiters) => {
                 waits::note();
-                Stage::Waiting(id, waiters)
+                self.waiters = waiters;
+                Stage::Waiting(id)
             }
-            Found::Turn(id) => Stage::Turn(id),
+            Found::Turn(id) => {
+                waker.wake_by_ref();
+                Stage::Turn(id)
+            }
             Found::Held(id) => Stage::Held(id),
             Found::Running(id, due) => {
-                self.frame.role = Role::Future(Holder { id, closure: None });
-                Stage::Running(id, due.map(|due| self.set_deadline(due)))
+                if let Some(due) = due {
+                    self.set_deadline(due);
+                }
+                Stage::Running(id)
             }
-        }
+        };
     }
 
-    fn set_deadline(&mut self, due: Nanos) -> Box<Timeout> {
-        let call = self.frame.call.clone();
-        if !self.is_outbound {
-            self.frame.call = call.ending_by(self.scheduler().clock.instant_at(due));
+    fn set_deadline(&mut self, due: Nanos) {
+        let call = self.scope.call.clone();
+        // A client's time-out ends with the head of a response, so the other side must not take it for a deadline.
+        if self.terms.fingerprint.is_none() {
+            self.scope.call = call.ending_by(self.scheduler().clock.instant_at(due));
         }
-        Box::new(Timeout { due, ends: due, waker: None, call })
+        self.timeout = Some(Box::new(Timeout { due, ends: due, waker: None, call }));
     }
 
     /// Its work is pending. Says whether its time is up, and else has it woken when it is.
     #[inline]
     pub(crate) fn is_overdue(&mut self, waker: &Waker) -> bool {
-        let (Stage::Running(id, Some(timeout)), Some(scheduler)) =
-            (&mut self.stage, &self.frame.scheduler)
+        self.timeout.is_some() && self.watch_timeout(waker)
+    }
+
+    fn watch_timeout(&mut self, waker: &Waker) -> bool {
+        let (Some(timeout), Stage::Running(id), Some(scheduler)) =
+            (&mut self.timeout, self.stage, &self.scope.scheduler)
         else {
             return false;
         };
@@ -269,34 +335,56 @@ impl Slot {
         }
         if !timeout.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
             timeout.waker = Some(waker.clone());
-            let (waker, mut guard) = (waker.clone(), scheduler.lock_pipeline(id.pipeline));
-            let (admission, section) = guard.pipeline(id.pipeline.index);
-            admission.wake_at(section, *id, timeout.ends, waker);
+            let waker = waker.clone();
+            scheduler.in_pipeline(id.pipeline, |it, s| it.wake_at(s, id, timeout.ends, waker));
         }
         false
     }
 
     /// Runs a step of the work, as the holder of this slot.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter<R>(&mut self, step: impl FnOnce() -> R) -> Result<R, Panic> {
-        let timer = self.is_request.then(|| PollTimer::start(&self.scheduler().clock));
-        let result = self.frame.enter(|| contain::catch(step));
+        let timer = self.terms.is_request.then(|| PollTimer::start(&self.scheduler().clock));
+        let result = self.enter_unguarded(|| contain::catch(step));
         if let Some(timer) = timer {
             let time = timer.stop(&self.scheduler().clock);
-            self.frame.report.add_poll(time);
+            self.report.add_poll(time);
         }
         result
     }
 
     /// The same, but a panic passes through.
+    #[inline(always)]
     pub(crate) fn enter_unguarded<R>(&mut self, step: impl FnOnce() -> R) -> R {
-        self.frame.enter(step)
+        let id = if let Stage::Running(id) = self.stage { Some(id) } else { None };
+        self.scope.enter_as(id, &mut self.report, step)
     }
 
     /// Gives the slot back, after the work has returned.
-    #[inline]
     pub(crate) fn finish(&mut self) {
-        self.end(Ending::Returned(self.frame.report));
+        let Stage::Running(id) = mem::replace(&mut self.stage, Stage::Ended) else { return };
+        let scheduler = self.scheduler();
+        let mut admission = scheduler.lock_admission(id.pipeline);
+        if self.terms.is_request || !admission.finish_plain(id.key) {
+            return self.finish_locked(admission, id);
+        }
+        if admission.must_dispatch() {
+            return scheduler.hand_over_slot(admission, id.pipeline);
+        }
+        drop(admission);
+        scheduler.after_fast_path(id.pipeline);
+    }
+
+    #[inline(never)]
+    fn finish_locked(&self, admission: MutexGuard<'_, Admission>, id: WorkId) {
+        self.scheduler().in_locked(
+            id.pipeline,
+            admission,
+            #[inline(always)]
+            |admission, section| {
+                admission.finish(section, id, Ending::Returned(self.report));
+            },
+        );
     }
 
     /// Gives the slot back, after the work has panicked.
@@ -306,49 +394,42 @@ impl Slot {
 
     /// Gives the slot back, after overdue work has been dropped.
     pub(crate) fn timed_out(&mut self, panic: Option<Panic>) -> Error {
-        let Stage::Running(_, Some(timeout)) = &self.stage else { unreachable!("it is overdue") };
-        self.end(Ending::TimedOut(timeout.due, panic)).expect("a time-out is an error")
+        let due = self.timeout.as_ref().expect("it is overdue").due;
+        self.end(Ending::TimedOut(due, panic)).expect("a time-out is an error")
     }
 
     fn end(&mut self, ending: Ending) -> Option<Error> {
-        let (id, has_run) = match mem::replace(&mut self.stage, Stage::Ended) {
-            Stage::Running(id, _) => (id, true),
-            Stage::Waiting(id, _) | Stage::Turn(id) | Stage::Held(id) => (id, false),
-            Stage::Unsubmitted(..) | Stage::Ended => return None,
-        };
-        let mut guard = self.scheduler().lock_pipeline(id.pipeline);
-        let (admission, section) = guard.pipeline(id.pipeline.index);
-        if has_run {
-            return admission.finish(section, id, ending);
+        match mem::replace(&mut self.stage, Stage::Ended) {
+            Stage::Running(id) => {
+                self.scheduler().in_pipeline(id.pipeline, |it, s| it.finish(s, id, ending))
+            }
+            Stage::Waiting(id) | Stage::Turn(id) | Stage::Held(id) => {
+                self.scheduler().in_pipeline(id.pipeline, |it, s| it.abandon(s, id));
+                None
+            }
+            Stage::Unsubmitted(_) | Stage::Ended => None,
         }
-        admission.abandon(section, id);
-        None
     }
 
     /// Fails it if it is still in the queue.
     pub(crate) fn turn_away(&mut self, cause: Cause) {
-        if let Stage::Waiting(id, _) = self.stage {
-            let mut guard = self.scheduler().lock_pipeline(id.pipeline);
-            let (admission, section) = guard.pipeline(id.pipeline.index);
-            admission.refuse_if_waiting(section, id, cause);
+        if let Stage::Waiting(id) = self.stage {
+            self.scheduler().in_pipeline(id.pipeline, |it, s| it.refuse_if_waiting(s, id, cause));
         }
     }
 
     /// Fails it if it is in the queue, and all that it waits for stands still for so long.
     pub(crate) fn turn_away_if_stalled(&mut self, patience: Nanos) {
-        if let Stage::Waiting(id, _) = self.stage {
-            let mut guard = self.scheduler().lock_pipeline(id.pipeline);
-            let (admission, section) = guard.pipeline(id.pipeline.index);
-            admission.watch_for_stall(section, id, patience);
+        if let Stage::Waiting(id) = self.stage {
+            self.scheduler().in_pipeline(id.pipeline, |it, s| it.watch_for_stall(s, id, patience));
         }
     }
 
     /// Gives a held slot back, after its holder has done the work by itself.
     pub(crate) fn report(mut self, outcome: Outcome) {
         let Stage::Held(id) = mem::replace(&mut self.stage, Stage::Ended) else { return };
-        let mut guard = self.scheduler().lock_pipeline(id.pipeline);
-        let (admission, section) = guard.pipeline(id.pipeline.index);
-        admission.finish_permit(section, id, Report::default().or(Judgement::Is(outcome)));
+        let report = Report::default().or(Judgement::Is(outcome));
+        self.scheduler().in_pipeline(id.pipeline, |it, s| it.finish_permit(s, id, report));
     }
 
     /// Gives a held slot to a closure.
@@ -369,20 +450,19 @@ impl Slot {
 
     /// Moves what it holds into a new slot. Work that follows there has no time-out.
     pub(crate) fn take(&mut self) -> Self {
-        let (mut frame, mut stage) =
-            (mem::take(&mut self.frame), mem::replace(&mut self.stage, Stage::Ended));
-        if let Stage::Running(_, timeout) = &mut stage
-            && let Some(timeout) = timeout.take()
-        {
-            frame.call = timeout.call;
+        let (mut scope, report) = (mem::take(&mut self.scope), self.report);
+        if let Some(timeout) = self.timeout.take() {
+            scope.call = timeout.call;
         }
-        Self { frame, stage, is_request: self.is_request, is_outbound: self.is_outbound }
+        let (stage, terms) =
+            (mem::replace(&mut self.stage, Stage::Ended), mem::take(&mut self.terms));
+        Self { scope, report, stage, terms, waiters: Box::default(), timeout: None }
     }
 }
 
 /// Where a pipeline has a future.
 enum Found {
-    Waiting(WorkId, Holders),
+    Waiting(WorkId, Box<[Holder]>),
     /// It has its slot, and starts at its next poll.
     Turn(WorkId),
     Held(WorkId),
@@ -390,11 +470,18 @@ enum Found {
     Running(WorkId, Option<Nanos>),
 }
 
-#[inline]
+impl Found {
+    #[inline]
+    fn waiting(id: WorkId, waiters: &[Holder]) -> Self {
+        Self::Waiting(id, if waiters.is_empty() { Box::default() } else { waiters.into() })
+    }
+}
+
+#[inline(always)]
 fn look(
     admission: &mut Admission,
     section: &mut Section,
-    (id, waiters): (WorkId, Holders),
+    (id, waiters): (WorkId, &[Holder]),
     goal: Goal,
     waker: &Waker,
 ) -> Result<Found, Error> {
@@ -402,14 +489,14 @@ fn look(
         Goal::Run => admission.poll_future(section, id, waker)?.map(|due| Found::Running(id, due)),
         Goal::Hold(_) => admission.poll_permit(section, id, waker)?.map(|()| Found::Held(id)),
     };
-    Ok(if let Poll::Ready(found) = polled { found } else { Found::Waiting(id, waiters) })
+    Ok(if let Poll::Ready(found) = polled { found } else { Found::waiting(id, waiters) })
 }
 
 impl Drop for Slot {
     #[inline]
     fn drop(&mut self) {
         if !matches!(self.stage, Stage::Ended) {
-            self.end(Ending::Dropped(self.frame.report.or(Judgement::CutShort)));
+            self.end(Ending::Dropped(self.report.or(Judgement::CutShort)));
         }
     }
 }

@@ -21,7 +21,7 @@ per_thread! {
 
 impl Scheduler {
     /// A submission from the code on this thread, with what it inherits.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn submission(&self, target: Target, call: &CallContext) -> Submission {
         let mut submission = Submission { call: call.clone(), ..Submission::unrelated(target) };
         self.inherit(&mut submission);
@@ -98,7 +98,7 @@ impl Scheduler {
         let _ = IN_HANDLER.try_with(|flag| flag.set(was.unwrap_or(false)));
     }
 
-    #[inline]
+    #[inline(always)]
     fn place_in_inbox(&self, submission: &Submission) -> Option<Place<'_>> {
         contain::forbid_in_policy();
         let inbox = &self.pipeline(submission.target.pipeline).inbox;

@@ -1,16 +1,18 @@
 //! Lane threads.
 
-use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{io, mem};
 
 use super::frame::Role;
 use super::{Frame, Guard, Scheduler, SchedulerRef};
 use crate::admission::{Assignment, Ending};
 use crate::clock::{Nanos, nanos};
 use crate::config::{Lane, PipelineId};
+use crate::contain::Panic;
 use crate::effect::Effect;
 use crate::index::PipelineIndex;
+use crate::limit::Report;
 use crate::os;
 use crate::sync::{MODELLED, Ordering};
 use crate::task::{Holder, Job, Parker};
@@ -24,20 +26,16 @@ const GATHER: Duration = Duration::from_micros(4);
 
 /// `current` is `None` where the thread's stack already names the scheduler.
 #[inline(always)]
-fn run(assignment: Assignment, current: Option<SchedulerRef>) -> (Holder, Ending, Job) {
-    let Assignment { holder, mut job, call, .. } = assignment;
-    let frame = |task| Frame {
-        scheduler: current,
-        call,
-        role: Role::Closure(holder, task),
-        ..Frame::default()
-    };
-    let (result, report) = match &mut job {
-        Job::Joined(task) => frame(Some(Arc::clone(task))).enter_once(|| task.run()),
-        Job::Detached(job) => frame(None).enter_once(|| job.run()),
-    };
-    let returned = |()| Ending::Returned(report);
-    (holder, result.map_or_else(Ending::Panicked, returned), job)
+fn run(assignment: &mut Assignment, current: Option<SchedulerRef>) -> Result<Report, Panic> {
+    let Assignment { holder, job, call, .. } = assignment;
+    let task = if let Job::Joined(task) = job { Some(Arc::clone(task)) } else { None };
+    let (call, role) = (mem::take(call), Role::Closure(*holder, task));
+    let frame = Frame { scheduler: current, call, role, ..Frame::default() };
+    let (result, report) = frame.enter(|| match job {
+        Job::Joined(task) => task.run(),
+        Job::Detached(job) => job.run(),
+    });
+    result.map(|()| report)
 }
 
 impl Scheduler {
@@ -51,15 +49,15 @@ impl Scheduler {
         };
         let scheduler = Arc::clone(self);
         self.spawner.spawn(name, self.lane(lane).stack_size, move || {
-            let mut base = Frame::of_manager(&scheduler);
-            base.role = Role::Worker(lane);
-            base.enter(|| Worker::new(&scheduler, lane).serve());
+            Frame::of_worker(&scheduler, lane).enter(|| Worker::new(&scheduler, lane).serve());
         })
     }
 
     /// Runs a closure on a thread that is not looking for work, and returns with its slot back.
-    pub(super) fn run_here(self: &Arc<Self>, assignment: Assignment) -> Guard<'_> {
-        let (Holder { id, .. }, ending, job) = run(assignment, Some(self.share()));
+    pub(super) fn run_here(self: &Arc<Self>, mut assignment: Assignment) -> Guard<'_> {
+        let ending = run(&mut assignment, Some(self.share()))
+            .map_or_else(Ending::Panicked, Ending::Returned);
+        let Assignment { holder: Holder { id, .. }, job, .. } = assignment;
         let mut guard = self.lock_both(id.pipeline);
         let (admission, section) = guard.pipeline(id.pipeline.index);
         admission.finish_closure(section, id, ending, job);
@@ -139,8 +137,9 @@ impl<'a> Worker<'a> {
         }
         self.last_served = assignment.holder.id.pipeline;
         let mut guard = loop {
-            let (holder, ending, job) = run(assignment, None);
-            let mut guard = self.scheduler.lock_both(self.last_served);
+            let (result, mut guard) = self.run_arrivals(&mut assignment);
+            let (ending, Assignment { holder, job, .. }) =
+                (result.map_or_else(Ending::Panicked, Ending::Returned), assignment);
             let (admission, section) = guard.pipeline(self.last_served.index);
             match admission.finish_and_take_next(section, holder, ending, job) {
                 Some(next) => assignment = next,
@@ -152,6 +151,28 @@ impl<'a> Worker<'a> {
             guard.pipeline(self.last_served.index).0.watch();
         }
         guard
+    }
+
+    /// Runs a closure, and each that takes its place by the fast path. The last is yet to be ended.
+    fn run_arrivals(&self, assignment: &mut Assignment) -> (Result<Report, Panic>, Guard<'a>) {
+        let (scheduler, id) = (self.scheduler, self.last_served);
+        let (threads, pipeline) =
+            (&scheduler.lane(id.lane).threads, &scheduler.pipeline(id).admission);
+        loop {
+            let result = run(assignment, None);
+            let now = scheduler.clock.now();
+            let (mut lane, mut admission) = (threads.lock(), pipeline.lock());
+            let next =
+                result.is_ok().then(|| admission.take_next_in_place(&mut lane, assignment, now));
+            let Some(finished) = next.flatten() else {
+                return (result, Guard::of_locks(scheduler, id, (lane, admission), now));
+            };
+            drop((admission, lane));
+            if let Job::Joined(task) = finished {
+                task.settle(None);
+            }
+            scheduler.after_fast_path(id);
+        }
     }
 
     /// Done once it has work, so that a slow hook or a low priority holds up no other closure.
@@ -167,7 +188,7 @@ impl<'a> Worker<'a> {
 
     #[inline]
     fn stop_watching(&mut self, guard: &mut Guard<'_>) {
-        if std::mem::take(&mut self.is_watching) {
+        if mem::take(&mut self.is_watching) {
             guard.pipeline(self.last_served.index).0.unwatch();
         }
     }

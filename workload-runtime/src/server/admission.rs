@@ -12,9 +12,9 @@ use crate::config::Form;
 use crate::error::{Cause, Error};
 use crate::handle::{KeptSlot, Run};
 use crate::incident::{Incident, IncidentKind};
-use crate::manager::{Catalog, with_current};
+use crate::manager::{Catalog, manager, with_current};
 use crate::routing::{RequestType, RouteSet, unknown_methods};
-use crate::scheduler::{Frame, Slot};
+use crate::scheduler::{Scope, Slot, current_scheduler};
 
 /// What a server does with a request.
 pub enum Admission {
@@ -99,20 +99,10 @@ pub fn check_layer(exempt: &RouteSet, is_adaptive: bool) {
     });
 }
 
-/// A manager and a call's context, kept so that a response and then its body are made in them.
-pub struct Scope(Frame);
-
-impl Scope {
-    /// Those that are current.
-    pub fn current() -> Self {
-        Self(with_current(Frame::of_manager))
-    }
-
-    /// Makes them current for one step.
-    #[inline]
-    pub fn enter<R>(&mut self, step: impl FnOnce() -> R) -> R {
-        self.0.enter(step)
-    }
+/// The manager and the call's context that are current, so that a response and then its body are made in them.
+#[inline]
+pub fn current_scope() -> Scope {
+    Scope::of_manager(current_scheduler().unwrap_or_else(|| manager().scheduler.share()))
 }
 
 /// Polls a `Run`, and at its end hands over the slot instead of giving it back.

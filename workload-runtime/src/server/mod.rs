@@ -4,8 +4,9 @@ mod admission;
 #[cfg(feature = "http")]
 mod response;
 
+pub use crate::scheduler::Scope;
 pub use admission::{
-    Admission, Destination, Head, Scope, admit, body_error, check_layer, is_past_deadline,
+    Admission, Destination, Head, admit, body_error, check_layer, current_scope, is_past_deadline,
     is_taking_turn, poll_keeping_slot, reject_body, reject_if_stalled, unstarted,
 };
 #[cfg(feature = "http")]

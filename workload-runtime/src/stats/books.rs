@@ -3,6 +3,7 @@
 //! Counts are exact. Times are sampled under a stream of futures that neither wait nor run for a
 //! tick of the coarse clock, since two readings of the exact one would double their cost.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use super::{AdaptiveChange, Caller, Forecast, Profile, Reason, Stats, Times, Trouble};
@@ -32,7 +33,7 @@ pub(crate) struct Books {
 }
 
 /// The history of one workload.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Account {
     submitted: u64,
     outcomes: [u64; Reason::ALL.len()],
@@ -47,6 +48,26 @@ struct Account {
     starts_in_tick: u32,
     /// The last timed run that began in this tick, which stands in for those that are not timed.
     brief_run: Option<Nanos>,
+    /// Starts with no wait, and runs as long as `brief_run`, that are yet to be recorded as of `tick`.
+    prompt_starts: u64,
+    brief_runs: u64,
+}
+
+impl Account {
+    fn record_counted(&mut self) {
+        self.wait_times.record_many(0, take(&mut self.prompt_starts), self.tick);
+        self.run_times.record_many(
+            self.brief_run.unwrap_or(0),
+            take(&mut self.brief_runs),
+            self.tick,
+        );
+    }
+
+    #[cold]
+    fn begin_tick(&mut self, tick: Nanos) {
+        self.record_counted();
+        (self.tick, self.starts_in_tick, self.brief_run) = (tick, 0, None);
+    }
 }
 
 /// The recent mean of run times. It is zero until a run has ended.
@@ -97,12 +118,12 @@ impl Books {
     }
 
     /// Whether a start that could do without the time should have it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wants_time(&mut self, workload: WorkloadIndex, clock: &Clock) -> bool {
         let Some(tick) = clock.tick() else { return true };
         let account = &mut self.accounts[workload];
         if account.tick != tick {
-            (account.tick, account.starts_in_tick, account.brief_run) = (tick, 0, None);
+            account.begin_tick(tick);
         }
         account.starts_in_tick += 1;
         let is_sampled =
@@ -115,20 +136,30 @@ impl Books {
         self.accounts[workload].wait_times.record(waited, now);
     }
 
+    /// For a start that has not wanted the time.
+    #[inline(always)]
+    pub(crate) fn started_untimed(&mut self, workload: WorkloadIndex) {
+        self.accounts[workload].prompt_starts += 1;
+    }
+
     /// Enters a run that was not timed, if it has ended in the tick in which it began.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ran_briefly(&mut self, of: WorkloadIndex, started: Nanos, clock: &Clock) -> bool {
         let account = &mut self.accounts[of];
-        let is_brief = |_: &Nanos| started >= account.tick && clock.tick() == Some(account.tick);
-        let Some(ran) = account.brief_run.filter(is_brief) else { return false };
-        account.run_times.record(ran, started);
-        account.last_run = ran;
+        let Some(ran) = account.brief_run else { return false };
+        if started < account.tick || clock.tick() != Some(account.tick) {
+            return false;
+        }
+        (account.brief_runs, account.last_run) = (account.brief_runs + 1, ran);
         true
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ran(&mut self, of: WorkloadIndex, started: Nanos, now: Nanos, is_exact: bool) {
         let (account, ran) = (&mut self.accounts[of], now - started);
+        if account.prompt_starts + account.brief_runs > 0 {
+            account.record_counted();
+        }
         account.run_times.record(ran, now);
         account.pace.record(ran);
         account.last_run = ran;
@@ -140,14 +171,14 @@ impl Books {
     }
 
     /// Comes after `ran` or `ran_briefly`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn used(&mut self, caller: Caller<'_>, now: Nanos) {
         let ran = self.accounts[caller.workload].last_run;
         self.profile.ran(ran);
         self.trouble.used(caller, ran, now);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ended(&mut self, reason: Reason, caller: Caller<'_>, now: Nanos) {
         self.accounts[caller.workload].outcomes[reason as usize] += 1;
         self.has_changed = true;
@@ -200,7 +231,7 @@ impl Books {
                 _ => {}
             }
         }
-        std::mem::take(&mut self.has_changed)
+        take(&mut self.has_changed)
     }
 
     pub(crate) fn unfinished(&self) -> usize {
@@ -243,7 +274,8 @@ impl Books {
 
     /// Copies of the times of waits, runs and executor delays, to be worked out with no lock held.
     pub(crate) fn times(&self, of: WorkloadIndex) -> [Times; 3] {
-        let Account { wait_times, run_times, executor_delays, .. } = &self.accounts[of];
-        [wait_times, run_times, executor_delays].map(Times::clone)
+        let mut copy = self.accounts[of].clone();
+        copy.record_counted();
+        [copy.wait_times, copy.run_times, copy.executor_delays]
     }
 }

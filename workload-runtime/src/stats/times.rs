@@ -31,11 +31,19 @@ fn histogram() -> Histogram {
 impl Times {
     #[inline]
     pub(crate) fn record(&mut self, time: Nanos, now: Nanos) {
+        self.record_many(time, 1, now);
+    }
+
+    #[inline]
+    pub(crate) fn record_many(&mut self, time: Nanos, count: u64, now: Nanos) {
+        if count == 0 {
+            return;
+        }
         let recorded = self.0.get_or_insert_with(Recorded::new);
         if now >= recorded.period_ends {
             recorded.turn_over(now);
         }
-        let _in_range = recorded.all.add(time.min((1 << TIME_BITS) - 1), 1);
+        let _in_range = recorded.all.add(time.min((1 << TIME_BITS) - 1), count);
     }
 
     /// Each distinct time since start-up, ascending, and how often it was seen.

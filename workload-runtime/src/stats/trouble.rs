@@ -129,11 +129,15 @@ impl Tops {
 }
 
 impl Trouble {
-    #[inline]
+    #[inline(always)]
     pub(super) fn used(&mut self, caller: Caller<'_>, time: Nanos, now: Nanos) {
         if caller.tenant.or(caller.partition).is_some() {
-            self.period(now).used.add(caller, time);
+            self.used_by_name(caller, time, now);
         }
+    }
+
+    fn used_by_name(&mut self, caller: Caller<'_>, time: Nanos, now: Nanos) {
+        self.period(now).used.add(caller, time);
     }
 
     pub(super) fn refused(&mut self, reason: Reason, caller: Caller<'_>, now: Nanos) {

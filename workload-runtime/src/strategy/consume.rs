@@ -17,7 +17,7 @@ use crate::call::CallContext;
 use crate::config::{InvocationType, Target};
 use crate::contain;
 use crate::error::{Cause, Error};
-use crate::scheduler::{Frame, ProducerThread, current_scheduler};
+use crate::scheduler::{ProducerThread, Scope, current_scheduler};
 
 /// A job whose request has been looked up.
 pub(super) struct Placed<'a> {
@@ -147,7 +147,7 @@ impl Production {
     pub(super) fn fail(&self, on_error: OnError, error: Error) {
         let scheduler = &self.site.scheduler;
         let handler = on_error.unwrap_or_else(|| Box::new(report_unobserved));
-        Frame::of_manager(scheduler).enter(|| scheduler.refuse_now(handler, error));
+        Scope::of_manager(scheduler.share()).enter(|| scheduler.refuse_now(handler, error));
     }
 }
 

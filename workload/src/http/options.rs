@@ -6,7 +6,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use http::request::Parts;
-use workload_runtime::private::{Admission, Head, RouteSet, Scope, Terms, admit, check_layer};
+use workload_runtime::private::{
+    Admission, Head, RouteSet, Scope, Terms, admit, check_layer, current_scope,
+};
 use workload_runtime::{CallContext, WorkloadManager};
 
 use super::budget::Budget;
@@ -132,7 +134,7 @@ impl Options {
                 !self.exempt.is_empty() && self.exempt.covers(request.method(), request.path());
             let head = Described { options: self, request, unnamed: Cell::new(None) };
             let admission = if is_exempt { Admission::Pass } else { admit(&head) };
-            Decision { scope: Scope::current(), admission, unnamed: head.unnamed.take() }
+            Decision { scope: current_scope(), admission, unnamed: head.unnamed.take() }
         };
         match request.parts().and_then(|parts| self.context_of(parts)) {
             Some(context) => context.scope(decide),

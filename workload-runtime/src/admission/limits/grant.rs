@@ -80,6 +80,12 @@ impl Grant {
         self.met.is_within(LimitKind::SLOTS)
     }
 
+    /// Whether it has met only the commonest limits, and owns them.
+    #[inline]
+    pub(in crate::admission) fn is_common(self) -> bool {
+        self == Self::of(Kinds::COMMON)
+    }
+
     /// A lender that ends leaves its own limit to its borrower.
     pub(in crate::admission) fn pass_on(&mut self, kind: LimitKind, borrower: &mut Self) {
         if self.owns(kind) {

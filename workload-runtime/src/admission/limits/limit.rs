@@ -42,6 +42,24 @@ pub(crate) struct Claim<'a> {
     pub(crate) ancestor_since: Nanos,
 }
 
+impl Claim<'_> {
+    /// That of work with no terms, as far as limits that count slots are concerned.
+    #[inline(always)]
+    pub(crate) fn plain(workload: WorkloadIndex) -> Self {
+        Self {
+            workload,
+            partition: PartitionKey::unnamed(workload),
+            partition_name: None,
+            tenant: None,
+            fingerprint: None,
+            stated: Stated::Nothing,
+            cost: 1,
+            since: 0,
+            ancestor_since: 0,
+        }
+    }
+}
+
 /// Work that has run.
 pub(crate) struct Run {
     pub(crate) granted: Nanos,

@@ -178,6 +178,12 @@ impl Limits {
         self.count_only_slots
     }
 
+    /// Whether the workload's work meets only the commonest limits, and they are fixed and enforced.
+    pub(super) fn are_common(&self, workload: WorkloadIndex) -> bool {
+        let active = &self.active[workload];
+        active.kinds(Stated::Nothing) == Kinds::COMMON && !active.learns() && !self.observes_any
+    }
+
     /// Whether the limits of work that states nothing must be told the exact time.
     #[inline(always)]
     pub(super) fn need_time(&self, workload: WorkloadIndex) -> bool {
@@ -590,6 +596,7 @@ impl Limits {
     }
 
     /// The slots in use and their number, of a workload or else of the whole pipeline.
+    #[inline]
     pub(super) fn slots(&self, of: Option<WorkloadIndex>) -> (usize, usize) {
         let (in_use, limit) = self.pipeline.slots();
         let Some(workload) = of else { return (in_use, limit) };

@@ -38,6 +38,14 @@ struct Fleet {
     partition: PartitionKey,
 }
 
+impl Fleet {
+    #[inline(never)]
+    fn exceeds(&mut self, in_use: usize) {
+        self.fuller_than.resize(self.fuller_than.len().max(in_use + 1), 0);
+        self.fuller_than[in_use] += 1;
+    }
+}
+
 struct Slots {
     workload: WorkloadIndex,
     in_use: usize,
@@ -155,7 +163,7 @@ impl Limit for WorkloadSlots {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn check(&self, claim: Claim<'_>, _: Nanos) -> Result<(), Obstacle> {
         let share = self.workloads[claim.workload].fleet.share;
         match self.partitions[claim.partition] {
@@ -166,19 +174,17 @@ impl Limit for WorkloadSlots {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn acquire(&mut self, claim: Claim<'_>, _: Nanos) {
         let (slots, workload) =
             (&mut self.partitions[claim.partition], &mut self.workloads[claim.workload]);
         if workload.plan.fleet.is_some() {
-            let counts = &mut workload.fleet.fuller_than;
-            counts.resize(counts.len().max(slots.in_use + 1), 0);
-            counts[slots.in_use] += 1;
+            workload.fleet.exceeds(slots.in_use);
         }
         (slots.in_use, workload.in_use) = (slots.in_use + 1, workload.in_use + 1);
     }
 
-    #[inline]
+    #[inline(always)]
     fn release(&mut self, claim: Claim<'_>, _: Nanos) {
         let (slots, workload) =
             (&mut self.partitions[claim.partition], &mut self.workloads[claim.workload]);
