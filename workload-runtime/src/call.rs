@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::consumer::Consumer;
+use crate::name::PartitionName;
 use crate::outbound::Fingerprint;
 
 /// The tenant, priority and deadline of a call.
@@ -125,7 +126,7 @@ pub struct Terms {
     /// An `Option` would make every future larger.
     cost: u64,
     has_cost: bool,
-    partition: Option<Arc<str>>,
+    partition: Option<PartitionName>,
     /// It is a call through the client layer, and has a partition.
     pub(crate) fingerprint: Option<Arc<Fingerprint>>,
     /// It serves a request in a server's layer, so its polls are timed.
@@ -146,10 +147,11 @@ impl Terms {
     /// Sets the partition.
     #[must_use]
     pub fn with_partition(self, partition: Arc<str>) -> Self {
-        Self { partition: Some(partition), ..self }
+        Self { partition: Some(PartitionName::new(partition)), ..self }
     }
 
-    pub(crate) fn or_partition(self, partition: Arc<str>) -> Self {
+    #[inline]
+    pub(crate) fn or_partition(self, partition: PartitionName) -> Self {
         Self { partition: self.partition.or(Some(partition)), ..self }
     }
 
@@ -164,7 +166,7 @@ impl Terms {
     }
 
     #[inline]
-    pub(crate) fn partition(&self) -> Option<&Arc<str>> {
+    pub(crate) fn partition(&self) -> Option<&PartitionName> {
         self.partition.as_ref()
     }
 

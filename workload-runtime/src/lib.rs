@@ -27,6 +27,7 @@ pub mod limit;
 mod manager;
 #[cfg(workload_loom)]
 mod models;
+mod name;
 mod obstacle;
 mod os;
 mod outbound;

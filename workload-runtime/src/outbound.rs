@@ -45,7 +45,24 @@ struct Field {
 pub struct Fingerprint(Vec<Field>);
 
 impl Fingerprint {
+    /// With room for so many fields.
+    pub fn with_capacity(fields: usize) -> Self {
+        Self(Vec::with_capacity(fields))
+    }
+
+    /// Its first so many fields.
+    #[must_use]
+    pub fn first(&self, fields: usize) -> Self {
+        Self(self.0[..fields].to_vec())
+    }
+
+    /// How many it has.
+    pub fn fields(&self) -> usize {
+        self.0.len()
+    }
+
     /// Adds a field.
+    #[inline]
     pub fn add(&mut self, name: impl Hash, value: impl Hash) {
         let [name, value] = [FxBuildHasher.hash_one(name), FxBuildHasher.hash_one(value)];
         self.0.push(Field { name: name as u32, value: value as u32 });

@@ -18,6 +18,7 @@ pub use crate::incident::RateLimit;
 pub use crate::limit::Judgement;
 pub use crate::manager::Integration;
 use crate::manager::{Builder, WorkloadManager, with_current};
+pub use crate::name::PartitionName;
 pub use crate::os::ThreadGate;
 pub use crate::outbound::{Fingerprint, Refusing, Reply};
 pub use crate::registry::{

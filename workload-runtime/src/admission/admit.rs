@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::backlog::Room;
 use super::dispatch::Permission;
 use super::entry::{Payload, Stage};
-use super::limits::{Grant, Limits, NameHash};
+use super::limits::{Grant, Limits};
 use super::loans::{Lenders, Need};
 use super::request::{Kind, Patience, Request, Start, Submission};
 use super::turns::Turns;
@@ -17,6 +17,7 @@ use crate::clock::Nanos;
 use crate::error::{Cause, Error, ErrorKind, Obstacle};
 use crate::index::{EntryKey, WorkloadIndex};
 use crate::lane::ThreadSource;
+use crate::name::NameHash;
 use crate::stats::Reason;
 use crate::task::{Holder, Job, Lineage, Parker, WorkId};
 
@@ -220,7 +221,7 @@ impl Admission {
         Holder { id: self.work_id(key), closure }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn request_of(
         &mut self,
         s: &mut Section,

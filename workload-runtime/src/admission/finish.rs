@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::entry::{Payload, Stage};
-use super::limits::Run;
+use super::limits::{Run, Stated};
 use super::request::Start;
 use super::{Admission, Section};
 use crate::clock::Nanos;
@@ -99,7 +99,8 @@ impl Admission {
     ) {
         let entry = &self.entries[key];
         let (request, started) = (&entry.request, entry.started);
-        let is_learnt = self.limits.learns_from(request.workload);
+        let is_learnt =
+            self.limits.learns_from(request.workload) || request.stated == Stated::Outbound;
         if entry.is_timed
             || is_learnt
             || !self.books.ran_briefly(request.workload, started, &self.clock)
@@ -268,7 +269,7 @@ impl Admission {
         }
         self.backlog.review_lines_of(&entry.request);
         self.limits.release(claim, entry.grant, entry.granted, s.now);
-        self.loans.released(claim);
+        self.loans.released(&entry.request);
         if let Some(tenant) = claim.tenant {
             self.backlog.set_paused(tenant, false);
         }

@@ -10,10 +10,11 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::limits::{NameHash, Scope, Subject};
+use super::limits::{Scope, Subject};
 use super::request::Request;
 use crate::clock::Nanos;
 use crate::index::{EntryKey, PartitionKey};
+use crate::name::NameHash;
 
 /// Bounds the time to count the work ahead of a newcomer that outranks some of it.
 const MOST_COUNTED: usize = 1024;

@@ -123,11 +123,14 @@ impl Loans {
     }
 
     /// Takes an ended entry out of each chain of loans.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end(&mut self, entries: &mut Entries, id: WorkId) {
-        if self.chains.is_empty() {
-            return;
+        if !self.chains.is_empty() {
+            self.leave_chains(entries, id);
         }
+    }
+
+    fn leave_chains(&mut self, entries: &mut Entries, id: WorkId) {
         let Some(chains) = self.chains.remove(&id.key) else { return };
         let mut grant = entries[id.key].grant;
         for (kind, Chain { lender, borrower }) in LimitKind::ALL.into_iter().zip(chains) {
@@ -239,12 +242,16 @@ impl Loans {
     }
 
     /// The limits that this work counted against may have room.
-    #[inline]
-    pub(super) fn released(&mut self, claim: Claim<'_>) {
+    #[inline(always)]
+    pub(super) fn released(&mut self, request: &Request) {
         if !self.parked.is_empty() {
-            for kind in LimitKind::ALL {
-                self.notify((Need::Limit(kind), Source::Free(kind.scope().subject(claim))));
-            }
+            self.notify_limits_of(request);
+        }
+    }
+
+    fn notify_limits_of(&mut self, request: &Request) {
+        for kind in LimitKind::ALL {
+            self.notify((Need::Limit(kind), Source::Free(kind.scope().subject(request.claim()))));
         }
     }
 

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::Section;
-use super::limits::{Claim, Limits, NameHash, Stated};
+use super::limits::{Claim, Limits, Stated};
 use crate::call::{CallContext, Terms};
 use crate::clock::Nanos;
 use crate::config::Target;
 use crate::error::Label;
 use crate::index::{PartitionKey, WorkloadIndex};
+use crate::name::NameHash;
 use crate::outbound::Fingerprint;
 use crate::policy::Work;
 use crate::stats::Caller;
@@ -164,8 +165,8 @@ impl Request {
             None => Stated::Nothing,
         };
         if let Some(name) = terms.partition() {
-            let hash = *self.partition_name.insert(NameHash::of(name));
-            self.partition = limits.partition(self.workload, (name, hash), s.now, &mut s.effects);
+            self.partition_name = Some(name.hash());
+            self.partition = limits.partition(self.workload, name, s.now, &mut s.effects);
             self.is_in_line = true;
             if terms.fingerprint.is_some() {
                 self.details().fingerprint.clone_from(&terms.fingerprint);
@@ -192,7 +193,7 @@ impl Request {
     pub(super) fn claim(&self) -> Claim<'_> {
         let Self { workload, partition, partition_name, stated, cost, since, .. } = *self;
         let (tenant, details) = (self.call.tenant_key(), self.details.as_deref());
-        let fingerprint = details.and_then(|it| it.fingerprint.as_deref());
+        let fingerprint = details.and_then(|it| it.fingerprint.as_ref());
         let ancestor_since = details.map_or(0, |it| it.ancestor_since);
         Claim {
             workload,

@@ -4,46 +4,58 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Address, Run, Workload};
-use crate::call::CallContext;
+use super::{Run, Workload};
+use crate::call::{CallContext, Terms};
+use crate::config::Target;
+use crate::name::PartitionName;
 use crate::outbound::{Fingerprint, Refusing, Reply};
+use crate::scheduler::{SchedulerRef, Slot};
 
 /// A call to another service, in its host's partition unless the handle names one.
-#[derive(Clone)]
-pub struct OutboundCall(Address);
+pub struct OutboundCall {
+    scheduler: SchedulerRef,
+    target: Target,
+    terms: Terms,
+}
 
 impl OutboundCall {
     /// `fingerprint` is given the tenant too.
-    pub fn new(workload: &Workload, host: &str, mut fingerprint: Fingerprint) -> Self {
-        let mut address = workload.0.clone();
+    pub fn new(workload: &Workload, host: PartitionName, mut fingerprint: Fingerprint) -> Self {
+        let address = &workload.0;
         fingerprint.add("tenant", address.call.inside(&CallContext::current()).tenant());
-        address.terms = address.terms.or_partition(host.into());
-        address.terms.fingerprint = Some(Arc::new(fingerprint));
-        Self(address)
+        let mut terms = address.terms.clone().or_partition(host);
+        terms.fingerprint = Some(Arc::new(fingerprint));
+        Self { scheduler: address.scheduler.share(), target: address.target, terms }
     }
 
-    /// Gives it a deadline, unless it has an earlier one.
-    #[must_use]
-    pub fn within(mut self, time: Duration) -> Self {
-        if let Some(deadline) = self.0.scheduler.clock.instant().checked_add(time) {
-            self.0.call = self.0.call.ending_by(deadline);
-        }
-        self
+    /// What it was made with, and the tenant.
+    pub fn fingerprint(&self) -> &Fingerprint {
+        self.terms.fingerprint.as_ref().expect("it has been made with one")
     }
 
-    /// Whether they go by the same limits.
-    pub fn is_beside(&self, other: &Self) -> bool {
-        self.0.terms.partition() == other.0.terms.partition()
+    /// Whether the same workload's calls to this host go by the same limits.
+    pub fn is_beside(&self, workload: &Workload, host: &PartitionName) -> bool {
+        self.terms.partition() == workload.0.terms.partition().or(Some(host))
     }
 
-    /// Makes the call, once it has a slot.
-    pub fn run<F>(&self, call: F) -> Run<F> {
-        Run::in_slot(self.0.slot(), call)
+    /// Makes the call, once it has a slot, by a deadline that is `within` this long at the latest.
+    #[inline]
+    pub fn run<F>(
+        self,
+        workload: &Workload,
+        within: Option<Duration>,
+        call: impl FnOnce(Self) -> F,
+    ) -> Run<F> {
+        let deadline = within.and_then(|time| self.scheduler.clock.instant().checked_add(time));
+        let context =
+            deadline.map_or_else(|| workload.0.call.clone(), |it| workload.0.call.ending_by(it));
+        let slot = Slot::new(Arc::clone(&self.scheduler), self.target, context, self.terms.clone());
+        Run::in_slot(slot, call(self))
     }
 
-    /// Takes in the reply.
+    /// Takes in the reply. A call that has run need not tell that it was served, which its outcome does.
     pub fn hear(&self, reply: Reply) -> Refusing {
-        let Address { scheduler, target, terms, .. } = &self.0;
+        let Self { scheduler, target, terms } = self;
         scheduler.in_pipeline(target.pipeline, |it, s| it.hear(s, target.workload, terms, reply))
     }
 }

@@ -14,12 +14,13 @@ use std::task::{Context, Poll, Waker, ready};
 use futures_util::stream::{FuturesUnordered, Stream, StreamExt};
 use pin_project_lite::pin_project;
 
-use super::{Acquire, Address, KeptSlot, Permit, Run};
+use super::{Acquire, Address, Permit, Run};
 use crate::admission::Patience;
 use crate::clock::{Nanos, nanos};
 use crate::consumer::Consumer;
 use crate::coop::{Budget, Coop};
 use crate::error::{Error, ErrorKind};
+use crate::scheduler::Slot;
 use crate::timer::AlarmId;
 
 /// The longest between two tries of an open breaker, whose trials may close it at any time.
@@ -106,10 +107,10 @@ pin_project! {
 }
 
 impl<W: Future> Future for KeepingSlot<W> {
-    type Output = Result<(W::Output, KeptSlot), Error>;
+    type Output = Result<(W::Output, Slot), Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.project().run.poll_keeping_slot(cx)
+        self.project().run.poll_then(cx, |output, slot| (output, slot.take()))
     }
 }
 
@@ -170,7 +171,7 @@ impl<S: Stream, F: FnMut(S::Item) -> W, W: Future> Stream for Process<S, F, W> {
         while let Poll::Ready(Some(ended)) = this.running.poll_next_unpin(cx) {
             // Before the slot goes back, or this stream would get it.
             this.applicant.acquire = None;
-            this.results.push_back(ended.map(|(output, slot)| (output, slot.finish()).0));
+            this.results.push_back(ended.map(|(output, mut slot)| (output, slot.finish()).0));
         }
         if this.results.is_empty() {
             let is_over = this.source.is_none() && this.running.is_empty();

@@ -12,7 +12,8 @@ use crate::config::Target;
 use crate::contain;
 use crate::coop::{Budget, Coop, Refusal};
 use crate::error::{Cause, Error};
-use crate::scheduler::{SchedulerRef, Slot};
+use crate::limit::Judgement;
+use crate::scheduler::{SchedulerRef, Scope, Slot};
 
 /// Finds where work goes, in whichever manager is current.
 pub(crate) trait Locate: Sync {
@@ -117,8 +118,8 @@ impl Stage {
 
 impl<F: Future> Run<F> {
     /// Polls to the end of the future, and leaves it to `then` to give the slot back.
-    #[inline]
-    fn poll_then<R>(
+    #[inline(always)]
+    pub(super) fn poll_then<R>(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         then: impl FnOnce(F::Output, &mut Slot) -> R,
@@ -155,11 +156,19 @@ impl<F: Future> Run<F> {
 
     /// Only its refusals take turns. A turn would send a served request to the back of the
     /// executor's queue, and its socket has a budget of its own.
-    pub(crate) fn poll_keeping_slot(
+    #[inline(always)]
+    pub(crate) fn poll_request(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<(F::Output, KeptSlot), Error>> {
-        self.poll_then(cx, |output, slot| (output, KeptSlot(slot.take())))
+        keeps_slot: bool,
+        judge: impl FnOnce(&F::Output) -> Option<Judgement>,
+    ) -> Poll<Result<(F::Output, Option<KeptSlot>), Error>> {
+        self.poll_then(cx, |output, slot| {
+            judge(&output).inspect(|trouble| slot.report_implied(*trouble));
+            let kept = keeps_slot.then(|| KeptSlot(Box::new(slot.take())));
+            slot.finish();
+            (output, kept)
+        })
     }
 }
 
@@ -186,18 +195,23 @@ impl<F> fmt::Debug for Run<F> {
     }
 }
 
-/// The slot of a future that has ended, kept for work that follows from it. Dropping it counts as
-/// dropping a running future.
-pub struct KeptSlot(Slot);
+/// The slot of a request that has been answered, kept for its body. It counts as completed however it goes
+/// back: servers drop bodies unread for `HEAD`, and a client that leaves a stream is no sign of overload.
+pub struct KeptSlot(Box<Slot>);
 
 impl KeptSlot {
-    /// Runs a step of that work as the slot's holder, so that nested work can borrow it.
-    pub fn enter<R>(&mut self, step: impl FnOnce() -> R) -> R {
-        self.0.enter_unguarded(step)
+    /// Runs a step of a body: as the holder of its slot if it has one, and else in its scope.
+    #[inline]
+    pub fn enter<R>(slot: &mut Option<Self>, scope: &mut Scope, step: impl FnOnce() -> R) -> R {
+        match slot {
+            Some(Self(slot)) => slot.enter_unguarded(step),
+            None => scope.enter(step),
+        }
     }
+}
 
-    /// Gives the slot back, and counts the work as completed.
-    pub fn finish(mut self) {
+impl Drop for KeptSlot {
+    fn drop(&mut self) {
         self.0.finish();
     }
 }

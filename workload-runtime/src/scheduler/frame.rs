@@ -226,7 +226,8 @@ impl Scheduler {
 
     /// Whether the code on this thread is part of work that holds a slot of the pipeline.
     pub(crate) fn runs_in(&self, pipeline: PipelineId) -> bool {
-        self.current_lineage().holders.iter().any(|holder| holder.id.pipeline == pipeline)
+        let is_in_it = |holder: &Holder| holder.id.pipeline == pipeline;
+        with_stack(|stack| !stack.is_empty() && self.lineage(stack).holders.iter().any(is_in_it))
     }
 
     pub(super) fn is_worker_of(&self, lane: Lane) -> bool {

@@ -208,7 +208,7 @@ impl<'a> Guard<'a> {
     }
 
     /// Unlocks between batches, so that the time that others wait does not grow with the backlog.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn caught_up(mut self, index: PipelineIndex, kind: Kind) -> Self {
         self.section.read_clock(&self.scheduler.clock);
         let (admission, section) = self.pipeline(index);

@@ -34,6 +34,8 @@ pub(crate) struct Slot {
     report: Report,
     stage: Stage,
     terms: Terms,
+    /// It serves a request, whether that may take a turn or not.
+    times_polls: bool,
     /// While it waits: the holders that last polled it.
     waiters: Box<[Holder]>,
     timeout: Option<Box<Timeout>>,
@@ -78,8 +80,8 @@ impl Slot {
         terms: Terms,
     ) -> Self {
         let (scope, report) = (Scope { scheduler: Some(scheduler), call }, Report::default());
-        let stage = Stage::Unsubmitted(target);
-        Self { scope, report, stage, terms, waiters: Box::default(), timeout: None }
+        let (stage, times_polls) = (Stage::Unsubmitted(target), terms.is_request);
+        Self { scope, report, stage, terms, times_polls, waiters: Box::default(), timeout: None }
     }
 
     #[inline]
@@ -150,8 +152,11 @@ impl Slot {
             self.stage = Stage::Running(id);
             return Ok(());
         }
-        let answer = self.submit_locked(admission, target, is_inside, waker);
-        self.after_applying(answer, target, Goal::Run, waker)
+        match self.submit_locked(admission, target, is_inside, waker) {
+            Some(Ok(found)) => self.enter_stage(found, waker),
+            answer => self.after_applying(answer, target, Goal::Run, waker)?,
+        }
+        Ok(())
     }
 
     /// There is no answer if the pipeline must first catch up.
@@ -344,7 +349,7 @@ impl Slot {
     /// Runs a step of the work, as the holder of this slot.
     #[inline(always)]
     pub(crate) fn enter<R>(&mut self, step: impl FnOnce() -> R) -> Result<R, Panic> {
-        let timer = self.terms.is_request.then(|| PollTimer::start(&self.scheduler().clock));
+        let timer = self.times_polls.then(|| PollTimer::start(&self.scheduler().clock));
         let result = self.enter_unguarded(|| contain::catch(step));
         if let Some(timer) = timer {
             let time = timer.stop(&self.scheduler().clock);
@@ -360,12 +365,17 @@ impl Slot {
         self.scope.enter_as(id, &mut self.report, step)
     }
 
+    /// Unless the work has said otherwise.
+    pub(crate) fn report_implied(&mut self, judgement: Judgement) {
+        self.report = self.report.or(judgement);
+    }
+
     /// Gives the slot back, after the work has returned.
     pub(crate) fn finish(&mut self) {
         let Stage::Running(id) = mem::replace(&mut self.stage, Stage::Ended) else { return };
         let scheduler = self.scheduler();
         let mut admission = scheduler.lock_admission(id.pipeline);
-        if self.terms.is_request || !admission.finish_plain(id.key) {
+        if self.times_polls || !admission.finish_plain(id.key) {
             return self.finish_locked(admission, id);
         }
         if admission.must_dispatch() {
@@ -450,13 +460,14 @@ impl Slot {
 
     /// Moves what it holds into a new slot. Work that follows there has no time-out.
     pub(crate) fn take(&mut self) -> Self {
-        let (mut scope, report) = (mem::take(&mut self.scope), self.report);
+        let (mut scope, report, times_polls) =
+            (mem::take(&mut self.scope), self.report, self.times_polls);
         if let Some(timeout) = self.timeout.take() {
             scope.call = timeout.call;
         }
         let (stage, terms) =
             (mem::replace(&mut self.stage, Stage::Ended), mem::take(&mut self.terms));
-        Self { scope, report, stage, terms, waiters: Box::default(), timeout: None }
+        Self { scope, report, stage, terms, times_polls, waiters: Box::default(), timeout: None }
     }
 }
 

@@ -112,7 +112,7 @@ impl Scheduler {
         job: &mut dyn FnMut() -> Job,
     ) -> Result<Option<WorkId>, Error> {
         let Target { pipeline, workload } = submission.target;
-        let mut guard = self.lock_lane(pipeline.lane);
+        let mut guard = self.lock_both(pipeline);
         let (admission, section) = guard.pipeline(pipeline.index);
         if submission.is_plain()
             && admission.has_open_inbox()

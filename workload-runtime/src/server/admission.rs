@@ -1,7 +1,6 @@
 //! From a request to a slot, a refusal or a free pass.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -12,7 +11,9 @@ use crate::config::Form;
 use crate::error::{Cause, Error};
 use crate::handle::{KeptSlot, Run};
 use crate::incident::{Incident, IncidentKind};
+use crate::limit::Judgement;
 use crate::manager::{Catalog, manager, with_current};
+use crate::name::PartitionName;
 use crate::routing::{RequestType, RouteSet, unknown_methods};
 use crate::scheduler::{Scope, Slot, current_scheduler};
 
@@ -48,7 +49,7 @@ pub trait Head {
     fn terms(&self) -> Terms;
 
     /// The name of its route, if unmapped requests go to the adaptive pipeline.
-    fn adaptive_route(&self) -> Option<Arc<str>>;
+    fn adaptive_route(&self) -> Option<PartitionName>;
 }
 
 /// Routes a request in the current manager, with the current call's context.
@@ -105,12 +106,15 @@ pub fn current_scope() -> Scope {
     Scope::of_manager(current_scheduler().unwrap_or_else(|| manager().scheduler.share()))
 }
 
-/// Polls a `Run`, and at its end hands over the slot instead of giving it back.
-pub fn poll_keeping_slot<F: Future>(
+/// Polls a request's `Run`. `judge` says what is wrong with its response, if anything.
+#[inline(always)]
+pub fn poll_request<F: Future>(
     run: Pin<&mut Run<F>>,
     cx: &mut Context<'_>,
-) -> Poll<Result<(F::Output, KeptSlot), Error>> {
-    run.poll_keeping_slot(cx)
+    keeps_slot: bool,
+    judge: impl FnOnce(&F::Output) -> Option<Judgement>,
+) -> Poll<Result<(F::Output, Option<KeptSlot>), Error>> {
+    run.poll_request(cx, keeps_slot, judge)
 }
 
 /// The future of a `Run` that has no slot yet.

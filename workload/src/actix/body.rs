@@ -7,9 +7,7 @@ use std::task::{Context, Poll, ready};
 use actix_web::body::{BodySize, MessageBody};
 use bytes::Bytes;
 use pin_project_lite::pin_project;
-use workload_runtime::private::Scope;
-
-use crate::http::HeldSlot;
+use workload_runtime::private::{KeptSlot, Scope};
 
 pin_project! {
     /// The inner service's body, or the empty body of a refusal.
@@ -17,18 +15,18 @@ pin_project! {
         // Declared first, so that it is dropped before the slot goes back.
         #[pin]
         inner: Option<B>,
-        scope: Option<Scope>,
-        slot: Option<HeldSlot>,
+        scope: Scope,
+        slot: Option<KeptSlot>,
     }
 }
 
 impl<B> ResponseBody<B> {
-    pub(super) fn new(inner: B, scope: Scope, slot: Option<HeldSlot>) -> Self {
-        Self { inner: Some(inner), scope: Some(scope), slot }
+    pub(super) fn new(inner: B, scope: Scope, slot: Option<KeptSlot>) -> Self {
+        Self { inner: Some(inner), scope, slot }
     }
 
     pub(super) fn empty() -> Self {
-        Self { inner: None, scope: None, slot: None }
+        Self { inner: None, scope: Scope::default(), slot: None }
     }
 }
 
@@ -45,7 +43,7 @@ impl<B: MessageBody> MessageBody for ResponseBody<B> {
     ) -> Poll<Option<Result<Bytes, B::Error>>> {
         let mut this = self.project();
         let Some(inner) = this.inner.as_mut().as_pin_mut() else { return Poll::Ready(None) };
-        let chunk = ready!(HeldSlot::enter(this.slot, this.scope, || inner.poll_next(cx)));
+        let chunk = ready!(KeptSlot::enter(this.slot, this.scope, || inner.poll_next(cx)));
         if !matches!(chunk, Some(Ok(_))) {
             this.inner.set(None);
             *this.slot = None;

@@ -30,14 +30,14 @@ use actix_web::body::MessageBody;
 use actix_web::dev::{Service, ServiceRequest, ServiceResponse, Transform};
 use actix_web::{HttpMessage, HttpResponse, ResponseError};
 use workload_runtime::private::{
-    Admission, KeptSlot, Refusal, Scope, body_error, has_waited, is_taking_turn, poll_keeping_slot,
-    reject_body, report_implied, unstarted,
+    Admission, Judgement, KeptSlot, Refusal, Scope, body_error, has_waited, is_taking_turn,
+    poll_request, reject_body, unstarted,
 };
 use workload_runtime::{CallContext, Error, Run};
 
 use crate::http::options::{Decision, Options};
 use crate::http::read_ahead::Fill;
-use crate::http::{HeldSlot, WorkloadLayer, judge};
+use crate::http::{WorkloadLayer, judge};
 pub use body::ResponseBody;
 use turn::Turn;
 
@@ -111,17 +111,18 @@ where
             let served = match admission {
                 Admission::Pass => in_scope(&mut scope, serve).await.map(|result| (result, None)),
                 Admission::Run(destination) => {
-                    let in_slot =
-                        in_slot(destination.run(serve), &waiting, is_over_budget, max_bytes);
+                    let judge = |it: &Result<_, _>| judge::of_status(status_of(it.as_ref().ok()?));
+                    let run = destination.run(serve);
+                    let in_slot = in_slot(run, &waiting, &options, is_over_budget, judge);
                     let served = in_scope(&mut scope, in_slot).await;
-                    served.and_then(|(result, slot)| Ok((result?, Some(slot))))
+                    served.and_then(|(result, slot)| Ok((result?, slot)))
                 }
                 Admission::Refuse(error) => {
                     let mut refusal = Refusal::new(error);
                     Err(Unserved::Refused(poll_fn(|cx| refusal.poll(cx)).await))
                 }
             };
-            let (result, mut slot) = match served {
+            let (result, slot) = match served {
                 Ok(served) => served,
                 Err(unserved) => {
                     let request = waiting.take().or_else(|| head.map(stand_in::request));
@@ -130,19 +131,19 @@ where
                     return Ok(response.map_body(|_, _| ResponseBody::empty()));
                 }
             };
-            let status = result
-                .as_ref()
-                .map_or_else(|it| it.as_response_error().status_code(), |it| it.status());
             if let Some(unnamed) = unnamed {
-                unnamed.answered(status.as_u16());
+                unnamed.answered(status_of(&result));
             }
-            if let Some((slot, trouble)) = slot.as_mut().zip(judge::of_status(status.as_u16())) {
-                slot.enter(|| report_implied(trouble));
-            }
-            let slot = slot.map(HeldSlot::new).filter(|_| options.hold_through_body);
             Ok(result?.map_body(|_, body| ResponseBody::new(body, scope, slot)))
         })
     }
+}
+
+fn status_of<B>(result: &Result<ServiceResponse<B>, actix_web::Error>) -> u16 {
+    result
+        .as_ref()
+        .map_or_else(|it| it.as_response_error().status_code(), |it| it.status())
+        .as_u16()
 }
 
 async fn in_scope<F: Future>(scope: &mut Scope, future: F) -> F::Output {
@@ -168,9 +169,10 @@ impl Unserved {
 async fn in_slot<F: Future>(
     run: Run<F>,
     waiting: &RefCell<Option<ServiceRequest>>,
+    options: &Options,
     is_over_budget: impl Fn(bool, &mut Context<'_>) -> bool,
-    max_bytes: usize,
-) -> Result<(F::Output, KeptSlot), Unserved> {
+    judge: impl Fn(&F::Output) -> Option<Judgement>,
+) -> Result<(F::Output, Option<KeptSlot>), Unserved> {
     /// actix-web polls a new request this often. Any later poll in the queue comes from its socket.
     const FIRST_POLLS: u32 = 2;
     let (mut run, mut turn, mut polls) = (pin!(run), None::<Turn>, 0);
@@ -178,7 +180,7 @@ async fn in_slot<F: Future>(
         if let Some(turn) = &turn {
             task::ready!(turn.poll(cx));
         }
-        let polled = poll_keeping_slot(run.as_mut(), cx);
+        let polled = poll_request(run.as_mut(), cx, options.hold_through_body, &judge);
         turn = is_taking_turn(&run).then(Turn::begin);
         if let (Some(_), Some(request)) = (unstarted(run.as_mut()), &*waiting.borrow()) {
             polls += 1;
@@ -186,7 +188,7 @@ async fn in_slot<F: Future>(
                 return Poll::Ready(Err(Unserved::HungUp));
             }
             if is_over_budget(true, cx) {
-                reject_body(run.as_mut(), max_bytes);
+                reject_body(run.as_mut(), options.budget.max_bytes());
             }
         }
         polled.map_err(Unserved::Refused)

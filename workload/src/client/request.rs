@@ -1,47 +1,51 @@
 //! A request as its host's limits know it.
 
-use std::time::Duration;
-
-use http::{HeaderMap, Method};
+use http::{HeaderMap, HeaderName, Method};
 use workload_runtime::Workload;
-use workload_runtime::private::{Fingerprint, OutboundCall};
+use workload_runtime::private::{Fingerprint, OutboundCall, PartitionName};
 
-use crate::http::grpc;
+/// Room in a fingerprint for the method, the tenant and a usual path.
+const OTHER_FIELDS: usize = 10;
 
-/// What stays the same through a redirect.
-#[derive(Clone)]
-pub(super) struct Head {
-    fingerprint: Fingerprint,
-    timeout: Option<Duration>,
+#[derive(Hash)]
+enum Field<'a> {
+    Method,
+    Header(&'a HeaderName),
+    Segment(usize),
+    Query(usize),
+}
+
+/// The fields that stay the same through a redirect.
+pub(super) fn fingerprint(method: &Method, headers: &HeaderMap) -> Fingerprint {
+    let mut fingerprint = Fingerprint::with_capacity(headers.len() + OTHER_FIELDS);
+    fingerprint.add(Field::Method, method);
+    headers.iter().for_each(|(name, value)| fingerprint.add(Field::Header(name), value));
+    fingerprint
 }
 
 pub(super) struct Target<'a> {
-    pub(super) host: Option<&'a str>,
-    pub(super) port: Option<u16>,
+    /// It may begin with a user and a password.
+    pub(super) authority: &'a str,
     pub(super) path: &'a str,
     pub(super) query: Option<&'a str>,
 }
 
-impl Head {
-    pub(super) fn new(method: &Method, headers: &HeaderMap) -> Self {
-        let mut fingerprint = Fingerprint::default();
-        fingerprint.add("method", method);
-        headers.iter().for_each(|(name, value)| fingerprint.add(("header", name), value));
-        Self { fingerprint, timeout: grpc::timeout(headers) }
+impl Target<'_> {
+    pub(super) fn partition(&self) -> PartitionName {
+        if self.authority.bytes().any(|byte| byte == b'@' || byte.is_ascii_uppercase()) {
+            let host = self.authority.rsplit('@').next().unwrap_or_default();
+            return PartitionName::recurring(&host.to_ascii_lowercase(), "");
+        }
+        PartitionName::recurring(self.authority, "")
     }
 
-    pub(super) fn call(self, workload: &Workload, target: &Target<'_>) -> OutboundCall {
-        let Self { mut fingerprint, timeout } = self;
-        for (place, segment) in target.path.split('/').enumerate() {
-            fingerprint.add(("segment", place), segment);
+    pub(super) fn call(&self, workload: &Workload, mut fingerprint: Fingerprint) -> OutboundCall {
+        for (place, segment) in self.path.as_bytes().split(|byte| *byte == b'/').enumerate() {
+            fingerprint.add(Field::Segment(place), segment);
         }
-        for (place, pair) in target.query.iter().flat_map(|it| it.split('&')).enumerate() {
-            fingerprint.add(("query", place), pair);
+        for (place, pair) in self.query.iter().flat_map(|it| it.split('&')).enumerate() {
+            fingerprint.add(Field::Query(place), pair);
         }
-        let name = target.host.unwrap_or_default().to_ascii_lowercase();
-        let host = target.port.into_iter().fold(name, |name, port| format!("{name}:{port}"));
-        timeout
-            .into_iter()
-            .fold(OutboundCall::new(workload, &host, fingerprint), OutboundCall::within)
+        OutboundCall::new(workload, self.partition(), fingerprint)
     }
 }

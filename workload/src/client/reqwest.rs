@@ -3,19 +3,34 @@
 use http::{Extensions, StatusCode};
 use reqwest_middleware::reqwest::{Request, Response, Url};
 use reqwest_middleware::{Error, Middleware, Next, Result};
-use workload_runtime::private::{Judgement, report_implied};
+use workload_runtime::private::{Judgement, OutboundCall, Reply, report_implied};
 
-use super::request::{Head, Target};
+use super::request::{Target, fingerprint};
 use super::{ClientLayer, signals};
+use crate::http::grpc;
 
 fn target(url: &Url) -> Target<'_> {
-    Target { host: url.host_str(), port: url.port(), path: url.path(), query: url.query() }
+    Target { authority: url.authority(), path: url.path(), query: url.query() }
 }
 
-/// Where the response has come from, if that is elsewhere.
-fn redirected<'a>(response: &'a Response, asked: &Url) -> Option<&'a Url> {
+/// Where the response has come from, if that is known.
+fn source(response: &Response) -> Option<Target<'_>> {
     // reqwest gives this host to a response that middleware has made.
-    Some(response.url()).filter(|it| *it != asked && it.host_str() != Some("no.url.provided.local"))
+    Some(target(response.url())).filter(|it| it.authority != "no.url.provided.local")
+}
+
+/// What the response of another host says to the call that was redirected there.
+fn learn_from_redirect(last: &OutboundCall, response: &Response) -> Judgement {
+    match signals::learn_from(last, response.status(), response.headers()) {
+        served @ (Judgement::SUCCESS | Judgement::Excused) => {
+            last.hear(Reply::Served);
+            served
+        }
+        // The first host has not refused, whatever the last one has.
+        Judgement::Refused => Judgement::Inconclusive,
+        _ if response.status() == StatusCode::TOO_MANY_REQUESTS => Judgement::Inconclusive,
+        other => other,
+    }
 }
 
 /// Other middleware wraps errors so that they no longer downcast, but leaves their sources. So the error
@@ -38,32 +53,26 @@ impl Middleware for ClientLayer {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> Result<Response> {
-        let head = Head::new(request.method(), request.headers());
-        let call = head.clone().call(&self.workload, &target(request.url()));
-        let send = async {
+        let (workload, head) = (&self.workload, fingerprint(request.method(), request.headers()));
+        let (fields_of_head, within) = (head.fields(), grpc::timeout(request.headers()));
+        let call = target(request.url()).call(workload, head);
+        let send = async |call: OutboundCall| {
             signals::pass_deadline_on(request.headers_mut());
-            let (url, has_own_timeout) = (request.url().clone(), request.timeout().is_some());
+            let has_own_timeout = request.timeout().is_some();
             let result = next.run(request, extensions).await;
             report_implied(match &result {
-                Ok(response) => {
-                    let (status, headers) = (response.status(), response.headers());
-                    let last =
-                        redirected(response, &url).map(|it| head.call(&self.workload, &target(it)));
-                    match last.filter(|last| !last.is_beside(&call)) {
-                        // The first host has not refused, whatever the last one has.
-                        Some(last) => match signals::learn_from(&last, status, headers) {
-                            Judgement::Refused => Judgement::Inconclusive,
-                            _ if status == StatusCode::TOO_MANY_REQUESTS => Judgement::Inconclusive,
-                            other => other,
-                        },
-                        None => signals::learn_from(&call, status, headers),
+                Ok(response) => match source(response) {
+                    Some(last) if !call.is_beside(workload, &last.partition()) => {
+                        let last = last.call(workload, call.fingerprint().first(fields_of_head));
+                        learn_from_redirect(&last, response)
                     }
-                }
+                    _ => signals::learn_from(&call, response.status(), response.headers()),
+                },
                 Err(error) if error.is_timeout() && has_own_timeout => Judgement::CutShort,
                 Err(_) => signals::NO_RESPONSE,
             });
             result
         };
-        call.run(send).await.map_err(middleware_error)?
+        call.run(workload, within, send).await.map_err(middleware_error)?
     }
 }

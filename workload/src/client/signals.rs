@@ -20,7 +20,7 @@ pub(super) fn pass_deadline_on(headers: &mut HeaderMap) {
     }
 }
 
-/// Tells the call's host what its response says, and returns what that says to its slot.
+/// Tells the call's host of a refusal, and returns what the response says to its slot.
 pub(super) fn learn_from(
     call: &OutboundCall,
     status: StatusCode,
@@ -37,9 +37,6 @@ pub(super) fn learn_from(
             Refusing::Unknown => Judgement::Inconclusive,
             Refusing::Any => Judgement::Refused,
         };
-    }
-    if status < 499 {
-        call.hear(Reply::Served);
     }
     judge::of_status(status).unwrap_or(Judgement::SUCCESS)
 }

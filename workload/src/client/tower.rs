@@ -12,7 +12,7 @@ use tower_service::Service;
 use workload_runtime::private::{OutboundCall, report_implied};
 use workload_runtime::{Run, Workload};
 
-use super::request::{Head, Target};
+use super::request::{Target, fingerprint};
 use super::{ClientLayer, signals};
 use crate::http::{Serve, grpc};
 
@@ -50,11 +50,12 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (uri, is_grpc) = (request.uri(), grpc::content_type(request.headers()).is_some());
-        let target =
-            Target { host: uri.host(), port: uri.port_u16(), path: uri.path(), query: uri.query() };
-        let call = Head::new(request.method(), request.headers()).call(&self.workload, &target);
+        let authority = uri.authority().map_or("", |it| it.as_str());
+        let target = Target { authority, path: uri.path(), query: uri.query() };
+        let call = target.call(&self.workload, fingerprint(request.method(), request.headers()));
+        let within = grpc::timeout(request.headers());
         let serve = Serve::new(self.inner.clone(), request);
-        ClientFuture { run: call.clone().run(Call { serve, call }), is_grpc }
+        ClientFuture { run: call.run(&self.workload, within, |call| Call { serve, call }), is_grpc }
     }
 }
 

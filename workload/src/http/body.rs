@@ -14,51 +14,20 @@ pin_project! {
         // Declared first, so that it is dropped before the slot goes back.
         #[pin]
         inner: Option<B>,
-        scope: Option<Scope>,
-        slot: Option<HeldSlot>,
-    }
-}
-
-/// The slot of a request that has been answered. It counts as completed however it goes back:
-/// servers drop bodies unread for `HEAD`, and a client that leaves a stream is no sign of overload.
-pub(crate) struct HeldSlot(Option<KeptSlot>);
-
-impl HeldSlot {
-    pub(crate) fn new(slot: KeptSlot) -> Self {
-        Self(Some(slot))
-    }
-
-    /// Runs a step of a body: as the holder of its slot if it has one, and else in its scope.
-    pub(crate) fn enter<R>(
-        slot: &mut Option<Self>,
-        scope: &mut Option<Scope>,
-        step: impl FnOnce() -> R,
-    ) -> R {
-        match (slot, scope) {
-            (Some(Self(Some(slot))), _) => slot.enter(step),
-            (_, Some(scope)) => scope.enter(step),
-            (_, None) => step(),
-        }
-    }
-}
-
-impl Drop for HeldSlot {
-    fn drop(&mut self) {
-        if let Some(slot) = self.0.take() {
-            slot.finish();
-        }
+        scope: Scope,
+        slot: Option<KeptSlot>,
     }
 }
 
 impl<B> ResponseBody<B> {
-    pub(super) fn new(inner: B, scope: Option<Scope>, slot: Option<HeldSlot>) -> Self {
+    pub(super) fn new(inner: B, scope: Scope, slot: Option<KeptSlot>) -> Self {
         Self { inner: Some(inner), scope, slot }
     }
 }
 
 impl<B> Default for ResponseBody<B> {
     fn default() -> Self {
-        Self { inner: None, scope: None, slot: None }
+        Self { inner: None, scope: Scope::default(), slot: None }
     }
 }
 
@@ -73,7 +42,7 @@ impl<B: Body> Body for ResponseBody<B> {
         let mut this = self.project();
         let Some(mut inner) = this.inner.as_mut().as_pin_mut() else { return Poll::Ready(None) };
         let frame =
-            ready!(HeldSlot::enter(this.slot, this.scope, || inner.as_mut().poll_frame(cx)));
+            ready!(KeptSlot::enter(this.slot, this.scope, || inner.as_mut().poll_frame(cx)));
         if !matches!(&frame, Some(Ok(frame)) if frame.is_data()) || inner.is_end_stream() {
             this.inner.set(None);
             *this.slot = None;

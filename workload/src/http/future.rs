@@ -9,11 +9,10 @@ use pin_project_lite::pin_project;
 use tower_service::Service;
 use workload_runtime::private::{
     Admission, Judgement, KeptSlot, Refusal, Scope, body_error, has_waited, http_response,
-    poll_keeping_slot, reject_body, reject_if_stalled, report_implied, unstarted,
+    poll_request, reject_body, reject_if_stalled, unstarted,
 };
 use workload_runtime::{Error, Outcome, Run};
 
-use super::body::HeldSlot;
 use super::budget::Unread;
 use super::judge::trouble_in;
 use super::route_names::UnnamedPath;
@@ -29,7 +28,7 @@ pin_project! {
         #[pin]
         way: Way<Serve<S, Request<B>>>,
         // It moves on into the body.
-        scope: Option<Scope>,
+        scope: Scope,
         manner: Manner,
     }
 }
@@ -46,7 +45,7 @@ pin_project! {
     #[project = WayProjection]
     enum Way<F> {
         Passed { #[pin] serve: F },
-        InSlot { #[pin] run: Run<F> },
+        InSlot { #[pin] run: Run<F>, keeps_slot: bool },
         Refused { refusal: Refusal },
     }
 }
@@ -60,14 +59,16 @@ impl<S: Service<Request<B>>, B> ResponseFuture<S, B> {
     ) -> Self {
         let way = match admission {
             Admission::Pass => Way::Passed { serve: serve() },
-            Admission::Run(destination) => Way::InSlot { run: destination.run(serve()) },
+            Admission::Run(destination) => {
+                Way::InSlot { run: destination.run(serve()), keeps_slot: manner.holds_through_body }
+            }
             Admission::Refuse(error) => Way::Refused { refusal: Refusal::new(error) },
         };
-        Self { way, scope: Some(scope), manner }
+        Self { way, scope, manner }
     }
 }
 
-impl<F: Future> Way<F> {
+impl<F: Future<Output = Result<Response<B>, E>>, B, E> Way<F> {
     /// The same as `poll`, but keeps the request's body from stalling its connection.
     #[inline(never)]
     fn poll_with(
@@ -78,7 +79,9 @@ impl<F: Future> Way<F> {
         let mut polled = Poll::Pending;
         let is_waiting = has_waited(|| polled = self.as_mut().poll(cx));
         let queued = match self.as_mut().project() {
-            WayProjection::InSlot { mut run } => unstarted(run.as_mut()).is_some().then_some(run),
+            WayProjection::InSlot { mut run, .. } => {
+                unstarted(run.as_mut()).is_some().then_some(run)
+            }
             _ => None,
         };
         match (&upload.body, queued) {
@@ -115,15 +118,17 @@ impl<F: Future> Way<F> {
 /// A result, and the slot in which it was made.
 type Served<T> = (T, Option<KeptSlot>);
 
-impl<F: Future> Future for Way<F> {
+impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Way<F> {
     type Output = Result<Served<F::Output>, Error>;
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         match self.project() {
             WayProjection::Passed { serve } => serve.poll(cx).map(|result| Ok((result, None))),
-            WayProjection::InSlot { run } => {
-                poll_keeping_slot(run, cx).map_ok(|(result, slot)| (result, Some(slot)))
+            WayProjection::InSlot { run, keeps_slot } => {
+                poll_request(run, cx, *keeps_slot, |result| {
+                    result.as_ref().map_or(Some(Judgement::Is(Outcome::Failure)), trouble_in)
+                })
             }
             WayProjection::Refused { refusal } => refusal.poll(cx).map(Err),
         }
@@ -138,13 +143,12 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let scope = this.scope.as_mut().expect("it is not polled after it has given its result");
-        let served = ready!(scope.enter(|| match &mut this.manner.upload {
+        let served = ready!(this.scope.enter(|| match &mut this.manner.upload {
             Some(upload) => this.way.poll_with(upload, cx),
             None => this.way.poll(cx),
         }));
-        let scope = this.scope.take();
-        let (result, mut slot) = match served {
+        let scope = std::mem::take(this.scope);
+        let (result, slot) = match served {
             Ok(served) => served,
             Err(error) => {
                 let head = match this.manner.grpc_content_type.take() {
@@ -158,13 +162,6 @@ where
             let is_unknown = grpc::is_unimplemented(response.headers());
             unnamed.answered(if is_unknown { 404 } else { response.status().as_u16() });
         }
-        if let Some(slot) = &mut slot
-            && let Some(trouble) =
-                result.as_ref().map_or(Some(Judgement::Is(Outcome::Failure)), trouble_in)
-        {
-            slot.enter(|| report_implied(trouble));
-        }
-        let slot = slot.map(HeldSlot::new).filter(|_| this.manner.holds_through_body);
         Poll::Ready(result.map(|response| response.map(|it| ResponseBody::new(it, scope, slot))))
     }
 }

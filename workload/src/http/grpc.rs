@@ -5,9 +5,13 @@ use std::io;
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use workload_runtime::private::is_past_deadline;
 use workload_runtime::{Error, ErrorKind};
+
+// Given as text, a name would be parsed for each request.
+static STATUS: HeaderName = HeaderName::from_static("grpc-status");
+static TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
 struct Status {
     code: u16,
@@ -71,7 +75,7 @@ pub(super) fn response(error: Error, content_type: HeaderValue) -> Response<()> 
     let mut response = Response::new(());
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, content_type);
-    headers.insert("grpc-status", status.code.into());
+    headers.insert(&STATUS, status.code.into());
     headers.insert("grpc-message", HeaderValue::from_static(status.message));
     let wait = error.retry_after().filter(|_| status.code != DEADLINE_EXCEEDED.code);
     // gRPC clients ignore it. The client layer tells a refusal from an outage by it.
@@ -92,7 +96,7 @@ fn pushback_millis(wait: Duration) -> Option<i32> {
 
 /// The status of a trailers-only response.
 fn status(headers: &HeaderMap) -> Option<u16> {
-    headers.get("grpc-status")?.to_str().ok()?.parse().ok()
+    headers.get(&STATUS)?.to_str().ok()?.parse().ok()
 }
 
 /// The HTTP status that stands for that of a trailers-only response, as in `google.rpc.Code`.
@@ -124,7 +128,7 @@ pub(crate) fn timeout_value(timeout: Duration) -> HeaderValue {
 
 /// `grpc-timeout` is one to eight digits and a unit. Anything else is ignored, as tonic does.
 pub(crate) fn timeout(headers: &HeaderMap) -> Option<Duration> {
-    let (unit, digits) = headers.get("grpc-timeout")?.as_bytes().split_last()?;
+    let (unit, digits) = headers.get(&TIMEOUT)?.as_bytes().split_last()?;
     if !(1..=8).contains(&digits.len()) || !digits.iter().all(u8::is_ascii_digit) {
         return None;
     }

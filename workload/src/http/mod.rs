@@ -16,8 +16,6 @@ mod serve;
 mod service;
 mod upload;
 
-#[cfg(feature = "actix-web")]
-pub(crate) use body::HeldSlot;
 pub use body::ResponseBody;
 pub use future::ResponseFuture;
 pub use grpc::grpc_status;

@@ -1,13 +1,13 @@
 //! A layer's options, and what they make of a request, whatever its framework.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use http::request::Parts;
 use workload_runtime::private::{
-    Admission, Head, RouteSet, Scope, Terms, admit, check_layer, current_scope,
+    Admission, Head, PartitionName, RouteSet, Scope, Terms, admit, check_layer, current_scope,
 };
 use workload_runtime::{CallContext, WorkloadManager};
 
@@ -54,9 +54,11 @@ pub(crate) struct Decision {
     pub(crate) unnamed: Option<UnnamedPath>,
 }
 
-/// Clients can make up further methods without end.
-const METHODS: [&str; 10] =
-    ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];
+/// As they begin a route's name. Clients can make up further methods without end.
+const METHODS: [&str; 10] = [
+    "GET ", "POST ", "PUT ", "PATCH ", "DELETE ", "HEAD ", "OPTIONS ", "CONNECT ", "TRACE ",
+    "QUERY ",
+];
 
 struct Described<'a, R> {
     options: &'a Options,
@@ -85,12 +87,12 @@ impl<R: Request> Head for Described<'_, R> {
     }
 
     /// With the method in it, a flood of requests does not hold up their CORS preflights.
-    fn adaptive_route(&self) -> Option<Arc<str>> {
+    fn adaptive_route(&self) -> Option<PartitionName> {
         if !self.options.is_adaptive {
             return None;
         }
-        let method = METHODS.into_iter().find(|it| *it == self.method()).unwrap_or("OTHER");
-        let name = |pattern: &str| route_name(method, pattern);
+        let method = METHODS.into_iter().find(|it| it[..it.len() - 1] == *self.method());
+        let name = |pattern: &str| PartitionName::recurring(method.unwrap_or("OTHER "), pattern);
         let known = self.request.with_route(|pattern| pattern.map(name));
         let named = known.map_or_else(|| self.options.names.with_pattern(self.path(), name), Ok);
         Some(named.unwrap_or_else(|unnamed| {
@@ -98,18 +100,6 @@ impl<R: Request> Head for Described<'_, R> {
             name("*")
         }))
     }
-}
-
-fn route_name(method: &str, pattern: &str) -> Arc<str> {
-    thread_local! {
-        /// It saves an allocation for each request.
-        static NAME: RefCell<String> = const { RefCell::new(String::new()) };
-    }
-    NAME.with_borrow_mut(|name| {
-        name.clear();
-        name.extend([method, " ", pattern]);
-        Arc::from(name.as_str())
-    })
 }
 
 impl Options {

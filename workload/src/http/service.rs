@@ -76,7 +76,7 @@ impl options::Request for Parts {
         if let Some(matched) = self.extensions.get::<axum::extract::MatchedPath>() {
             // tonic routes all of a service's methods with one wildcard.
             let is_service =
-                matched.as_str().contains("{*") && grpc::content_type(&self.headers).is_some();
+                grpc::content_type(&self.headers).is_some() && matched.as_str().contains("{*");
             return name((!is_service).then(|| matched.as_str()));
         }
         name(None)

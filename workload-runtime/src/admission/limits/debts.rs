@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::name::NameHash;
 use super::pace::{CATCH_UP, Debt, Pace};
 use crate::clock::Nanos;
+use crate::name::NameHash;
 
 /// While this many owe, all others share one rate.
 const MOST: usize = 1_000_000;

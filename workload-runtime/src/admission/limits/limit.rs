@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::name::NameHash;
 use super::pace::Turns;
 use crate::clock::{Clock, Nanos};
 use crate::config::{Lane, PipelinePlan};
@@ -11,6 +10,7 @@ use crate::error::{Cause, Obstacle};
 use crate::index::{PartitionKey, WorkloadIndex};
 use crate::lease::{Allowance, Usage};
 use crate::limit::Report;
+use crate::name::NameHash;
 use crate::outbound::Fingerprint;
 
 /// What a submission says of itself, as far as that brings in limits.
@@ -33,7 +33,7 @@ pub(crate) struct Claim<'a> {
     pub(crate) partition: PartitionKey,
     pub(crate) partition_name: Option<NameHash>,
     pub(crate) tenant: Option<&'a Arc<str>>,
-    pub(crate) fingerprint: Option<&'a Fingerprint>,
+    pub(crate) fingerprint: Option<&'a Arc<Fingerprint>>,
     pub(crate) stated: Stated,
     pub(crate) cost: u64,
     /// When it arrived.

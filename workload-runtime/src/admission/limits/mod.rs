@@ -13,7 +13,6 @@ mod debts;
 mod forecast;
 mod grant;
 mod limit;
-mod name;
 mod pace;
 mod partitions;
 mod pause;
@@ -32,6 +31,7 @@ use crate::effect::Effects;
 use crate::error::{Cause, Obstacle};
 use crate::index::{PartitionKey, WorkloadIndex};
 use crate::lease::{Allowance, Usage};
+use crate::name::PartitionName;
 use crate::outbound::{Fingerprint, Refusing, Reply};
 use crate::snapshot::RouteSnapshot;
 use crate::stats::Forecast;
@@ -41,7 +41,6 @@ pub(super) use grant::Grant;
 use grant::Kinds;
 pub(super) use limit::{Ahead, Claim, Run, Scope, Stated, Subject, Surroundings};
 use limit::{Limit, Memory, Nested, NewPartition};
-pub(super) use name::NameHash;
 pub(super) use pace::CATCH_UP;
 use pace::Turns;
 use partitions::Partitions;
@@ -498,20 +497,29 @@ impl Limits {
     }
 
     /// The copy of a workload's limits for this name. It lasts until the next call, or while work is in it.
+    #[inline]
     pub(super) fn partition(
         &mut self,
         workload: WorkloadIndex,
-        (name, hash): (&Arc<str>, NameHash),
+        name: &PartitionName,
         now: Nanos,
         effects: &mut Effects,
     ) -> PartitionKey {
-        if let Some(key) = self.partitions.find(workload, hash, now) {
-            return key;
-        }
+        let known = self.partitions.find(workload, name.hash(), now);
+        known.unwrap_or_else(|| self.open_partition(workload, name, now, effects))
+    }
+
+    fn open_partition(
+        &mut self,
+        workload: WorkloadIndex,
+        name: &PartitionName,
+        now: Nanos,
+        effects: &mut Effects,
+    ) -> PartitionKey {
         let idle = self.partitions.next_idle(workload, now);
         let most = if self.partitions.is_full(workload) { Memory::Useful } else { Memory::None };
         let forgotten = idle.into_iter().find(|key| self.memory(*key, now) <= most);
-        let (key, name) = match self.partitions.add(workload, (name, hash), forgotten, now) {
+        let (key, name) = match self.partitions.add(workload, name, forgotten, now) {
             Ok(new) => new,
             Err(shared) => return shared,
         };

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::name::NameHash;
 use crate::clock::Nanos;
 use crate::config::PipelinePlan;
 use crate::index::{PartitionKey, WorkloadIndex};
+use crate::name::{NameHash, PartitionName};
 use crate::stats::shortened;
 
 /// How many a workload has at once. Further names share one more, but for their rates.
@@ -115,13 +115,13 @@ impl Partitions {
     pub(super) fn add(
         &mut self,
         workload: WorkloadIndex,
-        (name, hash): (&Arc<str>, NameHash),
+        name: &PartitionName,
         forgotten: Option<PartitionKey>,
         now: Nanos,
     ) -> Result<(PartitionKey, Arc<str>), PartitionKey> {
         let names = &mut self.workloads[workload];
         let key = forgotten.unwrap_or(PartitionKey::new(self.all.len()));
-        let name = Arc::<str>::from(shortened(name));
+        let (hash, name) = (name.hash(), Arc::<str>::from(shortened(name.text())));
         let new =
             Partition { name: Some(Arc::clone(&name)), hash: Some(hash), users: 0, last_used: now };
         if forgotten.is_some() {

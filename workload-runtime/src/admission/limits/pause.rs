@@ -6,12 +6,13 @@
 
 use std::sync::Arc;
 
-use super::limit::{Ahead, Claim, Limit, Memory, NewPartition, Scope, Stated, Surroundings};
+use super::limit::{Ahead, Claim, Limit, Memory, NewPartition, Run, Scope, Stated, Surroundings};
 use crate::clock::{Nanos, nanos};
 use crate::config::PipelinePlan;
 use crate::effect::Effects;
 use crate::error::Obstacle;
 use crate::index::{PartitionKey, WorkloadIndex};
+use crate::limit::Judgement;
 use crate::outbound::{Fingerprint, Pattern, Refusing, Reply};
 
 /// No pause is longer, and nothing that a host has done counts for longer.
@@ -37,19 +38,19 @@ struct Host {
 }
 
 struct Refusals {
-    /// When `lately` and the run's pattern began. They are learned anew each minute, since they only grow.
+    /// When `lately` and the streak's pattern began. They are learned anew each minute, since they only grow.
     since: Nanos,
     last: Nanos,
     lately: Pattern,
     /// A call that was served and is unlike those, and when.
     exception: Option<(Arc<Fingerprint>, Nanos)>,
     patience: Nanos,
-    run: Run,
+    streak: Streak,
 }
 
 /// Refusals in a row. Once calls are held back, only serving one like those ends it.
 #[derive(Default)]
-struct Run {
+struct Streak {
     pattern: Pattern,
     began: Nanos,
     count: u32,
@@ -59,7 +60,7 @@ struct Run {
     held_until: Nanos,
 }
 
-impl Run {
+impl Streak {
     fn hold(&mut self, now: Nanos) {
         self.held_until = self.asked_until.min(now + (now - self.began).max(LEAST_PROBE_GAP));
     }
@@ -67,21 +68,21 @@ impl Run {
 
 impl Refusals {
     fn new(now: Nanos) -> Self {
-        let (lately, exception, run) = Default::default();
-        Self { since: now, last: now, lately, exception, patience: 0, run }
+        let (lately, exception, streak) = Default::default();
+        Self { since: now, last: now, lately, exception, patience: 0, streak }
     }
 
     fn served(&mut self, call: &Arc<Fingerprint>, now: Nanos) {
         if !self.lately.covers(call, 1) {
             self.exception = Some((Arc::clone(call), now));
         }
-        if self.run.count >= IN_A_ROW
-            && self.run.held_until > 0
-            && !self.run.pattern.covers(call, TIMES)
+        if self.streak.count >= IN_A_ROW
+            && self.streak.held_until > 0
+            && !self.streak.pattern.covers(call, TIMES)
         {
-            return self.run.pattern.forget_rare(call, TIMES);
+            return self.streak.pattern.forget_rare(call, TIMES);
         }
-        let Run { began, asked_until, .. } = std::mem::take(&mut self.run);
+        let Streak { began, asked_until, .. } = std::mem::take(&mut self.streak);
         if now < asked_until {
             self.patience = self.patience.max(2 * (now - began)).min(MOST_PATIENCE);
         }
@@ -89,22 +90,22 @@ impl Refusals {
 
     fn refused(&mut self, call: &Fingerprint, wait: Nanos, has_served: bool, now: Nanos) {
         if now - self.since > MINUTE {
-            (self.since, self.lately, self.run) = (now, Pattern::default(), Run::default());
+            (self.since, self.lately, self.streak) = (now, Pattern::default(), Streak::default());
         }
         self.last = now;
         self.lately.add(call);
         self.exception.take_if(|(it, at)| now - *at > MINUTE || self.lately.covers(it, 1));
-        let run = &mut self.run;
-        if run.count == 0 {
-            run.began = now;
+        let streak = &mut self.streak;
+        if streak.count == 0 {
+            streak.began = now;
         }
-        run.pattern.add(call);
-        run.count = run.count.saturating_add(1);
-        run.asked_until = run.asked_until.max(now + wait.min(MINUTE));
+        streak.pattern.add(call);
+        streak.count = streak.count.saturating_add(1);
+        streak.asked_until = streak.asked_until.max(now + wait.min(MINUTE));
         if !has_served {
-            run.held_until = run.asked_until;
-        } else if run.count >= IN_A_ROW && now - run.began >= self.patience {
-            run.hold(now);
+            streak.held_until = streak.asked_until;
+        } else if streak.count >= IN_A_ROW && now - streak.began >= self.patience {
+            streak.hold(now);
         }
     }
 }
@@ -137,10 +138,11 @@ impl Pauses {
     }
 
     #[inline]
-    fn run_like(&self, claim: Claim<'_>) -> Option<&Run> {
+    fn streak_like(&self, claim: Claim<'_>) -> Option<&Streak> {
         let Host { has_served, refusals } = &self.0[claim.partition];
-        let (run, times) = (&refusals.as_ref()?.run, if *has_served { TIMES } else { 1 });
-        (run.held_until > 0 && run.pattern.covers(claim.fingerprint?, times)).then_some(run)
+        let (streak, times) = (&refusals.as_ref()?.streak, if *has_served { TIMES } else { 1 });
+        (streak.held_until > 0 && streak.pattern.covers(claim.fingerprint?, times))
+            .then_some(streak)
     }
 }
 
@@ -159,23 +161,31 @@ impl Limit for Pauses {
 
     #[inline]
     fn check(&self, claim: Claim<'_>, now: Nanos) -> Result<(), Obstacle> {
-        match self.run_like(claim) {
-            Some(run) if run.held_until > now => Err(Obstacle::RetryAfter),
+        match self.streak_like(claim) {
+            Some(streak) if streak.held_until > now => Err(Obstacle::RetryAfter),
             _ => Ok(()),
         }
     }
 
     fn room_at(&self, claim: Claim<'_>, _: Ahead, _: Nanos) -> Option<(Nanos, Obstacle)> {
-        Some((self.run_like(claim)?.held_until, Obstacle::RetryAfter))
+        Some((self.streak_like(claim)?.held_until, Obstacle::RetryAfter))
     }
 
     /// It may be a probe, and then the next must wait.
     #[inline]
     fn acquire(&mut self, claim: Claim<'_>, now: Nanos) {
-        if self.run_like(claim).is_some_and(|run| run.held_until <= now)
+        if self.streak_like(claim).is_some_and(|streak| streak.held_until <= now)
             && let Some(refusals) = &mut self.0[claim.partition].refusals
         {
-            refusals.run.hold(now);
+            refusals.streak.hold(now);
+        }
+    }
+
+    fn learn(&mut self, claim: Claim<'_>, run: &Run, _: &mut Effects) {
+        if let (Some(call), Judgement::SUCCESS | Judgement::Excused) =
+            (claim.fingerprint, run.report.judgement())
+        {
+            self.hear(claim.partition, call, Reply::Served, run.ended);
         }
     }
 
@@ -185,7 +195,7 @@ impl Limit for Pauses {
 
     fn memory(&self, partition: PartitionKey, now: Nanos) -> Memory {
         match &self.0[partition].refusals {
-            Some(refusals) if refusals.run.asked_until > now => Memory::Needed,
+            Some(refusals) if refusals.streak.asked_until > now => Memory::Needed,
             _ => Memory::None,
         }
     }

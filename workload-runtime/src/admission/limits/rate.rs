@@ -6,13 +6,13 @@ use workload_options::{Key, Rate};
 
 use super::debts::Debts;
 use super::limit::{Ahead, Claim, Limit, Scope, Stated, Surroundings};
-use super::name::NameHash;
 use super::pace::{Debt, Pace, Turns};
 use crate::clock::Nanos;
 use crate::config::PipelinePlan;
 use crate::error::{Cause, Obstacle};
 use crate::index::WorkloadIndex;
 use crate::lease::{Allowance, Bucket, Usage};
+use crate::name::NameHash;
 
 /// Unless `max_cost` is set, one call may cost what its rate earns in this long, or in its own span if
 /// that is longer. Every other call would wait until it is paid off.

@@ -79,14 +79,16 @@ impl Baseline {
             blend(common, square, 1.0 / 32.0);
             blend(&mut self.spread, square, (1.0 / (self.samples + 2.0)).max(1.0 / 256.0));
         }
-        let weight = weight.max(1.0 / self.samples);
-        blend(&mut self.log_mean, log, weight);
-        blend(&mut self.mean, latency, weight);
+        self.approach(latency, log, weight.max(1.0 / self.samples));
     }
 
     /// Moves towards a latency, which does not count as a sample.
     pub fn drift(&mut self, latency: f64, weight: f64) {
-        blend(&mut self.log_mean, log_of(latency), weight);
+        self.approach(latency, log_of(latency), weight);
+    }
+
+    fn approach(&mut self, latency: f64, log: f64, weight: f64) {
+        blend(&mut self.log_mean, log, weight);
         blend(&mut self.mean, latency, weight);
     }
 
