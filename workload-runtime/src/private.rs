@@ -12,7 +12,7 @@ pub use crate::config::{Form, Purpose};
 pub use crate::coop::Refusal;
 use crate::error::Error;
 use crate::handle::Run;
-pub use crate::handle::{KeptSlot, OutboundCall};
+pub use crate::handle::{KeptSlot, OutboundCall, Served};
 pub use crate::hooks::{Attachments, Notice};
 pub use crate::incident::RateLimit;
 pub use crate::limit::Judgement;
@@ -26,7 +26,7 @@ pub use crate::registry::{
     WorkloadType,
 };
 pub use crate::routing::{RouteSet, route_problem};
-pub use crate::scheduler::{Testing, report_implied};
+pub use crate::scheduler::{Testing, report_implied, report_served};
 pub use crate::server::*;
 use crate::task::Task;
 pub use crate::task::{Ambient, Carried};

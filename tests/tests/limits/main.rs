@@ -6,5 +6,6 @@ mod partitions;
 mod permits;
 mod process;
 mod rates;
+mod retuned;
 mod support;
 mod timeouts;

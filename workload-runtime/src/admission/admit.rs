@@ -85,8 +85,10 @@ impl Admission {
     ) -> Option<AtOnce> {
         // An observed limit lets all work pass, and so would not show that it could have borrowed.
         // An open breaker must know whose part it is.
-        if !(self.has_short_cuts && self.phase == Phase::Open && self.is_quiet())
-            || !self.has_free_slot()
+        if !(self.has_short_cuts
+            && self.phase == Phase::Open
+            && self.is_quiet()
+            && self.has_free_slot())
             || self.limits.observes_any()
             || self.limits.has_open_breaker(workload)
         {

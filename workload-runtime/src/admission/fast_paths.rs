@@ -207,9 +207,8 @@ impl Admission {
     pub(crate) fn start_granted_plain(&mut self, key: EntryKey) -> bool {
         let Entry { request, stage, grant, extras, .. } = &self.entries[key];
         let Request { workload, since, deadline, start, .. } = *request;
-        if !(*stage == Stage::Ready && start == Start::Promptly && grant.is_common())
-            || !(extras.is_none() && self.is_plain(workload))
-        {
+        let is_ready = *stage == Stage::Ready && start == Start::Promptly && extras.is_none();
+        if !(is_ready && grant.is_common() && self.is_plain(workload)) {
             return false;
         }
         self.read_clock();
@@ -234,13 +233,15 @@ impl Admission {
     ) -> Option<Job> {
         let (key, thread) = (assignment.holder.id.key, assignment.holder.closure?);
         let entry = &self.entries[key];
-        if !(self.intake.is_open() && self.backlog.is_empty() && self.threadless.is_empty())
-            || !(self.may_end_plainly(entry)
-                && entry.request.is_plain()
-                && entry.request.start == Start::Promptly)
-            || self.duty != Duty::None
-            || self.has_free_slot()
-            || !lane.may_run_next(thread)
+        let only_arrivals_wait =
+            self.intake.is_open() && self.backlog.is_empty() && self.threadless.is_empty();
+        let is_settled = self.duty == Duty::None && !self.has_free_slot();
+        let may_be_reused = entry.request.is_plain() && entry.request.start == Start::Promptly;
+        if !(only_arrivals_wait
+            && is_settled
+            && may_be_reused
+            && self.may_end_plainly(entry)
+            && lane.may_run_next(thread))
         {
             return None;
         }
@@ -272,7 +273,7 @@ impl Admission {
         if !(next.call.is_empty() && entry.request.call.is_empty()) {
             entry.request.priority =
                 next.call.priority().unwrap_or(self.workloads[workload].priority);
-            entry.request.call = next.call.clone();
+            (entry.request.call, entry.request.deadline) = (next.call.clone(), Nanos::MAX);
         }
         if self.granted.newest() != Some(key) {
             self.granted.remove(&mut self.entries, key);

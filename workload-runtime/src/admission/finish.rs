@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::entry::{Payload, Stage};
-use super::limits::{Run, Stated};
+use super::limits::Run;
 use super::request::Start;
 use super::{Admission, Section};
 use crate::clock::Nanos;
@@ -12,6 +12,7 @@ use crate::effect::Effect;
 use crate::error::{Cause, Error};
 use crate::index::EntryKey;
 use crate::limit::{Judgement, Outcome, Report};
+use crate::outbound::Reply;
 use crate::stats::{Forecast, Reason};
 use crate::task::{Job, Runnable, WorkId};
 
@@ -99,8 +100,7 @@ impl Admission {
     ) {
         let entry = &self.entries[key];
         let (request, started) = (&entry.request, entry.started);
-        let is_learnt =
-            self.limits.learns_from(request.workload) || request.stated == Stated::Outbound;
+        let is_learnt = self.limits.learns_from(request.workload);
         if entry.is_timed
             || is_learnt
             || !self.books.ran_briefly(request.workload, started, &self.clock)
@@ -124,6 +124,11 @@ impl Admission {
             let run = Run { granted, started, ended: s.now, took_turn, report };
             self.limits.learn(request.claim(), entry.grant, &run, &mut s.effects);
             self.backlog.review_lines_of(request);
+        }
+        if report.was_served
+            && let Some(call) = request.claim().fingerprint
+        {
+            self.limits.hear(request.partition, call, Reply::Served, s.now);
         }
         if let Some(micros) = report.busy_micros() {
             self.turns.record(request.partition, micros);

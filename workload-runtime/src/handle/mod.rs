@@ -15,5 +15,5 @@ pub(crate) use pipeline::Address;
 pub use pipeline::{Pipeline, Workload};
 pub use process::Process;
 pub(crate) use run::Locate;
-pub use run::{KeptSlot, Run};
+pub use run::{KeptSlot, Run, Served};
 pub use schedulable::{Schedulable, SchedulableState};

@@ -53,7 +53,7 @@ impl OutboundCall {
         Run::in_slot(slot, call(self))
     }
 
-    /// Takes in the reply. A call that has run need not tell that it was served, which its outcome does.
+    /// Takes in the reply. For a call that is running, `report_served` does that without a lock.
     pub fn hear(&self, reply: Reply) -> Refusing {
         let Self { scheduler, target, terms } = self;
         scheduler.in_pipeline(target.pipeline, |it, s| it.hear(s, target.workload, terms, reply))

@@ -162,7 +162,7 @@ impl<F: Future> Run<F> {
         cx: &mut Context<'_>,
         keeps_slot: bool,
         judge: impl FnOnce(&F::Output) -> Option<Judgement>,
-    ) -> Poll<Result<(F::Output, Option<KeptSlot>), Error>> {
+    ) -> Poll<Result<Served<F::Output>, Error>> {
         self.poll_then(cx, |output, slot| {
             judge(&output).inspect(|trouble| slot.report_implied(*trouble));
             let kept = keeps_slot.then(|| KeptSlot(Box::new(slot.take())));
@@ -194,6 +194,9 @@ impl<F> fmt::Debug for Run<F> {
         f.debug_struct("Run").finish_non_exhaustive()
     }
 }
+
+/// A result, and the slot in which it was made if that is kept.
+pub type Served<T> = (T, Option<KeptSlot>);
 
 /// The slot of a request that has been answered, kept for its body. It counts as completed however it goes
 /// back: servers drop bodies unread for `HEAD`, and a client that leaves a stream is no sign of overload.

@@ -34,6 +34,8 @@ impl Judgement {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Report {
     pub(crate) judgement: Option<Judgement>,
+    /// It is a call through the client layer, and its host has served it.
+    pub(crate) was_served: bool,
     /// The time in its polls, and in the longest one, if they were timed.
     busy_micros: u32,
     pub(crate) longest_poll_millis: u16,

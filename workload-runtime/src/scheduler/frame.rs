@@ -298,6 +298,11 @@ pub fn report_implied(judgement: Judgement) {
     with_report(|it| *it = it.or(judgement));
 }
 
+/// The same for a call through the client layer, which its host has served.
+pub fn report_served(judgement: Judgement) {
+    with_report(|it| (*it, it.was_served) = (it.or(judgement), true));
+}
+
 fn with_report(change: impl FnOnce(&mut Report)) {
     let is_work = |frame: &&mut Frame| matches!(frame.role, Role::Future(_) | Role::Closure(..));
     with_stack(|stack| own_frames(stack).find(is_work).map(|it| change(&mut it.report)));

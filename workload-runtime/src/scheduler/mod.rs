@@ -41,7 +41,7 @@ pub(crate) use fleet_link::FleetEvent;
 use fleet_link::FleetLink;
 use frame::Frame;
 pub(crate) use frame::current_scheduler;
-pub use frame::{Scope, Scoped, caller_is_gone, report, report_implied, time_left};
+pub use frame::{Scope, Scoped, caller_is_gone, report, report_implied, report_served, time_left};
 pub(crate) use guard::Guard;
 pub(crate) use hand_over::{NextProducer, ProducerThread};
 use owner::Owners;

@@ -9,7 +9,7 @@ use crate::call::{CallContext, Terms};
 use crate::clock::nanos;
 use crate::config::Form;
 use crate::error::{Cause, Error};
-use crate::handle::{KeptSlot, Run};
+use crate::handle::{Run, Served};
 use crate::incident::{Incident, IncidentKind};
 use crate::limit::Judgement;
 use crate::manager::{Catalog, manager, with_current};
@@ -113,7 +113,7 @@ pub fn poll_request<F: Future>(
     cx: &mut Context<'_>,
     keeps_slot: bool,
     judge: impl FnOnce(&F::Output) -> Option<Judgement>,
-) -> Poll<Result<(F::Output, Option<KeptSlot>), Error>> {
+) -> Poll<Result<Served<F::Output>, Error>> {
     run.poll_request(cx, keeps_slot, judge)
 }
 

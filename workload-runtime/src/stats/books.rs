@@ -279,3 +279,31 @@ impl Books {
         [copy.wait_times, copy.run_times, copy.executor_delays]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::clock::ManualClock;
+
+    #[test]
+    fn runs_that_are_not_timed_are_all_in_the_times() {
+        let (manual, workload) = (ManualClock::new(), WorkloadIndex::DIRECT);
+        let (clock, mut books, mut untimed) = (Clock::new(Some(manual.clone())), Books::new(1), 0);
+        for runs in 1..=1000 {
+            let now = clock.now();
+            if books.wants_time(workload, &clock) {
+                books.started(workload, 0, now);
+                books.ran(workload, now, now, true);
+            } else {
+                books.started_untimed(workload);
+                untimed += u32::from(books.ran_briefly(workload, now, &clock));
+            }
+            let count = |times: Times| times.buckets().iter().map(|it| it.1).sum::<u64>();
+            assert_eq!(books.times(workload).map(count), [runs, runs, 0]);
+            manual.advance(Duration::from_millis(u64::from(runs % 300 == 0)));
+        }
+        assert!(untimed > 400, "{untimed}");
+    }
+}

@@ -51,7 +51,7 @@ pub struct Stats {
     pub panicked: u64,
     /// Work that failed as `TimedOut`.
     pub timed_out: u64,
-    /// The cost of the work that has a slot. A call with no cost of its own counts only under `max_cost`.
+    /// The cost of the work that has a slot. Without `max_cost`, calls that state no cost may be left out.
     pub cost: u64,
     /// The time from submission to start, over the last 30 to 60 seconds.
     pub wait_time: Percentiles,

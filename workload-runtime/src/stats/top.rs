@@ -28,7 +28,6 @@ pub(super) struct Counter {
 }
 
 impl Top {
-    #[inline]
     pub(super) fn add(&mut self, name: &str, weight: u64) {
         let name = shortened(name);
         let place =

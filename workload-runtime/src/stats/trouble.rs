@@ -120,11 +120,11 @@ struct Episode {
 }
 
 impl Tops {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, caller: Caller<'_>, weight: u64) {
-        for (top, name) in self.0.iter_mut().zip([caller.tenant, caller.partition]) {
-            name.inspect(|name| top.add(name, weight));
-        }
+        let [tenants, partitions] = &mut self.0;
+        caller.tenant.inspect(|name| tenants.add(name, weight));
+        caller.partition.inspect(|name| partitions.add(name, weight));
     }
 }
 

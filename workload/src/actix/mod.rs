@@ -30,8 +30,8 @@ use actix_web::body::MessageBody;
 use actix_web::dev::{Service, ServiceRequest, ServiceResponse, Transform};
 use actix_web::{HttpMessage, HttpResponse, ResponseError};
 use workload_runtime::private::{
-    Admission, Judgement, KeptSlot, Refusal, Scope, body_error, has_waited, is_taking_turn,
-    poll_request, reject_body, unstarted,
+    Admission, Judgement, Refusal, Served, body_error, has_waited, is_taking_turn, poll_request,
+    reject_body, unstarted,
 };
 use workload_runtime::{CallContext, Error, Run};
 
@@ -94,33 +94,34 @@ where
             let head = may_be_ended.then(|| request.head().clone());
             // It stays here until it is served, since a refusal needs it too.
             let waiting = RefCell::new(Some(request));
-            let serve = async {
-                let mut serve = pin!(inner.call(waiting.take().expect("it is served once")));
+            let serve = async { inner.call(waiting.take().expect("it is served once")).await };
+            let served = async {
+                match admission {
+                    Admission::Pass => Ok((serve.await, None)),
+                    Admission::Run(destination) => {
+                        let judge = |result: &_| judge::of_status(status_of(result));
+                        in_slot(destination.run(serve), &waiting, &options, is_over_budget, judge)
+                            .await
+                    }
+                    Admission::Refuse(error) => {
+                        let mut refusal = Refusal::new(error);
+                        Err(Unserved::Refused(poll_fn(|cx| refusal.poll(cx)).await))
+                    }
+                }
+            };
+            let served = {
+                let mut served = pin!(served);
                 poll_fn(|cx| {
                     let mut polled = Poll::Pending;
-                    let is_waiting = has_waited(|| polled = serve.as_mut().poll(cx));
-                    match polled {
-                        Poll::Pending if is_over_budget(is_waiting, cx) => {
-                            Poll::Ready(Err(Unserved::Refused(body_error(max_bytes))))
-                        }
-                        polled => polled.map(Ok),
+                    let is_waiting =
+                        has_waited(|| polled = scope.enter(|| served.as_mut().poll(cx)));
+                    let is_running = polled.is_pending() && waiting.borrow().is_none();
+                    if is_running && is_over_budget(is_waiting, cx) {
+                        return Poll::Ready(Err(Unserved::Refused(body_error(max_bytes))));
                     }
+                    polled
                 })
                 .await
-            };
-            let served = match admission {
-                Admission::Pass => in_scope(&mut scope, serve).await.map(|result| (result, None)),
-                Admission::Run(destination) => {
-                    let judge = |it: &Result<_, _>| judge::of_status(status_of(it.as_ref().ok()?));
-                    let run = destination.run(serve);
-                    let in_slot = in_slot(run, &waiting, &options, is_over_budget, judge);
-                    let served = in_scope(&mut scope, in_slot).await;
-                    served.and_then(|(result, slot)| Ok((result?, slot)))
-                }
-                Admission::Refuse(error) => {
-                    let mut refusal = Refusal::new(error);
-                    Err(Unserved::Refused(poll_fn(|cx| refusal.poll(cx)).await))
-                }
             };
             let (result, slot) = match served {
                 Ok(served) => served,
@@ -146,11 +147,6 @@ fn status_of<B>(result: &Result<ServiceResponse<B>, actix_web::Error>) -> u16 {
         .as_u16()
 }
 
-async fn in_scope<F: Future>(scope: &mut Scope, future: F) -> F::Output {
-    let mut future = pin!(future);
-    poll_fn(|cx| scope.enter(|| future.as_mut().poll(cx))).await
-}
-
 enum Unserved {
     Refused(Error),
     HungUp,
@@ -172,7 +168,7 @@ async fn in_slot<F: Future>(
     options: &Options,
     is_over_budget: impl Fn(bool, &mut Context<'_>) -> bool,
     judge: impl Fn(&F::Output) -> Option<Judgement>,
-) -> Result<(F::Output, Option<KeptSlot>), Unserved> {
+) -> Result<Served<F::Output>, Unserved> {
     /// actix-web polls a new request this often. Any later poll in the queue comes from its socket.
     const FIRST_POLLS: u32 = 2;
     let (mut run, mut turn, mut polls) = (pin!(run), None::<Turn>, 0);

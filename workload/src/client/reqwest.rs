@@ -21,7 +21,7 @@ fn source(response: &Response) -> Option<Target<'_>> {
 
 /// What the response of another host says to the call that was redirected there.
 fn learn_from_redirect(last: &OutboundCall, response: &Response) -> Judgement {
-    match signals::learn_from(last, response.status(), response.headers()) {
+    match signals::judge_response(last, response.status(), response.headers()) {
         served @ (Judgement::SUCCESS | Judgement::Excused) => {
             last.hear(Reply::Served);
             served
@@ -60,17 +60,19 @@ impl Middleware for ClientLayer {
             signals::pass_deadline_on(request.headers_mut());
             let has_own_timeout = request.timeout().is_some();
             let result = next.run(request, extensions).await;
-            report_implied(match &result {
+            match &result {
                 Ok(response) => match source(response) {
                     Some(last) if !call.is_beside(workload, &last.partition()) => {
                         let last = last.call(workload, call.fingerprint().first(fields_of_head));
-                        learn_from_redirect(&last, response)
+                        report_implied(learn_from_redirect(&last, response));
                     }
                     _ => signals::learn_from(&call, response.status(), response.headers()),
                 },
-                Err(error) if error.is_timeout() && has_own_timeout => Judgement::CutShort,
-                Err(_) => signals::NO_RESPONSE,
-            });
+                Err(error) if error.is_timeout() && has_own_timeout => {
+                    report_implied(Judgement::CutShort)
+                }
+                Err(_) => report_implied(signals::NO_RESPONSE),
+            }
             result
         };
         call.run(workload, within, send).await.map_err(middleware_error)?

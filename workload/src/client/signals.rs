@@ -4,7 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
-use workload_runtime::private::{Judgement, OutboundCall, Refusing, Reply};
+use workload_runtime::private::{
+    Judgement, OutboundCall, Refusing, Reply, report_implied, report_served,
+};
 use workload_runtime::{Outcome, time_left};
 
 use crate::http::{grpc, judge};
@@ -20,8 +22,16 @@ pub(super) fn pass_deadline_on(headers: &mut HeaderMap) {
     }
 }
 
-/// Tells the call's host of a refusal, and returns what the response says to its slot.
-pub(super) fn learn_from(
+/// Tells the running call's host and its slot what the response says.
+pub(super) fn learn_from(call: &OutboundCall, status: StatusCode, headers: &HeaderMap) {
+    match judge_response(call, status, headers) {
+        served @ (Judgement::SUCCESS | Judgement::Excused) => report_served(served),
+        other => report_implied(other),
+    }
+}
+
+/// Tells the call's host if it is a refusal.
+pub(super) fn judge_response(
     call: &OutboundCall,
     status: StatusCode,
     headers: &HeaderMap,

@@ -87,8 +87,10 @@ impl<S: Service<Request<In>, Response = Response<Out>>, In, Out> Future for Call
             signals::pass_deadline_on(request.headers_mut());
         }
         let result = ready!(serve.poll(cx));
-        let learn = |it: &Response<Out>| signals::learn_from(this.call, it.status(), it.headers());
-        report_implied(result.as_ref().map_or(signals::NO_RESPONSE, learn));
+        match &result {
+            Ok(response) => signals::learn_from(this.call, response.status(), response.headers()),
+            Err(_) => report_implied(signals::NO_RESPONSE),
+        }
         Poll::Ready(result)
     }
 }

@@ -8,7 +8,7 @@ use http::{HeaderValue, Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 use workload_runtime::private::{
-    Admission, Judgement, KeptSlot, Refusal, Scope, body_error, has_waited, http_response,
+    Admission, Judgement, Refusal, Scope, Served, body_error, has_waited, http_response,
     poll_request, reject_body, reject_if_stalled, unstarted,
 };
 use workload_runtime::{Error, Outcome, Run};
@@ -114,9 +114,6 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Way<F> {
         polled
     }
 }
-
-/// A result, and the slot in which it was made.
-type Served<T> = (T, Option<KeptSlot>);
 
 impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Way<F> {
     type Output = Result<Served<F::Output>, Error>;

@@ -24,19 +24,22 @@ impl Owner for OfWorkload {
 }
 
 /// A stated cost is counted even with no limit, for the statistics.
-pub(super) struct Costs<O>(Vec<Budget>, PhantomData<O>);
+pub(super) struct Costs<O> {
+    budgets: Vec<Budget>,
+    /// For each workload, whether it or its pipeline has a limit.
+    is_limited: Vec<bool>,
+    owner: PhantomData<O>,
+}
 
 #[derive(Clone, Default)]
 struct Budget {
     in_use: u128,
     most: Option<u64>,
-    /// Whether it or its pipeline has a limit.
-    counts_all: bool,
 }
 
 impl<O: Owner> Costs<O> {
     pub(super) fn in_use(&self, workload: WorkloadIndex) -> u64 {
-        self.0[Self::place(workload)].in_use.try_into().unwrap_or(u64::MAX)
+        self.budgets[Self::place(workload)].in_use.try_into().unwrap_or(u64::MAX)
     }
 
     #[inline]
@@ -51,27 +54,32 @@ impl<O: Owner> Limit for Costs<O> {
 
     fn new(_: &Surroundings, plan: &PipelinePlan) -> Self {
         let subjects = Self::place(WorkloadIndex::new(plan.workloads.len() - 1)) + 1;
-        let mut costs = Self(vec![Budget::default(); subjects], PhantomData);
+        let mut costs = Self {
+            budgets: vec![Budget::default(); subjects],
+            is_limited: Vec::new(),
+            owner: PhantomData,
+        };
         costs.tune(plan, 0);
         costs
     }
 
     fn tune(&mut self, plan: &PipelinePlan, _: Nanos) {
-        for (budget, workload) in self.0.iter_mut().zip(&plan.workloads) {
+        for (budget, workload) in self.budgets.iter_mut().zip(&plan.workloads) {
             let quotas = if O::SCOPE == Scope::Pipeline { plan.quotas } else { workload.quotas };
             budget.most = quotas.max_cost;
-            budget.counts_all = quotas.max_cost.or(plan.quotas.max_cost).is_some();
         }
+        let limits = plan.workloads.iter().map(|it| it.quotas.max_cost.or(plan.quotas.max_cost));
+        self.is_limited = limits.map(|most| most.is_some()).collect();
     }
 
     fn applies_to(&self, workload: WorkloadIndex, stated: Stated) -> bool {
-        stated != Stated::Nothing || self.0[Self::place(workload)].counts_all
+        stated != Stated::Nothing || self.is_limited[workload]
     }
 
     #[inline]
     fn check(&self, claim: Claim<'_>, _: Nanos) -> Result<(), Obstacle> {
-        match self.0[Self::place(claim.workload)] {
-            Budget { in_use, most: Some(most), .. }
+        match self.budgets[Self::place(claim.workload)] {
+            Budget { in_use, most: Some(most) }
                 if in_use + u128::from(claim.cost) > most.into() =>
             {
                 Err(Obstacle::Cost(most))
@@ -81,17 +89,17 @@ impl<O: Owner> Limit for Costs<O> {
     }
 
     fn refusal(&self, claim: Claim<'_>, _: Ahead, _: Nanos) -> Option<Cause> {
-        let max_cost = self.0[Self::place(claim.workload)].most?;
+        let max_cost = self.budgets[Self::place(claim.workload)].most?;
         (claim.cost > max_cost).then_some(Cause::TooCostly { cost: claim.cost, max_cost })
     }
 
     #[inline]
     fn acquire(&mut self, claim: Claim<'_>, _: Nanos) {
-        self.0[Self::place(claim.workload)].in_use += u128::from(claim.cost);
+        self.budgets[Self::place(claim.workload)].in_use += u128::from(claim.cost);
     }
 
     #[inline]
     fn release(&mut self, claim: Claim<'_>, _: Nanos) {
-        self.0[Self::place(claim.workload)].in_use -= u128::from(claim.cost);
+        self.budgets[Self::place(claim.workload)].in_use -= u128::from(claim.cost);
     }
 }

@@ -96,7 +96,7 @@ macro_rules! limits {
                 $(if kinds.has(LimitKind::$kind) {
                     #[allow(dead_code)]
                     type $type = $limit;
-                    let $it = $limits.$field;
+                    let Limits { $field: $it, .. } = *$limits;
                     let $its_kind = LimitKind::$kind;
                     $body;
                 })*
@@ -108,7 +108,7 @@ macro_rules! limits {
                 let mut limits = Self {
                     $($field: <$limit>::new(surroundings, plan),)*
                     active: Vec::new(),
-                    count_only_slots: false,
+                    count_only_slots: true,
                     observes_any: false,
                     partitions: Partitions::new(plan),
                     imagined: ImaginedQueue::default(),
@@ -162,7 +162,7 @@ impl Limits {
             self.active.push(active);
         }
         self.observes_any = self.active.iter().any(|it| !it.observed().is_empty());
-        self.count_only_slots = !(self.observes_any || self.partitions.has_named())
+        self.count_only_slots &= !self.observes_any
             && self.active.iter().all(|it| it.kinds(Stated::Nothing).is_within(LimitKind::SLOTS));
     }
 
@@ -171,7 +171,8 @@ impl Limits {
         self.active[claim.workload].kinds(claim.stated)
     }
 
-    /// Whether all that can hold up work here is a count of slots. Then only an end makes room.
+    /// Whether all that can hold up work here is a count of slots. Then only an end makes room. It never
+    /// becomes so again, since work may still be set aside for a limit that has been removed.
     #[inline]
     pub(super) fn count_only_slots(&self) -> bool {
         self.count_only_slots

@@ -57,10 +57,6 @@ impl Partitions {
         !self.workloads[workload].ring.is_empty()
     }
 
-    pub(super) fn has_named(&self) -> bool {
-        self.all.len() > self.workloads.len()
-    }
-
     pub(super) fn len(&self, workload: WorkloadIndex) -> usize {
         self.workloads[workload].ring.len()
     }

@@ -6,13 +6,12 @@
 
 use std::sync::Arc;
 
-use super::limit::{Ahead, Claim, Limit, Memory, NewPartition, Run, Scope, Stated, Surroundings};
+use super::limit::{Ahead, Claim, Limit, Memory, NewPartition, Scope, Stated, Surroundings};
 use crate::clock::{Nanos, nanos};
 use crate::config::PipelinePlan;
 use crate::effect::Effects;
 use crate::error::Obstacle;
 use crate::index::{PartitionKey, WorkloadIndex};
-use crate::limit::Judgement;
 use crate::outbound::{Fingerprint, Pattern, Refusing, Reply};
 
 /// No pause is longer, and nothing that a host has done counts for longer.
@@ -178,14 +177,6 @@ impl Limit for Pauses {
             && let Some(refusals) = &mut self.0[claim.partition].refusals
         {
             refusals.streak.hold(now);
-        }
-    }
-
-    fn learn(&mut self, claim: Claim<'_>, run: &Run, _: &mut Effects) {
-        if let (Some(call), Judgement::SUCCESS | Judgement::Excused) =
-            (claim.fingerprint, run.report.judgement())
-        {
-            self.hear(claim.partition, call, Reply::Served, run.ended);
         }
     }
 
