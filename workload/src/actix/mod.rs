@@ -39,6 +39,7 @@ use crate::http::options::{Decision, Options};
 use crate::http::read_ahead::Fill;
 use crate::http::{WorkloadLayer, judge};
 pub use body::ResponseBody;
+use stand_in::StandIn;
 use turn::Turn;
 
 /// A service behind a [`WorkloadLayer`].
@@ -91,7 +92,7 @@ where
             let max_bytes = options.budget.max_bytes();
             // Only then can the layer end a handler that has started.
             let may_be_ended = body.is_some() || matches!(admission, Admission::Run(_));
-            let head = may_be_ended.then(|| request.head().clone());
+            let head = may_be_ended.then(|| StandIn::of(request.head()));
             // It stays here until it is served, since a refusal needs it too.
             let waiting = RefCell::new(Some(request));
             let serve = async { inner.call(waiting.take().expect("it is served once")).await };
@@ -126,7 +127,7 @@ where
             let (result, slot) = match served {
                 Ok(served) => served,
                 Err(unserved) => {
-                    let request = waiting.take().or_else(|| head.map(stand_in::request));
+                    let request = waiting.take().or_else(|| head.map(StandIn::into_request));
                     let request = request.expect("its head has been kept");
                     let response = request.into_response(unserved.response());
                     return Ok(response.map_body(|_, _| ResponseBody::empty()));

@@ -3,12 +3,37 @@
 //! Outer middleware sees only responses, each of which needs a request. actix-web lets nobody keep a
 //! request while it is routed, so a copy of its head must do.
 
+use std::net::SocketAddr;
+
 use actix_web::dev::{RequestHead, ServiceRequest};
+use actix_web::http::header::{HeaderName, HeaderValue};
+use actix_web::http::{Method, Uri, Version};
 use actix_web::test::TestRequest;
 
-pub(super) fn request(head: RequestHead) -> ServiceRequest {
-    // There is no other way to make one.
-    let mut request = TestRequest::default().to_srv_request();
-    *request.head_mut() = head;
-    request
+pub(super) struct StandIn {
+    method: Method,
+    uri: Uri,
+    version: Version,
+    peer_addr: Option<SocketAddr>,
+    /// A list is several times cheaper to make than a copy of the map.
+    headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+impl StandIn {
+    pub(super) fn of(head: &RequestHead) -> Self {
+        let RequestHead { ref method, ref uri, version, peer_addr, ref headers, .. } = *head;
+        let mut list = Vec::with_capacity(headers.len_keys());
+        headers.iter().for_each(|(name, value)| list.push((name.clone(), value.clone())));
+        Self { method: method.clone(), uri: uri.clone(), version, peer_addr, headers: list }
+    }
+
+    pub(super) fn into_request(self) -> ServiceRequest {
+        // There is no other way to make one.
+        let mut request = TestRequest::default().to_srv_request();
+        let head = request.head_mut();
+        (head.method, head.uri) = (self.method, self.uri);
+        (head.version, head.peer_addr) = (self.version, self.peer_addr);
+        self.headers.into_iter().for_each(|(name, value)| head.headers.append(name, value));
+        request
+    }
 }
