@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::admission::Kind;
 use crate::call::{CallContext, Terms};
 use crate::clock::nanos;
-use crate::config::Form;
+use crate::config::{Form, Target};
 use crate::error::{Cause, Error};
 use crate::handle::{Run, Served};
 use crate::incident::{Incident, IncidentKind};
@@ -28,9 +28,18 @@ pub enum Admission {
 }
 
 /// The pipeline or workload that a request maps to.
-pub struct Destination(Slot);
+pub struct Destination(Slot, Target);
 
 impl Destination {
+    /// Whether it or its pipeline has a `timeout`.
+    pub fn has_timeout(&self) -> bool {
+        let Self(slot, target) = self;
+        Catalog::of(slot.scheduler()).read(|live| {
+            let (pipeline, workload) = (live.plan.pipeline(*target), live.plan.workload(*target));
+            pipeline.quotas.timeout.or(workload.quotas.timeout).is_some()
+        })
+    }
+
     /// Runs `serve` there, once it has a slot.
     pub fn run<F>(self, serve: F) -> Run<F> {
         Run::in_slot(self.0, serve)
@@ -64,7 +73,7 @@ pub fn admit(head: &impl Head) -> Admission {
         let run_in = |target, mut terms: Terms| {
             terms.is_request = true;
             let slot = Slot::new(scheduler.share(), target, CallContext::new(), terms);
-            Admission::Run(Destination(slot))
+            Admission::Run(Destination(slot, target))
         };
         let Some((target, form)) = mapped else {
             return match (head.adaptive_route(), default) {

@@ -90,9 +90,15 @@ where
                     .is_some_and(|body| body.fill(is_waiting, cx).is_err())
             };
             let max_bytes = options.budget.max_bytes();
-            // Only then can the layer end a handler that has started.
-            let may_be_ended = body.is_some() || matches!(admission, Admission::Run(_));
-            let head = may_be_ended.then(|| StandIn::of(request.head()));
+            // The layer may have to answer after it has ended a handler that has started.
+            let head = match &admission {
+                _ if body.is_some() => Some(StandIn::with_headers(request.head())),
+                Admission::Run(to) if to.has_timeout() => {
+                    Some(StandIn::with_headers(request.head()))
+                }
+                Admission::Run(_) => Some(StandIn::with_origin(request.head())),
+                Admission::Pass | Admission::Refuse(_) => None,
+            };
             // It stays here until it is served, since a refusal needs it too.
             let waiting = RefCell::new(Some(request));
             let serve = async { inner.call(waiting.take().expect("it is served once")).await };

@@ -6,7 +6,7 @@
 use std::net::SocketAddr;
 
 use actix_web::dev::{RequestHead, ServiceRequest};
-use actix_web::http::header::{HeaderName, HeaderValue};
+use actix_web::http::header::{HeaderName, HeaderValue, ORIGIN};
 use actix_web::http::{Method, Uri, Version};
 use actix_web::test::TestRequest;
 
@@ -20,11 +20,28 @@ pub(super) struct StandIn {
 }
 
 impl StandIn {
-    pub(super) fn of(head: &RequestHead) -> Self {
-        let RequestHead { ref method, ref uri, version, peer_addr, ref headers, .. } = *head;
-        let mut list = Vec::with_capacity(headers.len_keys());
-        headers.iter().for_each(|(name, value)| list.push((name.clone(), value.clone())));
-        Self { method: method.clone(), uri: uri.clone(), version, peer_addr, headers: list }
+    pub(super) fn with_headers(head: &RequestHead) -> Self {
+        Self::new(head, head.headers.iter().map(|(name, value)| (name.clone(), value.clone())))
+    }
+
+    /// For a request that only a panic can end. It keeps what CORS needs, so that its cost does not grow
+    /// with the headers.
+    pub(super) fn with_origin(head: &RequestHead) -> Self {
+        Self::new(head, head.headers.get(ORIGIN).map(|value| (ORIGIN, value.clone())))
+    }
+
+    fn new(
+        head: &RequestHead,
+        headers: impl IntoIterator<Item = (HeaderName, HeaderValue)>,
+    ) -> Self {
+        let RequestHead { ref method, ref uri, version, peer_addr, .. } = *head;
+        Self {
+            method: method.clone(),
+            uri: uri.clone(),
+            version,
+            peer_addr,
+            headers: Vec::from_iter(headers),
+        }
     }
 
     pub(super) fn into_request(self) -> ServiceRequest {
