@@ -219,6 +219,22 @@ fn a_store_that_is_flushed_or_stale_grants_no_slot_twice() {
 }
 
 #[test]
+fn a_stale_store_does_not_raise_the_total_of_a_busy_fleet() {
+    for seed in [2, 19, 24, 37] {
+        let mut fleet = Fleet::new(SEED + seed, 10, |it| it.max_concurrent(200));
+        fleet.latency = 0.1;
+        fleet.offer(4000.0).run(3.0);
+        let backup = fleet.network.backup();
+        fleet.offer(400.0).loads[0] += 3600.0;
+        fleet.run(0.3 + 0.04 * seed as f64);
+        fleet.network.restore(Some(backup));
+        let most = fleet.offer(4000.0).run(LEASE + 0.3).most_in_use;
+        assert!(most <= 200, "{seed}: {most}");
+        assert_full(&mut fleet, 200);
+    }
+}
+
+#[test]
 fn one_elastic_limit_needs_no_common_clock_and_gives_equal_shares() {
     let mut scenario = cases::steady(SEED, Shape::LogNormal, 20.0, 900);
     scenario.timeline.iter_mut().for_each(|it| it.servers *= 10);
