@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::consumer::Consumer;
+use crate::fingerprint::Fingerprint;
 use crate::name::PartitionName;
-use crate::outbound::Fingerprint;
 
 /// The tenant, priority and deadline of a call.
 ///
@@ -122,7 +122,7 @@ impl CallContext {
 
 /// What one submission says of itself. Unlike a [`CallContext`], nested work does not inherit it.
 #[derive(Clone, Debug, Default)]
-pub struct Terms {
+pub struct CallParams {
     /// An `Option` would make every future larger.
     cost: u64,
     has_cost: bool,
@@ -133,7 +133,7 @@ pub struct Terms {
     pub(crate) is_request: bool,
 }
 
-impl Terms {
+impl CallParams {
     /// A cost of 1, and no partition.
     pub const NONE: Self =
         Self { cost: 0, has_cost: false, partition: None, fingerprint: None, is_request: false };

@@ -8,8 +8,7 @@ use smallvec::SmallVec;
 use crate::clock::Nanos;
 use crate::config::{Lane, PipelineId};
 use crate::error::{Error, ErrorKind, Label};
-use crate::incident::{Incident, IncidentKind};
-use crate::stats::AdaptiveChange;
+use crate::report::{AdaptiveChange, Incident, IncidentKind};
 use crate::task::{Job, Parker, Runnable};
 
 pub(crate) type Effects = SmallVec<[Effect; 2]>;

@@ -4,8 +4,7 @@ use std::any::Any;
 use std::sync::OnceLock;
 
 use crate::error::Error;
-use crate::incident::Incident;
-use crate::stats::AdaptiveChange;
+use crate::report::{AdaptiveChange, Incident};
 use crate::task::Carried;
 
 /// Something worth a line in a log. Given with no lock held, on whichever thread found it.

@@ -7,27 +7,28 @@ use std::task::{Context, Poll, ready};
 pub use inventory;
 
 use crate::call::CallContext;
-pub use crate::call::Terms;
+pub use crate::call::CallParams;
 pub use crate::config::{Form, Purpose};
 pub use crate::coop::Refusal;
 use crate::error::Error;
+pub use crate::fingerprint::{Fingerprint, Refusing, Reply};
 use crate::handle::Run;
-pub use crate::handle::{KeptSlot, OutboundCall, Served};
+pub use crate::handle::{KeptSlot, Served};
 pub use crate::hooks::{Attachments, Notice};
-pub use crate::incident::RateLimit;
-pub use crate::limit::Judgement;
+pub use crate::judgement::Judgement;
 pub use crate::manager::Integration;
 use crate::manager::{Builder, WorkloadManager, with_current};
+pub use crate::middleware::*;
 pub use crate::name::PartitionName;
 pub use crate::os::ThreadGate;
-pub use crate::outbound::{Fingerprint, Refusing, Reply};
 pub use crate::registry::{
     Index, MappingDef, MappingTarget, PipelineDef, PipelineType, Registration, Site, WorkloadDef,
     WorkloadType,
 };
+pub use crate::report::RateLimit;
 pub use crate::routing::{RouteSet, route_problem};
+use crate::scheduler::view;
 pub use crate::scheduler::{Testing, report_implied, report_served};
-pub use crate::server::*;
 use crate::task::Task;
 pub use crate::task::{Ambient, Carried};
 pub use crate::waits::has_waited;
@@ -36,13 +37,13 @@ pub use crate::waits::has_waited;
 #[inline]
 pub fn spawn<T: Send + 'static>(
     def: &'static WorkloadDef,
-    terms: Terms,
+    params: CallParams,
     body: impl FnOnce() -> T + Send + 'static,
     judge: impl Fn(&T) -> Option<Judgement> + Send + 'static,
 ) -> Task<T> {
     with_current(|scheduler| {
         let mut submission = scheduler.submission(def.target_in(scheduler), &CallContext::new());
-        submission.terms = terms;
+        submission.params = params;
         scheduler.spawn(&submission, move || judged(body(), &judge))
     })
 }
@@ -108,11 +109,11 @@ pub fn partition(value: &(impl std::fmt::Display + ?Sized)) -> std::sync::Arc<st
 #[inline]
 pub fn run<'a, F: Future, J: Fn(&F::Output) -> Option<Judgement> + Unpin>(
     def: &'static WorkloadDef,
-    terms: Terms,
+    params: CallParams,
     body: Pin<&'a mut Option<F>>,
     judge: J,
 ) -> Run<Judged<'a, F, J>> {
-    Run::in_current_manager(def, terms, Judged { body, judge })
+    Run::in_current_manager(def, params, Judged { body, judge })
 }
 
 #[inline]
@@ -147,17 +148,17 @@ impl<F, J> Drop for Judged<'_, F, J> {
     }
 }
 
-/// With both traits in scope, `(&Verdict(&value)).failed()` says whether a value of any type is a
+/// With both traits in scope, `(&ResultProbe(&value)).failed()` says whether a value of any type is a
 /// `Result::Err`: method look-up prefers the impl that needs no further reference.
-pub struct Verdict<'a, T>(pub &'a T);
+pub struct ResultProbe<'a, T>(pub &'a T);
 
-/// See [`Verdict`].
+/// See [`ResultProbe`].
 pub trait IsResult {
     /// Whether it is an `Err`.
     fn failed(&self) -> bool;
 }
 
-/// See [`Verdict`].
+/// See [`ResultProbe`].
 pub trait IsOther {
     /// Never.
     fn failed(&self) -> bool {
@@ -165,13 +166,13 @@ pub trait IsOther {
     }
 }
 
-impl<T, E> IsResult for Verdict<'_, Result<T, E>> {
+impl<T, E> IsResult for ResultProbe<'_, Result<T, E>> {
     fn failed(&self) -> bool {
         self.0.is_err()
     }
 }
 
-impl<T> IsOther for &Verdict<'_, T> {}
+impl<T> IsOther for &ResultProbe<'_, T> {}
 
 /// Builds a manager whose fleet has no threads and no store, so that a simulation can play both.
 pub fn build_with_member(builder: Builder) -> (WorkloadManager, crate::fleet::Member) {
@@ -182,7 +183,7 @@ pub fn build_with_member(builder: Builder) -> (WorkloadManager, crate::fleet::Me
 /// The advice that goes with a snapshot of this manager.
 pub fn advice_from(
     manager: &WorkloadManager,
-    snapshot: &crate::snapshot::Snapshot,
+    snapshot: &crate::report::snapshot::Snapshot,
 ) -> crate::Advice {
     manager.advice_from(snapshot)
 }
@@ -215,5 +216,5 @@ pub fn with_testing(mut builder: Builder, testing: Testing) -> Builder {
 
 /// How many closures have come through the inboxes, so that a test can tell that they were used.
 pub fn arrivals(manager: &WorkloadManager) -> u64 {
-    manager.scheduler.arrivals()
+    view::arrivals(&manager.scheduler)
 }

@@ -6,7 +6,7 @@ use syn::Ident;
 
 use super::rename_self::rename_self;
 use super::signature::{self, Written};
-use super::{Context, arguments, generated_at, hidden, registration, terms};
+use super::{Context, arguments, generated_at, hidden, params, registration};
 use crate::parse::{Form, Function, Key, is_workload_attribute};
 
 pub(super) fn expand(cx: &Context, mut function: Function) -> TokenStream {
@@ -14,7 +14,7 @@ pub(super) fn expand(cx: &Context, mut function: Function) -> TokenStream {
     function.attrs.retain(|attr| !is_workload_attribute(attr));
     function.sig.constness = None;
     function.sig.abi = None;
-    terms::excuse_their_arguments(cx, &mut function.sig);
+    params::excuse_their_arguments(cx, &mut function.sig);
 
     let form = function.form();
     let written = signature::wrap_output(cx, &mut function);
@@ -25,11 +25,11 @@ pub(super) fn expand(cx: &Context, mut function: Function) -> TokenStream {
         Form::Async => asynchronous(cx, &mut function, &written),
         Form::ImplFuture | Form::BoxedFuture => returning_future(cx, &function, &written, form),
     };
-    let ([def, terms], of_call) =
-        (["def", "terms"].map(hidden), terms::of_call(cx, &as_written, &function.sig));
+    let ([def, params], of_call) =
+        (["def", "params"].map(hidden), params::of_call(cx, &as_written, &function.sig));
     function.body = quote! {
         let #def = #definition;
-        let #terms = #of_call;
+        let #params = #of_call;
         #submit
     };
     function.into_token_stream()
@@ -52,8 +52,8 @@ fn plain(cx: &Context, function: &mut Function, Written { output, .. }: &Written
     };
     let work = quote!(move || -> #output { #body });
     if cx.is_valid {
-        let ([def, terms], judge) = (["def", "terms"].map(hidden), judge(cx));
-        let task = quote!(#private::spawn(#def, #terms, #work, #judge));
+        let ([def, params], judge) = (["def", "params"].map(hidden), judge(cx));
+        let task = quote!(#private::spawn(#def, #params, #work, #judge));
         return match convert_error(cx) {
             Some((error, converted)) => {
                 quote!(#clone #private::map_err(#task, |#error| #converted))
@@ -153,10 +153,10 @@ fn call_once(closure: &TokenStream) -> TokenStream {
 /// Awaits `work` in a slot, and gives what the new signature promises.
 fn awaiting_slot(cx: &Context, work: TokenStream) -> TokenStream {
     let private = &cx.private;
-    let [def, terms, result] = ["def", "terms", "result"].map(hidden);
+    let [def, params, result] = ["def", "params", "result"].map(hidden);
     let judge = judge(cx);
     let work = quote!(::core::pin::pin!(::core::option::Option::Some(#work)));
-    let outcome = quote!(#private::run(#def, #terms, #work, #judge).await);
+    let outcome = quote!(#private::run(#def, #params, #work, #judge).await);
     let Some((error, converted)) = convert_error(cx) else { return outcome };
     let refusal = if cx.is_valid {
         quote_spanned!(generated_at(&converted)=> ::core::result::Result::Err(#converted))
@@ -187,6 +187,6 @@ fn judge(cx: &Context) -> TokenStream {
     quote!(|#result| {
         use #private::{IsOther as _, IsResult as _};
         #overload
-        (&#private::Verdict(#result)).failed().then_some(#private::Judgement::#failure)
+        (&#private::ResultProbe(#result)).failed().then_some(#private::Judgement::#failure)
     })
 }

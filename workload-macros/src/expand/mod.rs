@@ -4,10 +4,10 @@ mod arguments;
 mod assertions;
 mod constants;
 mod function;
+mod params;
 mod registration;
 mod rename_self;
 mod signature;
-mod terms;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};

@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use super::backlog::Room;
 use super::dispatch::Permission;
-use super::entry::{Payload, Stage};
-use super::limits::{Grant, Limits};
+use super::entry::{EntryState, Payload};
 use super::loans::{Lenders, Need};
-use super::request::{Kind, Patience, Request, Start, Submission};
-use super::turns::Turns;
-use super::{Admission, BATCH, Duty, Phase, Section};
-use crate::call::{CallContext, Terms};
+use super::request::{Kind, Request, Start, Submission, WaitPolicy};
+use super::yields::Yields;
+use super::{Admission, BATCH, DispatchState, Phase, Section};
+use crate::call::{CallContext, CallParams};
 use crate::clock::Nanos;
 use crate::error::{Cause, Error, ErrorKind, Obstacle};
 use crate::index::{EntryKey, WorkloadIndex};
 use crate::lane::ThreadSource;
+use crate::limits::{Grant, Limits};
 use crate::name::NameHash;
-use crate::stats::Reason;
+use crate::report::Reason;
 use crate::task::{Holder, Job, Lineage, Parker, WorkId};
 
 /// How many failed closures, beyond the queue's depth, may wait for their handlers.
@@ -60,7 +60,9 @@ impl Admission {
     #[inline]
     pub(crate) fn is_caught_up(&self, s: &Section) -> bool {
         self.is_quiet()
-            || (self.duty == Duty::None && !self.intake.is_active() && self.next_due() > s.now)
+            || (self.dispatch_state == DispatchState::None
+                && !self.arrivals.is_active()
+                && self.next_due() > s.now)
     }
 
     /// Takes a batch of arrivals in, and asks for a dispatch. Says whether that was all of them.
@@ -72,7 +74,7 @@ impl Admission {
     }
 
     pub(crate) fn is_behind(&self) -> bool {
-        self.duty == Duty::CatchUp && !self.is_quiet()
+        self.dispatch_state == DispatchState::CatchUp && !self.is_quiet()
     }
 
     /// The short cut of a future that meets nobody. It skips the queue, and perhaps the clock.
@@ -81,7 +83,7 @@ impl Admission {
         &mut self,
         s: &mut Section,
         workload: WorkloadIndex,
-        (call, terms): (&CallContext, &Terms),
+        (call, params): (&CallContext, &CallParams),
     ) -> Option<AtOnce> {
         // An observed limit lets all work pass, and so would not show that it could have borrowed.
         // An open breaker must know whose part it is.
@@ -95,12 +97,12 @@ impl Admission {
             return None;
         }
         let timeout = self.timeouts.due(workload, 0);
-        let is_special = !terms.is_plain() || terms.is_request;
+        let is_special = !params.is_plain() || params.is_request;
         let is_timed = is_special
             || self.limits.need_time(workload)
             || timeout.is_some()
             || self.backlog.goes_by_run_times()
-            || self.books.wants_time(workload, &self.clock);
+            || self.counters.wants_time(workload, &self.clock);
         if is_timed || call.deadline().is_some() {
             s.read_clock(&self.clock);
         }
@@ -108,7 +110,7 @@ impl Admission {
         let (seq, (key, entry)) = (request.seq, self.entries.insert(request, Payload::None));
         entry.is_timed = is_timed;
         if is_special {
-            complete(&mut entry.request, terms, &mut self.limits, &self.turns, s);
+            complete(&mut entry.request, params, &mut self.limits, &self.yields, s);
         }
         let (start, is_in_time) = (entry.request.start, entry.request.deadline > s.now);
         let (Ok(grant), true) =
@@ -134,7 +136,7 @@ impl Admission {
     /// Whether a future that has just got its slot must give its executor a turn.
     pub(crate) fn starts_after_turn(&self, id: WorkId) -> bool {
         let entry = &self.entries[id.key];
-        entry.request.start == Start::AfterTurn && entry.stage == Stage::Ready
+        entry.request.start == Start::AfterTurn && entry.state == EntryState::Ready
     }
 
     /// `payload` is called only if the submission is accepted, and for a future only if it waits.
@@ -235,8 +237,8 @@ impl Admission {
         }
         let mut request =
             self.request(submission.target.workload, kind, submission.call.clone(), s.now);
-        if !submission.terms.is_plain() || submission.terms.is_request {
-            complete(&mut request, &submission.terms, &mut self.limits, &self.turns, s);
+        if !submission.params.is_plain() || submission.params.is_request {
+            complete(&mut request, &submission.params, &mut self.limits, &self.yields, s);
             self.close_inbox(s);
         }
         if self.limits.goes_by_tenant() {
@@ -283,7 +285,7 @@ impl Admission {
 
     #[inline]
     fn judge(&mut self, s: &mut Section, request: &Request, submission: &Submission) -> Verdict {
-        let Submission { lineage, patience, .. } = submission;
+        let Submission { lineage, wait_policy, .. } = submission;
         let is_nested = !lineage.holders.is_empty();
         if self.phase == Phase::Closed || (self.phase == Phase::Draining && !is_nested) {
             return Verdict::Refuse(Cause::ShutDown);
@@ -293,7 +295,7 @@ impl Admission {
         }
         if request.kind == Kind::Closure && self.handlers_are_behind() {
             return Verdict::Refuse(Cause::HandlersBehind {
-                undelivered: self.books.undelivered(),
+                undelivered: self.counters.undelivered(),
             });
         }
         if submission.follows.is_some_and(|earlier| self.entries.find(earlier).is_some()) {
@@ -301,7 +303,7 @@ impl Admission {
         }
         // A future is submitted by being awaited. A closure's submitter does not wait yet.
         let may_borrow = request.kind == Kind::Future
-            && !matches!(patience, Patience::NowOrNever | Patience::TryOnce);
+            && !matches!(wait_policy, WaitPolicy::NowOrNever | WaitPolicy::TryOnce);
         let lenders: Option<Lenders> =
             (may_borrow && is_nested).then(|| self.find_lenders(s, request, lineage).0);
         let limit = match self.may_start(s, request, lenders) {
@@ -324,23 +326,23 @@ impl Admission {
     }
 
     pub(super) fn handlers_are_behind(&self) -> bool {
-        self.books.undelivered() >= self.backlog.depth().saturating_add(UNDELIVERED_SLACK)
+        self.counters.undelivered() >= self.backlog.depth().saturating_add(UNDELIVERED_SLACK)
     }
 
     #[inline]
     fn find_room(&self, request: &Request, submission: &Submission, by: Obstacle) -> Option<Room> {
-        if matches!(submission.patience, Patience::NowOrNever | Patience::TryOnce) {
+        if matches!(submission.wait_policy, WaitPolicy::NowOrNever | WaitPolicy::TryOnce) {
             return None;
         }
         if self.backlog.room() > 0 {
             return Some(Room::Free);
         }
-        if submission.patience == Patience::Persistent {
+        if submission.wait_policy == WaitPolicy::Persistent {
             return Some(Room::Block);
         }
         let host = self.nearest_ancestor(&submission.lineage, |_| true).map(|it| it.seq);
         let spare = host.filter(|host| self.spare_room.is_free(*host, self.limits.slots(None).1));
-        let may_block = submission.patience == Patience::AsConfigured;
+        let may_block = submission.wait_policy == WaitPolicy::AsConfigured;
         spare
             .map(Room::Spare)
             .or_else(|| self.backlog.make_room(&self.entries, (request, by), may_block))
@@ -359,9 +361,9 @@ impl Admission {
     #[inline(always)]
     pub(super) fn count_in(&mut self, key: EntryKey) {
         let request = &self.entries[key].request;
-        self.books.entered();
+        self.counters.entered();
         if !request.is_persistent() {
-            self.books.submitted(request.workload);
+            self.counters.submitted(request.workload);
         }
         if request.partition_name.is_some() {
             self.limits.count_use(request.partition, 1);
@@ -397,7 +399,7 @@ impl Admission {
             // That closure submits this one while it still has its thread. Holding this one back
             // lets the same thread take it, and keeps one job from counting twice.
             self.backlog.unfile(&mut self.entries, key, s);
-            self.entries[key].stage = Stage::Following;
+            self.entries[key].state = EntryState::Following;
             let mut followers = std::mem::take(&mut self.entries[earlier.key].extras().followers);
             followers.retain(|other| self.entries.find(*other).is_some());
             followers.push(id);
@@ -417,13 +419,13 @@ impl Admission {
         cause: Cause,
         of: &Submission,
     ) -> Error {
-        if !matches!(of.patience, Patience::NowOrNever | Patience::Persistent) {
-            self.books.submitted(request.workload);
-            self.books.ended(Reason::of(&cause), request.caller(&self.limits), s.now);
+        if !matches!(of.wait_policy, WaitPolicy::NowOrNever | WaitPolicy::Persistent) {
+            self.counters.submitted(request.workload);
+            self.counters.ended(Reason::of(&cause), request.caller(&self.limits), s.now);
         }
         if let Some(demands) = &mut self.demands {
             demands.arrived(request, true, &self.limits);
-            if matches!(of.patience, Patience::NowOrNever | Patience::TryOnce) {
+            if matches!(of.wait_policy, WaitPolicy::NowOrNever | WaitPolicy::TryOnce) {
                 demands.tried(request);
             }
         }
@@ -448,7 +450,7 @@ impl Admission {
     /// About how long the work ahead of this needs to get through the tightest of its limits.
     fn time_to_clear(&self, s: &Section, request: &Request) -> Duration {
         let (workload, (ahead, of_tenant)) = (request.workload, self.backlog.ahead_of(request));
-        let time_for = |of, ahead, at_once| self.books.time_for(of, ahead, at_once);
+        let time_for = |of, ahead, at_once| self.counters.time_for(of, ahead, at_once);
         let by_pipeline = time_for(None, ahead, self.limits.slots(None).0);
         let of_workload = ahead.min(self.backlog.len(Some(workload)).0);
         let by_workload =
@@ -457,7 +459,7 @@ impl Admission {
         let by_tenant = cap.map_or(0, |cap| time_for(Some(workload), of_tenant, cap));
         // While nothing ends, the pace is out of date, and the stall is all there is to go by.
         let stall = self.backlog.by_age().oldest().map_or(0, |oldest| {
-            s.now.saturating_sub(self.entries[oldest].request.since.max(self.books.last_end()))
+            s.now.saturating_sub(self.entries[oldest].request.since.max(self.counters.last_end()))
         });
         Duration::from_nanos(by_pipeline.max(by_workload).max(by_tenant).max(stall))
     }
@@ -466,13 +468,13 @@ impl Admission {
 /// The clock must have been read.
 fn complete(
     request: &mut Request,
-    terms: &Terms,
+    params: &CallParams,
     limits: &mut Limits,
-    turns: &Turns,
+    yields: &Yields,
     s: &mut Section,
 ) {
-    request.apply_terms(terms, limits, s);
-    if terms.is_request && turns.is_due(request.partition) {
+    request.apply_params(params, limits, s);
+    if params.is_request && yields.is_due(request.partition) {
         request.start = Start::AfterTurn;
     }
 }

@@ -4,7 +4,7 @@ use super::backlog::Room;
 use super::dispatch::Step;
 use super::inbox::Arrival;
 use super::request::{Kind, Request};
-use super::{Admission, Assignment, Duty, Ending, Payload, Section};
+use super::{Admission, Assignment, DispatchState, Ending, Payload, Section};
 use crate::index::EntryKey;
 use crate::lane::Granted;
 use crate::task::{Holder, Job};
@@ -13,7 +13,7 @@ impl Admission {
     /// Nothing in the queue can start, so an arrival that can skips it.
     #[inline]
     pub(super) fn start_arrival(&mut self, s: &mut Section) -> Step {
-        if self.intake.front(self.room_for_arrivals(), s.now).is_none() {
+        if self.arrivals.front(self.room_for_arrivals(), s.now).is_none() {
             return Step::Nothing;
         }
         let may_start =
@@ -36,7 +36,7 @@ impl Admission {
         job: Job,
     ) -> Option<Assignment> {
         let is_unrivalled =
-            self.intake.is_open() && self.backlog.is_empty() && self.threadless.is_empty();
+            self.arrivals.is_open() && self.backlog.is_empty() && self.threadless.is_empty();
         let thread = closure.filter(|it| is_unrivalled && s.lane().may_pass_on_thread(*it));
         self.entries[id.key].closure.take_if(|_| thread.is_some());
         self.finish_closure(s, id, ending, job);
@@ -52,14 +52,14 @@ impl Admission {
         s.lane().pass_on_thread(thread, Granted { id, workload, label: None });
         self.entries[key].closure = Some(thread);
         if !self.has_free_slot() {
-            self.duty = Duty::None;
+            self.dispatch_state = DispatchState::None;
         }
         self.assign(s, id)
     }
 
     /// Queues the oldest arrival, and says whether there was one.
     pub(super) fn enter_arrival(&mut self, s: &mut Section) -> bool {
-        let has_arrival = self.intake.front(self.room_for_arrivals(), s.now).is_some();
+        let has_arrival = self.arrivals.front(self.room_for_arrivals(), s.now).is_some();
         self.accept_arrival(s, |_, _, _| None::<()>);
         has_arrival
     }
@@ -76,8 +76,8 @@ impl Admission {
         s: &mut Section,
         may_start: impl FnOnce(&Self, &mut Section, &Request) -> Option<T>,
     ) -> Option<(EntryKey, T)> {
-        self.intake.front(self.room_for_arrivals(), s.now)?;
-        let Arrival { job, workload, call, since } = self.intake.pop();
+        self.arrivals.front(self.room_for_arrivals(), s.now)?;
+        let Arrival { job, workload, call, since } = self.arrivals.pop();
         // Arrival times must not decrease along the line, since only its head is timed.
         let newest = self.backlog.by_age().newest();
         let since = newest.map_or(since, |newest| since.max(self.entries[newest].request.since));

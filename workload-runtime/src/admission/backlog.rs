@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Section;
-use super::entry::{Entries, List, Stage};
-use super::limits::{Ahead, Scope, Subject};
+use super::entry::{Entries, EntryState, List};
 use super::lines::{Line, Lines, Place};
 use super::ranking::Ranking;
 use super::request::{Kind, Request};
@@ -15,6 +14,7 @@ use crate::clock::{Nanos, nanos};
 use crate::config::{PipelinePlan, QueueDiscipline, WhenFull};
 use crate::error::{Cause, Label, Obstacle};
 use crate::index::{EntryKey, WorkloadIndex};
+use crate::limits::{Ahead, LimitScope, Subject};
 use crate::policy::EventKind;
 use crate::queue::{Item, Queue};
 
@@ -162,10 +162,11 @@ impl Backlog {
         // `Fair` does not see parked work, and may take the longest line for the shortest.
         let is_fair = |victim: &EntryKey| {
             let (own, its) = (self.line_lengths(new), self.line_lengths(&entries[*victim].request));
-            let is_unseen = |scope: Scope| self.lines.parked(&scope.subject(new.claim())).is_some();
+            let is_unseen =
+                |scope: LimitScope| self.lines.parked(&scope.subject(new.claim())).is_some();
             self.discipline != QueueDiscipline::Fair
-                || !((is_unseen(Scope::Tenant) && own.tenant > its.tenant)
-                    || (is_unseen(Scope::Partition) && own.partition > its.partition))
+                || !((is_unseen(LimitScope::Tenant) && own.tenant > its.tenant)
+                    || (is_unseen(LimitScope::Partition) && own.partition > its.partition))
         };
         let of_queue = || self.queue.victim(&item, new.since).map(key).filter(is_fair);
         let displace = || self.victim_in_lines(new, by).or_else(of_queue).filter(has_room);
@@ -295,7 +296,7 @@ impl Backlog {
             let ranking = &mut self.workloads[entry.request.workload].ranking;
             return ranking.push(entries, key, &mut precedes(&self.labels, s));
         }
-        entry.stage = Stage::Queued;
+        entry.state = EntryState::Queued;
         self.queue.push(&item(&self.workloads, Some(key), &entry.request), s.now);
     }
 
@@ -303,14 +304,16 @@ impl Backlog {
     #[inline]
     pub(super) fn unfile(&mut self, entries: &mut Entries, key: EntryKey, s: &mut Section) {
         let entry = &mut entries[key];
-        match std::mem::replace(&mut entry.stage, Stage::Loose) {
-            Stage::Queued => self.queue.remove(&item(&self.workloads, Some(key), &entry.request)),
-            Stage::Ranked(place) => {
+        match std::mem::replace(&mut entry.state, EntryState::Loose) {
+            EntryState::Queued => {
+                self.queue.remove(&item(&self.workloads, Some(key), &entry.request))
+            }
+            EntryState::Ranked(place) => {
                 self.ranked -= 1;
                 let ranking = &mut self.workloads[entry.request.workload].ranking;
                 ranking.remove(entries, place as usize, &mut precedes(&self.labels, s));
             }
-            Stage::Parked(scope) => {
+            EntryState::Parked(scope) => {
                 let place = self.place(key, &entry.request);
                 self.lines.unpark(&scope.subject(entry.request.claim()), place);
             }
@@ -323,12 +326,12 @@ impl Backlog {
         &mut self,
         entries: &mut Entries,
         key: EntryKey,
-        under: Scope,
+        under: LimitScope,
         s: &mut Section,
     ) {
         self.unfile(entries, key, s);
         let entry = &mut entries[key];
-        entry.stage = Stage::Parked(under);
+        entry.state = EntryState::Parked(under);
         self.lines.park(under.subject(entry.request.claim()), self.place(key, &entry.request));
         self.review_lines_of(&entry.request);
     }
@@ -357,10 +360,10 @@ impl Backlog {
         self.workloads.iter_mut().for_each(|workload| workload.ranking = Ranking::default());
         self.ranked = 0;
         for key in Vec::from_iter(self.by_age.iter(entries)) {
-            match entries[key].stage {
-                Stage::Queued if !self.is_for_comparator(&entries[key].request, s) => continue,
-                Stage::Following | Stage::Parked(_) => continue,
-                Stage::Queued => self.unfile(entries, key, s),
+            match entries[key].state {
+                EntryState::Queued if !self.is_for_comparator(&entries[key].request, s) => continue,
+                EntryState::Following | EntryState::Parked(_) => continue,
+                EntryState::Queued => self.unfile(entries, key, s),
                 _ => {}
             }
             self.file(entries, key, s);
@@ -431,7 +434,7 @@ impl Backlog {
     }
 
     /// About how much waits ahead of a newcomer, in each scope.
-    pub(super) fn ahead_by_scope(&self, new: &Request) -> [Ahead; Scope::ALL.len()] {
+    pub(super) fn ahead_by_scope(&self, new: &Request) -> [Ahead; LimitScope::ALL.len()] {
         let (place, own) = (self.place(EntryKey::new(0), new), &self.workloads[new.workload]);
         let part_of = |calls: usize, of: usize, cost: u128| {
             let cost = (cost as f64 * calls.min(of) as f64 / of.max(1) as f64) as u64;

@@ -7,13 +7,13 @@
 use smallvec::SmallVec;
 
 use super::dispatch::Step;
-use super::limits::{Ahead, Blocked, RouteSlots, Scope, Subject};
 use super::lines::Line;
 use super::request::Request;
 use super::{Admission, Section, bottlenecks};
 use crate::clock::Nanos;
 use crate::error::{Cause, Obstacle};
 use crate::index::{EntryKey, PartitionKey, WorkloadIndex};
+use crate::limits::{Ahead, Blocked, LimitScope, RouteSlots, Subject};
 
 /// Bounds the time to review a line.
 const MOST_LOOKED_AT: usize = 64;
@@ -73,15 +73,15 @@ impl Admission {
         match (scope, by.obstacle, request.call.tenant_key()) {
             // `Fair` keeps a paused tenant's claim to its share.
             (_, Obstacle::Tenant(_), Some(tenant)) => self.backlog.set_paused(tenant, true),
-            (Scope::Tenant | Scope::Paused, ..) => {
+            (LimitScope::Tenant | LimitScope::Paused, ..) => {
                 self.backlog.park(&mut self.entries, key, scope, s)
             }
-            (Scope::Partition, ..) if self.limits.is_split(workload) => {
+            (LimitScope::Partition, ..) if self.limits.is_split(workload) => {
                 self.backlog.park(&mut self.entries, key, scope, s);
             }
             _ => {
                 self.blocks.due = self.blocks.due.min(self.room_at(s, request, scope));
-                if scope == Scope::Pipeline {
+                if scope == LimitScope::Pipeline {
                     self.blocks.pipeline = Some(by.obstacle);
                 } else {
                     self.blocks.workloads[workload] = Some(by.obstacle);
@@ -94,7 +94,7 @@ impl Admission {
     }
 
     /// When time will have opened the limits of one scope. It is never, if it is not time that they lack.
-    pub(super) fn room_at(&self, s: &Section, request: &Request, scope: Scope) -> Nanos {
+    pub(super) fn room_at(&self, s: &Section, request: &Request, scope: LimitScope) -> Nanos {
         let ahead = |it| (it == scope).then(Ahead::default);
         self.limits.room_at(request.claim(), s.now, ahead).map_or(Nanos::MAX, |(at, _)| at)
     }
@@ -132,7 +132,7 @@ impl Admission {
         }
         // The first may go on to wait for its workload or for a thread, and must not hold up the others.
         let mut firsts = SmallVec::<[EntryKey; 4]>::from_slice(&[first]);
-        let is_mixed = scope == Scope::Tenant || self.backlog.has_closures();
+        let is_mixed = scope == LimitScope::Tenant || self.backlog.has_closures();
         let line = self.backlog.lines().parked(&subject).filter(|_| is_mixed);
         let class =
             |key: EntryKey| (self.entries[key].request.workload, self.entries[key].request.kind);

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::limits::{RouteSlots, Subject};
 use super::lines::Lines;
 use crate::control::adaptive::Order;
 use crate::index::{EntryKey, PartitionKey};
+use crate::limits::{RouteSlots, Subject};
 
 /// Bounds the time of a choice. More routes than this are looked at in turns.
 const MOST_COMPARED: usize = 256;

@@ -2,15 +2,15 @@
 //! their shares.
 
 use super::backlog::Backlog;
-use super::limits::Limits;
 use super::request::Request;
 use super::{Admission, Section};
 use crate::clock::{Nanos, nanos};
 use crate::config::{PipelinePlan, WhenFull};
 use crate::effect::Effect;
+use crate::fleet::lease::{Allowance, Recent, Resource, Usage, Watch};
 use crate::index::WorkloadIndex;
-use crate::lease::{Allowance, Recent, Resource, Usage, Watch};
-use crate::stats::FleetStats;
+use crate::limits::Limits;
+use crate::report::FleetStats;
 
 pub(super) struct Demands {
     items: Vec<Demand>,

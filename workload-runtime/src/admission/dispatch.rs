@@ -7,17 +7,17 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::admit::nested_refusal;
-use super::entry::{Payload, Stage};
-use super::limits::{Blocked, Grant, LimitKind, Scope};
+use super::entry::{EntryState, Payload};
 use super::loans::{Lenders, Need};
 use super::request::{Kind, Request, Start};
-use super::{Admission, BATCH, Duty, Phase, Section};
+use super::{Admission, BATCH, DispatchState, Phase, Section};
 use crate::call::CallContext;
 use crate::clock::Nanos;
 use crate::effect::Effect;
 use crate::error::{Cause, Error, Obstacle};
 use crate::index::EntryKey;
 use crate::lane::{Granted, ThreadSource, Veto};
+use crate::limits::{Blocked, Grant, LimitKind, LimitScope};
 use crate::task::{Holder, Job, Lineage, LinkId, WorkId};
 
 /// Where work gets all that it needs.
@@ -58,7 +58,7 @@ impl Admission {
         {
             self.loans.repaid(Need::Thread, lender);
         }
-        self.duty = Duty::None;
+        self.dispatch_state = DispatchState::None;
         if self.is_quiet() {
             return;
         }
@@ -93,7 +93,7 @@ impl Admission {
             }
         }
         self.unblock(s);
-        if self.intake.is_open() && !self.inbox_may_be_open(s) {
+        if self.arrivals.is_open() && !self.inbox_may_be_open(s) {
             // Something may have arrived since the last look.
             self.close_inbox(s);
             s.lane().request_dispatch(self.id.index);
@@ -102,10 +102,10 @@ impl Admission {
         if left == 0 {
             // No earlier, so that other pipelines' alarms ring between its batches.
             self.alarm.want(s.now, &mut s.effects);
-            self.duty = Duty::CatchUp;
+            self.dispatch_state = DispatchState::CatchUp;
         } else {
             self.set_alarm(s);
-            self.duty = Duty::None;
+            self.dispatch_state = DispatchState::None;
         }
     }
 
@@ -194,7 +194,7 @@ impl Admission {
         {
             return Step::Tidied;
         }
-        if self.intake.oldest_since().is_none_or(|since| self.backlog.expiry(since) > s.now) {
+        if self.arrivals.oldest_since().is_none_or(|since| self.backlog.expiry(since) > s.now) {
             return Step::Nothing;
         }
         if self.enter_arrival(s) { Step::Tidied } else { Step::Nothing }
@@ -261,7 +261,7 @@ impl Admission {
             Some(Veto::ChildQualifier) => self.is_held = true,
             Some(Veto::Qualifier) => {
                 self.backlog.unfile(&mut self.entries, key, s);
-                self.entries[key].stage = Stage::Held;
+                self.entries[key].state = EntryState::Held;
                 self.relink(s, key);
             }
         }
@@ -360,8 +360,8 @@ impl Admission {
             self.forecast(s, key, &mut grant);
         }
         let entry = &mut self.entries[key];
-        (entry.grant, entry.stage, entry.granted, entry.started) =
-            (grant, Stage::Ready, s.now, s.now);
+        (entry.grant, entry.state, entry.granted, entry.started) =
+            (grant, EntryState::Ready, s.now, s.now);
         self.limits.acquire(entry.request.claim(), grant, s.now);
         self.backlog.note_start(&entry.request, s.now);
         self.stalls.count(&entry.request, 1);
@@ -373,13 +373,13 @@ impl Admission {
         let request = &self.entries[key].request;
         // While nothing ends, the stall is all there is to go by.
         let stall = self.granted.oldest().map_or(0, |oldest| {
-            s.now.saturating_sub(self.entries[oldest].granted.max(self.books.last_end()))
+            s.now.saturating_sub(self.entries[oldest].granted.max(self.counters.last_end()))
         });
-        let run = self.books.time_for(Some(request.workload), 0, 1).max(stall);
+        let run = self.counters.time_for(Some(request.workload), 0, 1).max(stall);
         if let Some(forecast) =
             self.limits.forecast(request.claim(), grant, [s.now, request.deadline, run])
         {
-            self.books.forecast(request.workload, forecast);
+            self.counters.forecast(request.workload, forecast);
         }
     }
 
@@ -406,13 +406,13 @@ impl Admission {
     #[inline(always)]
     pub(super) fn mark_running(&mut self, s: &mut Section, key: EntryKey) {
         let entry = &mut self.entries[key];
-        (entry.stage, entry.started) = (Stage::Running, s.now);
+        (entry.state, entry.started) = (EntryState::Running, s.now);
         let is_permit = entry.request.is_permit();
         if !is_permit {
             self.limits.start(entry.request.claim(), entry.grant, s.now);
         }
         let waited = if is_permit { entry.granted } else { s.now } - entry.request.since;
-        self.books.started(entry.request.workload, waited, s.now);
+        self.counters.started(entry.request.workload, waited, s.now);
         if let Some(closure) = entry.closure {
             s.lane().start(closure);
         }
@@ -461,7 +461,7 @@ impl Admission {
         waker: &Waker,
     ) -> Poll<Result<Option<Nanos>, Error>> {
         let entry = &self.entries[id.key];
-        if entry.stage == Stage::Ready
+        if entry.state == EntryState::Ready
             && (self.limits.count_only_slots()
                 || entry.request.is_permit()
                 || self.has_turn(s, id.key))
@@ -479,9 +479,9 @@ impl Admission {
     pub(crate) fn note_poll(&mut self, s: &mut Section, id: WorkId) {
         let entry = &self.entries[id.key];
         // One that has waited for its rate's turn was not kept waiting by its executor.
-        if entry.stage == Stage::Ready && entry.due().is_none() {
+        if entry.state == EntryState::Ready && entry.due().is_none() {
             s.read_clock(&self.clock);
-            self.books.was_polled(entry.request.workload, s.now - entry.granted, s.now);
+            self.counters.was_polled(entry.request.workload, s.now - entry.granted, s.now);
         }
     }
 
@@ -578,8 +578,8 @@ impl Admission {
         let Some(entry) = self.entries.find(id).filter(|entry| entry.is_waiting()) else { return };
         let was_awaited = self.loans.remove(id.key, id.seq).is_some();
         if !waiters.holders.is_empty() {
-            let found = match entry.stage {
-                Stage::Held | Stage::Following => Default::default(),
+            let found = match entry.state {
+                EntryState::Held | EntryState::Following => Default::default(),
                 _ => self.find_lenders(s, &entry.request, &waiters),
             };
             self.loans.add((id.key, &entry.request), waiters, found);
@@ -620,9 +620,10 @@ impl Admission {
         let links = waiters.visit_waiting(self.id, |holder| {
             let id = holder.id;
             if let Some(entry) = self.entries.find(id).filter(|_| id.pipeline == self.id) {
-                let shares =
-                    |it: &Scope| it.subject(entry.request.claim()) == it.subject(request.claim());
-                for scope in Scope::ALL.into_iter().filter(shares) {
+                let shares = |it: &LimitScope| {
+                    it.subject(entry.request.claim()) == it.subject(request.claim())
+                };
+                for scope in LimitScope::ALL.into_iter().filter(shares) {
                     lenders.of_scope[scope as usize].get_or_insert(id);
                 }
             }

@@ -6,7 +6,7 @@
 //! ```
 //!
 //! An entry gets its slot on becoming `Ready`, so limits are exact however slowly threads start.
-//! Any stage before `Running` can end with an error.
+//! Any state before `Running` can end with an error.
 
 use std::mem;
 use std::ops::{Index, IndexMut};
@@ -15,15 +15,15 @@ use std::task::Waker;
 
 use slab::Slab;
 
-use super::limits::{Grant, Scope};
 use super::request::Request;
 use crate::clock::Nanos;
 use crate::error::Error;
 use crate::index::{ClosureKey, EntryKey};
+use crate::limits::{Grant, LimitScope};
 use crate::task::{Job, Parker, WorkId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(super) enum EntryState {
     /// Between two other stages.
     Loose,
     /// Waiting, in the order of its pipeline's discipline.
@@ -31,7 +31,7 @@ pub(super) enum Stage {
     /// Waiting, at this place in a heap that has the comparator's order.
     Ranked(u32),
     /// Waiting, out of the order until its partition or tenant has room.
-    Parked(Scope),
+    Parked(LimitScope),
     /// Waiting, held back by the qualifier.
     Held,
     /// Waiting until an earlier closure has ended.
@@ -67,7 +67,7 @@ pub(super) struct Extras {
 
 pub(super) struct Entry {
     pub(super) request: Request,
-    pub(super) stage: Stage,
+    pub(super) state: EntryState,
     pub(super) payload: Payload,
     /// When it got its slot.
     pub(super) granted: Nanos,
@@ -75,7 +75,7 @@ pub(super) struct Entry {
     pub(super) started: Nanos,
     /// If not, `started` is only the last time that its pipeline knew.
     pub(super) is_timed: bool,
-    /// Whether the books have its submission, and so wait for its outcome.
+    /// Whether the counters have its submission, and so wait for its outcome.
     pub(super) is_counted: bool,
     pub(super) grant: Grant,
     pub(super) closure: Option<ClosureKey>,
@@ -88,7 +88,10 @@ pub(super) struct Entry {
 impl Entry {
     #[inline]
     pub(super) fn is_waiting(&self) -> bool {
-        !matches!(self.stage, Stage::Loose | Stage::Ready | Stage::Running | Stage::Refused)
+        !matches!(
+            self.state,
+            EntryState::Loose | EntryState::Ready | EntryState::Running | EntryState::Refused
+        )
     }
 
     #[inline]
@@ -137,7 +140,7 @@ impl Entries {
     fn grow(&mut self) -> EntryKey {
         let vacant = Entry {
             request: Request::VACANT,
-            stage: Stage::Loose,
+            state: EntryState::Loose,
             payload: Payload::None,
             granted: 0,
             started: 0,
@@ -168,7 +171,7 @@ impl Entries {
     pub(super) fn remove(&mut self, key: EntryKey) {
         let Some(entry) = self.first.get_mut(key.get()) else { return self.remove_later(key) };
         debug_assert!(matches!(entry.payload, Payload::None) && entry.extras.is_none());
-        (entry.stage, entry.closure) = (Stage::Loose, None);
+        (entry.state, entry.closure) = (EntryState::Loose, None);
         entry.request.vacate();
         self.vacant.push(key);
     }

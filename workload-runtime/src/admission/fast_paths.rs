@@ -1,22 +1,22 @@
 //! What most work does, without a `Section` and in as few steps as it can.
 //!
 //! A workload is *plain* if its work meets only its own slots and its pipeline's, and has no time-out and no
-//! fleet. Work is plain if it states no terms, in such a workload. Each path here does what the general one
-//! would, through the same `Limits` and `Books`. Where anything else is involved, it declines and changes nothing.
+//! fleet. Work is plain if it states no params, in such a workload. Each path here does what the general one
+//! would, through the same `Limits` and `Counters`. Where anything else is involved, it declines and changes nothing.
 
 use std::mem;
 use std::task::Waker;
 
 use super::backlog::Room;
-use super::entry::{Entry, Payload, Stage};
-use super::limits::Claim;
+use super::entry::{Entry, EntryState, Payload};
 use super::request::{Kind, Request, Start};
-use super::{Admission, Assignment, Duty, Phase, Section};
+use super::{Admission, Assignment, DispatchState, Phase, Section};
 use crate::call::CallContext;
 use crate::clock::Nanos;
 use crate::index::{EntryKey, PartitionKey, WorkloadIndex};
 use crate::lane::LaneThreads;
-use crate::stats::{Caller, Reason};
+use crate::limits::Claim;
+use crate::report::{Caller, Reason};
 use crate::task::{Job, WorkId};
 
 #[inline(always)]
@@ -61,7 +61,7 @@ impl Admission {
         }
         let grant = self.limits.check(Claim::plain(workload), self.now, |_| false).ok()?;
         let deadline = call.deadline().map_or(Nanos::MAX, |it| self.clock.reading_at(it));
-        let is_timed = self.books.wants_time(workload, &self.clock);
+        let is_timed = self.counters.wants_time(workload, &self.clock);
         if is_timed || deadline != Nanos::MAX {
             self.read_clock();
             if deadline <= self.now {
@@ -81,15 +81,15 @@ impl Admission {
             ..Request::VACANT
         };
         let (key, entry) = self.entries.insert(request, Payload::None);
-        (entry.stage, entry.grant, entry.is_timed) = (Stage::Running, grant, is_timed);
+        (entry.state, entry.grant, entry.is_timed) = (EntryState::Running, grant, is_timed);
         (entry.granted, entry.started) = (self.now, self.now);
         self.backlog.note_start(&entry.request, self.now);
         self.granted.push(&mut self.entries, key);
-        self.books.entered();
-        self.books.submitted(workload);
+        self.counters.entered();
+        self.counters.submitted(workload);
         match is_timed {
-            true => self.books.started(workload, 0, self.now),
-            false => self.books.started_untimed(workload),
+            true => self.counters.started(workload, 0, self.now),
+            false => self.counters.started_untimed(workload),
         }
         Some(WorkId { seq: self.last_seq, key, pipeline: self.id })
     }
@@ -103,17 +103,20 @@ impl Admission {
         }
         let (request, is_awaited) = (&entry.request, !self.backlog.is_empty());
         let (workload, is_timed) = (request.workload, entry.is_timed);
-        if is_timed || is_awaited || !self.books.ran_briefly(workload, entry.started, &self.clock) {
+        if is_timed
+            || is_awaited
+            || !self.counters.ran_briefly(workload, entry.started, &self.clock)
+        {
             self.now = self.now.max(self.clock.now());
-            self.books.ran(workload, entry.started, self.now, is_timed);
+            self.counters.ran(workload, entry.started, self.now, is_timed);
         }
-        self.books.used(caller(request), self.now);
-        self.books.ended(Reason::Completed, caller(request), self.now);
-        self.books.left();
+        self.counters.used(caller(request), self.now);
+        self.counters.ended(Reason::Completed, caller(request), self.now);
+        self.counters.left();
         self.limits.release(Claim::plain(workload), entry.grant, entry.granted, self.now);
         if is_awaited {
             self.backlog.review_lines_of(request);
-            self.duty = Duty::Dispatch;
+            self.dispatch_state = DispatchState::Dispatch;
         }
         self.granted.remove(&mut self.entries, key);
         self.entries.remove(key);
@@ -149,8 +152,8 @@ impl Admission {
             return None;
         }
         let (key, _) = self.entries.insert(request, Payload::Waker(waker.clone()));
-        self.books.entered();
-        self.books.submitted(workload);
+        self.counters.entered();
+        self.counters.submitted(workload);
         self.backlog.push(&mut self.entries, key, Room::Free, s);
         self.set_alarm(s);
         Some(WorkId { seq: self.last_seq, key, pipeline: self.id })
@@ -192,10 +195,10 @@ impl Admission {
         self.spare_room.vacate(key);
         self.granted.push(&mut self.entries, key);
         let entry = &mut self.entries[key];
-        (entry.stage, entry.grant, entry.granted, entry.started) =
-            (Stage::Ready, grant, s.now, s.now);
+        (entry.state, entry.grant, entry.granted, entry.started) =
+            (EntryState::Ready, grant, s.now, s.now);
         self.backlog.note_start(&entry.request, s.now);
-        self.duty = Duty::None;
+        self.dispatch_state = DispatchState::None;
         let Payload::Waker(waker) = entry.take_payload() else {
             unreachable!("it has just been seen")
         };
@@ -205,9 +208,9 @@ impl Admission {
     /// A future that has waited for its slot starts.
     #[inline(always)]
     pub(crate) fn start_granted_plain(&mut self, key: EntryKey) -> bool {
-        let Entry { request, stage, grant, extras, .. } = &self.entries[key];
+        let Entry { request, state, grant, extras, .. } = &self.entries[key];
         let Request { workload, since, deadline, start, .. } = *request;
-        let is_ready = *stage == Stage::Ready && start == Start::Promptly && extras.is_none();
+        let is_ready = *state == EntryState::Ready && start == Start::Promptly && extras.is_none();
         if !(is_ready && grant.is_common() && self.is_plain(workload)) {
             return false;
         }
@@ -216,9 +219,9 @@ impl Admission {
             return false;
         }
         let entry = &mut self.entries[key];
-        (entry.stage, entry.started) = (Stage::Running, self.now);
-        self.books.was_polled(workload, self.now - entry.granted, self.now);
-        self.books.started(workload, self.now - since, self.now);
+        (entry.state, entry.started) = (EntryState::Running, self.now);
+        self.counters.was_polled(workload, self.now - entry.granted, self.now);
+        self.counters.started(workload, self.now - since, self.now);
         true
     }
 
@@ -234,8 +237,8 @@ impl Admission {
         let (key, thread) = (assignment.holder.id.key, assignment.holder.closure?);
         let entry = &self.entries[key];
         let only_arrivals_wait =
-            self.intake.is_open() && self.backlog.is_empty() && self.threadless.is_empty();
-        let is_settled = self.duty == Duty::None && !self.has_free_slot();
+            self.arrivals.is_open() && self.backlog.is_empty() && self.threadless.is_empty();
+        let is_settled = self.dispatch_state == DispatchState::None && !self.has_free_slot();
         let may_be_reused = entry.request.is_plain() && entry.request.start == Start::Promptly;
         if !(only_arrivals_wait
             && is_settled
@@ -246,7 +249,7 @@ impl Admission {
             return None;
         }
         let (workload, room) = (entry.request.workload, self.room_for_arrivals());
-        let next = self.intake.front(room, now.max(self.now))?;
+        let next = self.arrivals.front(room, now.max(self.now))?;
         let now = now.max(self.now).max(next.since);
         if next.workload != workload
             || self.backlog.expiry(next.since) <= now
@@ -261,12 +264,12 @@ impl Admission {
         if !is_allowed {
             return None;
         }
-        let (next, entry) = (self.intake.pop(), &mut self.entries[key]);
-        self.books.ran(workload, entry.started, now, true);
-        self.books.used(caller(&entry.request), now);
-        self.books.ended(Reason::Completed, caller(&entry.request), now);
-        self.books.submitted(workload);
-        self.books.started(workload, now - next.since, now);
+        let (next, entry) = (self.arrivals.pop(), &mut self.entries[key]);
+        self.counters.ran(workload, entry.started, now, true);
+        self.counters.used(caller(&entry.request), now);
+        self.counters.ended(Reason::Completed, caller(&entry.request), now);
+        self.counters.submitted(workload);
+        self.counters.started(workload, now - next.since, now);
         (self.now, self.last_seq) = (now, lane.order_after(self.last_seq) + 1);
         (entry.request.seq, entry.request.since) = (self.last_seq, next.since);
         (entry.granted, entry.started) = (now, now);

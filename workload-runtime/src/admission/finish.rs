@@ -2,26 +2,26 @@
 
 use std::sync::Arc;
 
-use super::entry::{Payload, Stage};
-use super::limits::Run;
+use super::entry::{EntryState, Payload};
 use super::request::Start;
 use super::{Admission, Section};
 use crate::clock::Nanos;
 use crate::contain::Panic;
 use crate::effect::Effect;
 use crate::error::{Cause, Error};
+use crate::fingerprint::Reply;
 use crate::index::EntryKey;
-use crate::limit::{Judgement, Outcome, Report};
-use crate::outbound::Reply;
-use crate::stats::{Forecast, Reason};
+use crate::judgement::{Judgement, Outcome, RunReport};
+use crate::limits::FinishedRun;
+use crate::report::{Forecast, Reason};
 use crate::task::{Job, Runnable, WorkId};
 
 /// How work that had started came to its end.
 pub(crate) enum Ending {
-    Returned(Report),
+    Returned(RunReport),
     Panicked(Panic),
     /// A running future was dropped.
-    Dropped(Report),
+    Dropped(RunReport),
     /// A future was dropped because it was still pending at this time, and its destructor may have panicked.
     TimedOut(Nanos, Option<Panic>),
 }
@@ -81,7 +81,7 @@ impl Admission {
             Ending::Panicked(message) => {
                 error =
                     Some(self.error(s, &self.entries[id.key].request, Cause::Panicked(message)));
-                let report = Report::default().or(Judgement::Is(Outcome::Overload));
+                let report = RunReport::default().or(Judgement::Is(Outcome::Overload));
                 self.conclude(s, id.key, report, Reason::Panicked);
             }
         }
@@ -89,13 +89,13 @@ impl Admission {
         error
     }
 
-    /// Tells the books and the limits how running work has gone.
+    /// Tells the counters and the limits how running work has gone.
     #[inline(always)]
     pub(super) fn conclude(
         &mut self,
         s: &mut Section,
         key: EntryKey,
-        mut report: Report,
+        mut report: RunReport,
         reason: Reason,
     ) {
         let entry = &self.entries[key];
@@ -103,15 +103,15 @@ impl Admission {
         let is_learnt = self.limits.learns_from(request.workload);
         if entry.is_timed
             || is_learnt
-            || !self.books.ran_briefly(request.workload, started, &self.clock)
+            || !self.counters.ran_briefly(request.workload, started, &self.clock)
         {
             s.read_clock(&self.clock);
-            self.books.ran(request.workload, started, s.now, entry.is_timed);
+            self.counters.ran(request.workload, started, s.now, entry.is_timed);
             if self.timeouts.would_have_passed(request.workload, s.now - started) {
-                self.books.forecast(request.workload, Forecast::TimedOut);
+                self.counters.forecast(request.workload, Forecast::TimedOut);
             }
         }
-        self.books.used(request.caller(&self.limits), s.now);
+        self.counters.used(request.caller(&self.limits), s.now);
         if is_learnt {
             let time = request.deadline.saturating_sub(started) as f64;
             if reason == Reason::Completed
@@ -121,7 +121,7 @@ impl Admission {
                 report.judgement = Some(Judgement::CutShort);
             }
             let (granted, took_turn) = (entry.granted, request.start == Start::AfterTurn);
-            let run = Run { granted, started, ended: s.now, took_turn, report };
+            let run = FinishedRun { granted, started, ended: s.now, took_turn, report };
             self.limits.learn(request.claim(), entry.grant, &run, &mut s.effects);
             self.backlog.review_lines_of(request);
         }
@@ -131,7 +131,7 @@ impl Admission {
             self.limits.hear(request.partition, call, Reply::Served, s.now);
         }
         if let Some(micros) = report.busy_micros() {
-            self.turns.record(request.partition, micros);
+            self.yields.record(request.partition, micros);
         }
         self.count_outcome(s, key, reason);
     }
@@ -140,7 +140,7 @@ impl Admission {
     fn count_outcome(&mut self, s: &Section, key: EntryKey, reason: Reason) {
         let entry = &self.entries[key];
         if entry.is_counted {
-            self.books.ended(reason, entry.request.caller(&self.limits), s.now);
+            self.counters.ended(reason, entry.request.caller(&self.limits), s.now);
         }
     }
 
@@ -175,13 +175,13 @@ impl Admission {
     }
 
     pub(super) fn fail(&mut self, s: &mut Section, job: Job, error: Error) {
-        self.books.await_delivery();
+        self.counters.await_delivery();
         s.effects.push(Effect::Fail(Box::new((job, error, self.id))));
     }
 
     /// Answers an `Effect::Fail`.
     pub(crate) fn delivered(&mut self) {
-        self.books.delivered();
+        self.counters.delivered();
     }
 
     /// Cancels a closure that has not started, and says whether it did.
@@ -207,7 +207,7 @@ impl Admission {
         if let Payload::Waker(waker) = entry.take_payload() {
             s.effects.push(Effect::Discard(Box::new(waker)));
         }
-        if entry.stage == Stage::Refused {
+        if entry.state == EntryState::Refused {
             entry.payload = Payload::None;
             return self.entries.remove(id.key);
         }
@@ -226,12 +226,12 @@ impl Admission {
     /// Returns what an entry holds, and removes it unless its future has yet to look.
     #[inline(always)]
     fn end(&mut self, s: &mut Section, key: EntryKey) {
-        self.books.left();
+        self.counters.left();
         let entry = &self.entries[key];
         if entry.request.partition_name.is_some() {
             self.limits.count_use(entry.request.partition, -1);
         }
-        if matches!(entry.stage, Stage::Ready | Stage::Running) {
+        if matches!(entry.state, EntryState::Ready | EntryState::Running) {
             self.release(s, key);
         }
         if self.entries[key].extras.is_some() {
@@ -239,7 +239,7 @@ impl Admission {
         }
         match self.entries[key].payload {
             Payload::None => self.entries.remove(key),
-            _ => self.entries[key].stage = Stage::Refused,
+            _ => self.entries[key].state = EntryState::Refused,
         }
         self.note_change();
     }

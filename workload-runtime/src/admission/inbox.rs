@@ -84,7 +84,7 @@ impl Inbox {
 }
 
 /// The pipeline's side.
-pub(super) struct Intake {
+pub(super) struct InboxReader {
     inbox: Arc<CachePadded<Inbox>>,
     /// The oldest arrivals. It is empty only if the inbox was when it was last looked at.
     batch: VecDeque<Arrival>,
@@ -97,7 +97,7 @@ pub(super) struct Intake {
     taken: u64,
 }
 
-impl Intake {
+impl InboxReader {
     pub(super) fn new(inbox: Arc<CachePadded<Inbox>>) -> Self {
         let batch = VecDeque::new();
         Self {

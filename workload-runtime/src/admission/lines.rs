@@ -10,10 +10,10 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::limits::{Scope, Subject};
 use super::request::Request;
 use crate::clock::Nanos;
 use crate::index::{EntryKey, PartitionKey};
+use crate::limits::{LimitScope, Subject};
 use crate::name::NameHash;
 
 /// Bounds the time to count the work ahead of a newcomer that outranks some of it.
@@ -194,7 +194,7 @@ impl Lines {
     }
 
     pub(super) fn note_changes_beside(&mut self, request: &Request) {
-        for scope in [Scope::Paused, Scope::Tenant, Scope::Partition] {
+        for scope in [LimitScope::Paused, LimitScope::Tenant, LimitScope::Partition] {
             self.note_change(scope.subject(request.claim()));
         }
     }

@@ -17,16 +17,16 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::entry::Entries;
-use super::limits::{Claim, LimitKind, Scope, Subject};
 use super::request::{Kind, Request};
 use crate::clock::Nanos;
 use crate::index::{EntryKey, PartitionKey};
+use crate::limits::{Claim, LimitKind, LimitScope, Subject};
 use crate::task::{Holder, Lineage, LinkId, WorkId};
 
 /// The nearest waiting ancestors that hold what an entry needs.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Lenders {
-    pub(super) of_scope: [Option<WorkId>; Scope::ALL.len()],
+    pub(super) of_scope: [Option<WorkId>; LimitScope::ALL.len()],
     pub(super) of_thread: Option<Holder>,
 }
 

@@ -15,7 +15,6 @@ mod entry;
 mod fast_paths;
 mod finish;
 mod inbox;
-mod limits;
 mod lines;
 mod loans;
 mod pacing;
@@ -26,22 +25,23 @@ mod section;
 mod spare_room;
 mod stalls;
 mod timeouts;
-mod turns;
 mod view;
+mod yields;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 
-use crate::call::{CallContext, Terms};
+use crate::call::{CallContext, CallParams};
 use crate::clock::{Clock, Nanos};
 use crate::config::{PipelineId, PipelinePlan, WorkloadPlan};
 use crate::effect::{Alarm, AlarmOwner, Effect};
 use crate::error::Label;
+use crate::fingerprint::{Refusing, Reply};
 use crate::index::{EntryKey, PartitionKey, WorkloadIndex};
-use crate::outbound::{Refusing, Reply};
-use crate::stats::Books;
+use crate::limits::{Limits, Subject, Surroundings};
+use crate::report::Counters;
 use crate::task::WorkId;
 pub(crate) use admit::{Admitted, AtOnce};
 use backlog::Backlog;
@@ -51,17 +51,16 @@ pub(crate) use dispatch::Assignment;
 pub(crate) use entry::Payload;
 use entry::{Entries, List};
 pub(crate) use finish::Ending;
-use inbox::Intake;
+use inbox::InboxReader;
 pub(crate) use inbox::{Inbox, Place};
-use limits::{Limits, Subject, Surroundings};
 use loans::Loans;
 use request::Request;
-pub(crate) use request::{Kind, Patience, Start, Submission};
+pub(crate) use request::{Kind, Start, Submission, WaitPolicy};
 pub(crate) use section::Section;
 use spare_room::SpareRoom;
 use stalls::Stalls;
 use timeouts::Timeouts;
-use turns::Turns;
+use yields::Yields;
 
 /// How many waiting entries one critical section sheds, takes in or looks at in vain.
 const BATCH: usize = 256;
@@ -76,7 +75,7 @@ enum Phase {
 
 /// What a pipeline owes to its waiting work.
 #[derive(Clone, Copy, PartialEq)]
-enum Duty {
+enum DispatchState {
     None,
     /// Something has changed, so it must be dispatched before its lock is released.
     Dispatch,
@@ -88,12 +87,12 @@ pub(crate) struct Admission {
     now: Nanos,
     last_seq: u64,
     phase: Phase,
-    duty: Duty,
+    dispatch_state: DispatchState,
     /// Whether the queue and the inbox's lock may be skipped. Only tests say no.
     has_short_cuts: bool,
     limits: Limits,
     demands: Option<Box<Demands>>,
-    books: Books,
+    counters: Counters,
     entries: Entries,
     /// The entries that have a slot.
     granted: List,
@@ -103,8 +102,8 @@ pub(crate) struct Admission {
     threadless: VecDeque<WorkId>,
     timeouts: Timeouts,
     stalls: Stalls,
-    turns: Turns,
-    intake: Intake,
+    yields: Yields,
+    arrivals: InboxReader,
     spare_room: SpareRoom,
     loans: Loans,
     /// A borrower had the last thread that it and the queue both wanted.
@@ -141,11 +140,11 @@ impl Admission {
             now: 0,
             last_seq: 0,
             phase: Phase::Open,
-            duty: Duty::None,
+            dispatch_state: DispatchState::None,
             has_short_cuts,
             demands: Demands::new(plan, &mut limits),
             limits,
-            books: Books::new(plan.workloads.len()),
+            counters: Counters::new(plan.workloads.len()),
             entries: Entries::default(),
             granted: List::default(),
             backlog: Backlog::new(plan),
@@ -153,8 +152,8 @@ impl Admission {
             threadless: VecDeque::new(),
             timeouts,
             stalls: Stalls::default(),
-            turns: Turns::default(),
-            intake: Intake::new(inbox),
+            yields: Yields::default(),
+            arrivals: InboxReader::new(inbox),
             spare_room: SpareRoom::default(),
             loans: Loans::default(),
             borrower_went_last: false,
@@ -189,7 +188,7 @@ impl Admission {
     /// Whether closures wait here, so that any change may need a thread.
     #[inline]
     pub(crate) fn needs_lane(&self) -> bool {
-        self.backlog.has_closures() || self.intake.is_active() || !self.threadless.is_empty()
+        self.backlog.has_closures() || self.arrivals.is_active() || !self.threadless.is_empty()
     }
 
     #[inline(always)]
@@ -207,12 +206,12 @@ impl Admission {
             s.effects.push(Effect::WakeFleet(self.id));
         }
         self.tell_lane(s);
-        self.books.end_section(&mut s.effects)
+        self.counters.end_section(&mut s.effects)
     }
 
     #[inline]
     pub(crate) fn must_dispatch(&self) -> bool {
-        self.duty == Duty::Dispatch
+        self.dispatch_state == DispatchState::Dispatch
     }
 
     #[inline]
@@ -229,13 +228,13 @@ impl Admission {
     /// Whether nothing waits.
     #[inline]
     fn is_quiet(&self) -> bool {
-        self.backlog.is_empty() && !self.intake.is_active() && self.threadless.is_empty()
+        self.backlog.is_empty() && !self.arrivals.is_active() && self.threadless.is_empty()
     }
 
     #[inline]
     fn note_change(&mut self) {
         if !self.is_quiet() {
-            self.duty = Duty::Dispatch;
+            self.dispatch_state = DispatchState::Dispatch;
         }
     }
 
@@ -272,19 +271,19 @@ impl Admission {
         }
     }
 
-    /// Takes in a host's reply to a call on these terms.
+    /// Takes in a host's reply to a call on these params.
     pub(crate) fn hear(
         &mut self,
         s: &mut Section,
         workload: WorkloadIndex,
-        terms: &Terms,
+        params: &CallParams,
         reply: Reply,
     ) -> Refusing {
         s.read_clock(&self.clock);
         let mut request = self.request(workload, Kind::Future, CallContext::new(), s.now);
-        request.apply_terms(terms, &mut self.limits, s);
+        request.apply_params(params, &mut self.limits, s);
         self.close_inbox(s);
-        let Some(call) = &terms.fingerprint else { return Refusing::Unknown };
+        let Some(call) = &params.fingerprint else { return Refusing::Unknown };
         self.backlog.lines().note_change(Subject::Paused(request.partition));
         self.note_change();
         self.limits.hear(request.partition, call, reply, s.now)
@@ -302,7 +301,7 @@ impl Admission {
     fn follow_routes(&mut self, s: &mut Section) {
         let Some(routes) = self.limits.routes() else { return };
         while let Some(change) = routes.next_change() {
-            self.books.limit_changed(change.clone(), s.now);
+            self.counters.limit_changed(change.clone(), s.now);
             let label = Arc::clone(&self.labels[WorkloadIndex::DIRECT]);
             s.effects.push(Effect::AdaptiveChange(Box::new((label, change))));
         }
@@ -325,24 +324,24 @@ impl Admission {
     /// Opens the inbox, or renews its room, if it may be open. Says whether it has room.
     #[inline]
     pub(crate) fn open_inbox(&mut self, s: &mut Section) -> bool {
-        let has_room = self.inbox_may_be_open(s) && self.intake.open(self.backlog.room(), s.now);
+        let has_room = self.inbox_may_be_open(s) && self.arrivals.open(self.backlog.room(), s.now);
         self.set_alarm(s);
         has_room
     }
 
     #[inline]
     pub(crate) fn has_open_inbox(&self) -> bool {
-        self.intake.is_open()
+        self.arrivals.is_open()
     }
 
     pub(crate) fn close_inbox(&mut self, s: &mut Section) {
-        self.intake.close(s.now);
+        self.arrivals.close(s.now);
     }
 
     #[inline]
     fn inbox_may_be_open(&self, s: &mut Section) -> bool {
         // A watcher can lose its core for longer than `max_latency`, beside a free slot.
-        let is_watched = self.intake.is_watched() && self.backlog.expiry(0) == Nanos::MAX;
+        let is_watched = self.arrivals.is_watched() && self.backlog.expiry(0) == Nanos::MAX;
         (is_watched || !self.has_free_slot())
             && self.has_short_cuts
             && self.phase == Phase::Open
@@ -357,12 +356,12 @@ impl Admission {
     /// A worker that is about to spin will look at the inbox.
     #[inline]
     pub(crate) fn watch(&mut self) {
-        self.intake.watch();
+        self.arrivals.watch();
     }
 
     #[inline]
     pub(crate) fn unwatch(&mut self) {
-        self.intake.unwatch();
+        self.arrivals.unwatch();
         if self.has_free_slot() {
             self.note_change();
         }
@@ -416,7 +415,8 @@ impl Admission {
 
     #[inline]
     fn set_alarm(&mut self, s: &mut Section) {
-        let arrivals = self.intake.oldest_since().map_or(Nanos::MAX, |it| self.backlog.expiry(it));
+        let arrivals =
+            self.arrivals.oldest_since().map_or(Nanos::MAX, |it| self.backlog.expiry(it));
         self.alarm.want(self.next_due().min(arrivals), &mut s.effects);
     }
 
@@ -425,13 +425,13 @@ impl Admission {
     pub(crate) fn begin_draining(&mut self, busy: &Arc<crate::sync::AtomicUsize>) {
         if self.phase == Phase::Open {
             self.phase = Phase::Draining;
-            self.books.count_in(busy);
+            self.counters.count_in(busy);
         }
     }
 
     /// Admits and starts nothing more. What waits fails once it is dispatched, and is counted here.
     pub(crate) fn close(&mut self) -> usize {
-        (self.phase, self.duty) = (Phase::Closed, Duty::CatchUp);
+        (self.phase, self.dispatch_state) = (Phase::Closed, DispatchState::CatchUp);
         let (queued, blocked) = self.backlog.len(None);
         let is_waiting =
             |id: &&WorkId| self.entries.find(**id).is_some_and(|it| it.closure.is_none());

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::limits::CATCH_UP;
 use super::{Admission, Section};
 use crate::error::Cause;
 use crate::index::EntryKey;
+use crate::limits::CATCH_UP;
 
 impl Admission {
     /// Whether a future that has its slot may start. If not, it has been refused, or its waker must be kept.

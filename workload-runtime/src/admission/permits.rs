@@ -6,12 +6,12 @@
 use std::task::{Poll, Waker};
 
 use super::dispatch::Step;
-use super::entry::{Payload, Stage};
+use super::entry::{EntryState, Payload};
 use super::request::Kind;
-use super::{Admission, Duty, Ending, Phase, Section};
+use super::{Admission, DispatchState, Ending, Phase, Section};
 use crate::error::{Cause, Error};
+use crate::judgement::RunReport;
 use crate::lane::ThreadSource;
-use crate::limit::Report;
 use crate::task::{Holder, Job, WorkId};
 
 impl Admission {
@@ -22,7 +22,7 @@ impl Admission {
         id: WorkId,
         waker: &Waker,
     ) -> Poll<Result<(), Error>> {
-        if self.entries[id.key].stage != Stage::Ready || !self.has_turn(s, id.key) {
+        if self.entries[id.key].state != EntryState::Ready || !self.has_turn(s, id.key) {
             return self.poll_waiting(s, id, waker);
         }
         s.read_clock(&self.clock);
@@ -33,13 +33,13 @@ impl Admission {
         let entry = &mut self.entries[id.key];
         self.limits.start(entry.request.claim(), entry.grant, s.now);
         if !std::mem::replace(&mut entry.is_counted, true) {
-            self.books.submitted(entry.request.workload);
+            self.counters.submitted(entry.request.workload);
         }
         Poll::Ready(Ok(()))
     }
 
     /// Ends a permit whose holder has done the work by itself, since it got the slot.
-    pub(crate) fn finish_permit(&mut self, s: &mut Section, id: WorkId, report: Report) {
+    pub(crate) fn finish_permit(&mut self, s: &mut Section, id: WorkId, report: RunReport) {
         s.read_clock(&self.clock);
         self.mark_running(s, id.key);
         self.entries[id.key].started = self.entries[id.key].granted;
@@ -54,7 +54,7 @@ impl Admission {
         let entry = &mut self.entries[id.key];
         (entry.request.kind, entry.payload) = (Kind::Closure, Payload::Job(job));
         self.threadless.push_back(id);
-        self.duty = Duty::Dispatch;
+        self.dispatch_state = DispatchState::Dispatch;
     }
 
     #[inline]
@@ -85,7 +85,7 @@ impl Admission {
         waiters: &[Holder],
     ) {
         let entry = &self.entries[id.key];
-        if entry.stage == Stage::Ready
+        if entry.state == EntryState::Ready
             && entry.closure.is_none()
             && let Some(&lender) = waiters
                 .iter()

@@ -4,7 +4,7 @@
 //! ends after O(log n) questions with every entry still in the heap, which no library sort or tree
 //! promises for an inconsistent order.
 
-use super::entry::{Entries, Stage};
+use super::entry::{Entries, EntryState};
 use super::request::Request;
 use crate::index::EntryKey;
 
@@ -55,6 +55,6 @@ impl Ranking {
 
     fn put(&mut self, entries: &mut Entries, key: EntryKey, place: usize) {
         self.0[place] = key;
-        entries[key].stage = Stage::Ranked(place as u32);
+        entries[key].state = EntryState::Ranked(place as u32);
     }
 }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::Section;
-use super::limits::{Claim, Limits, Stated};
-use crate::call::{CallContext, Terms};
+use crate::call::{CallContext, CallParams};
 use crate::clock::Nanos;
 use crate::config::Target;
 use crate::error::Label;
+use crate::fingerprint::Fingerprint;
 use crate::index::{PartitionKey, WorkloadIndex};
+use crate::limits::{Claim, Limits, Stated};
 use crate::name::NameHash;
-use crate::outbound::Fingerprint;
 use crate::policy::Work;
-use crate::stats::Caller;
+use crate::report::Caller;
 use crate::task::{Lineage, WorkId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,18 +26,18 @@ pub(crate) enum Kind {
 pub(crate) struct Submission {
     pub(crate) target: Target,
     pub(crate) call: CallContext,
-    pub(crate) terms: Terms,
+    pub(crate) params: CallParams,
     /// The slot holders that are submitting it.
     pub(crate) lineage: Lineage,
     /// A name in place of the workload's.
     pub(crate) label: Option<Arc<Label>>,
-    pub(crate) patience: Patience,
+    pub(crate) wait_policy: WaitPolicy,
     /// A closure of the same pipeline that must end before this one starts.
     pub(crate) follows: Option<WorkId>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Patience {
+pub(crate) enum WaitPolicy {
     AsConfigured,
     /// `when_full = Block` refuses it.
     NeverBlock,
@@ -69,10 +69,10 @@ impl Submission {
         Self {
             target,
             call: CallContext::new(),
-            terms: Terms::NONE,
+            params: CallParams::NONE,
             lineage: Lineage::default(),
             label: None,
-            patience: Patience::AsConfigured,
+            wait_policy: WaitPolicy::AsConfigured,
             follows: None,
         }
     }
@@ -82,8 +82,8 @@ impl Submission {
     pub(crate) fn is_plain(&self) -> bool {
         self.lineage.holders.is_empty()
             && self.label.is_none()
-            && self.terms.is_plain()
-            && self.patience != Patience::NowOrNever
+            && self.params.is_plain()
+            && self.wait_policy != WaitPolicy::NowOrNever
             && self.call.deadline().is_none()
     }
 }
@@ -147,7 +147,7 @@ impl Request {
         }
     }
 
-    /// Whether it has no terms, no details and no stream that polls it.
+    /// Whether it has no params, no details and no stream that polls it.
     #[inline(always)]
     pub(super) fn is_plain(&self) -> bool {
         self.stated == Stated::Nothing
@@ -157,19 +157,24 @@ impl Request {
     }
 
     /// Gives a newcomer its cost and its partition.
-    pub(super) fn apply_terms(&mut self, terms: &Terms, limits: &mut Limits, s: &mut Section) {
-        self.cost = terms.cost();
-        self.stated = match terms.fingerprint {
+    pub(super) fn apply_params(
+        &mut self,
+        params: &CallParams,
+        limits: &mut Limits,
+        s: &mut Section,
+    ) {
+        self.cost = params.cost();
+        self.stated = match params.fingerprint {
             Some(_) => Stated::Outbound,
-            None if terms.has_cost() => Stated::Cost,
+            None if params.has_cost() => Stated::Cost,
             None => Stated::Nothing,
         };
-        if let Some(name) = terms.partition() {
+        if let Some(name) = params.partition() {
             self.partition_name = Some(name.hash());
             self.partition = limits.partition(self.workload, name, s.now, &mut s.effects);
             self.is_in_line = true;
-            if terms.fingerprint.is_some() {
-                self.details().fingerprint.clone_from(&terms.fingerprint);
+            if params.fingerprint.is_some() {
+                self.details().fingerprint.clone_from(&params.fingerprint);
             }
         }
     }

@@ -9,13 +9,13 @@ use std::collections::BTreeSet;
 use std::task::Waker;
 
 use super::dispatch::Step;
-use super::entry::{Entry, Payload, Stage};
-use super::limits::{Blocked, LimitKind};
+use super::entry::{Entry, EntryState, Payload};
 use super::request::{Kind, Request, Submission};
 use super::{Admission, BATCH, Section};
 use crate::clock::Nanos;
 use crate::consumer::Consumer;
 use crate::error::{Cause, Obstacle};
+use crate::limits::{Blocked, LimitKind};
 use crate::task::WorkId;
 
 /// Bounds the time to find a call that may pass.
@@ -93,10 +93,10 @@ impl Admission {
     pub(super) fn pass_absent_consumers(&mut self, s: &mut Section) -> Step {
         let mut is_behind_stalled = false;
         for key in Vec::from_iter(self.backlog.by_age().iter(&self.entries).take(MOST_LOOKED_AT)) {
-            let Entry { request, stage, payload, .. } = &self.entries[key];
+            let Entry { request, state, payload, .. } = &self.entries[key];
             if request.is_persistent()
                 || absent_consumer(request).is_some()
-                || matches!(stage, Stage::Held | Stage::Following)
+                || matches!(state, EntryState::Held | EntryState::Following)
                 || (request.kind == Kind::Closure && self.is_held)
             {
                 continue;

@@ -14,8 +14,8 @@ use crate::config::PipelinePlan;
 use crate::effect::Effect;
 use crate::error::{Cause, Error};
 use crate::index::{EntryKey, WorkloadIndex};
-use crate::limit::{Judgement, Outcome, Report};
-use crate::stats::Reason;
+use crate::judgement::{Judgement, Outcome, RunReport};
+use crate::report::Reason;
 use crate::task::{Job, WorkId};
 
 #[derive(Default)]
@@ -119,7 +119,7 @@ impl Admission {
 
     /// Gives running work its outcome. It keeps its slot.
     pub(super) fn time_out(&mut self, s: &mut Section, key: EntryKey, due: Nanos) -> Error {
-        let report = Report::default().or(Judgement::Is(Outcome::Overload));
+        let report = RunReport::default().or(Judgement::Is(Outcome::Overload));
         self.conclude(s, key, report, Reason::TimedOut);
         let entry = &self.entries[key];
         self.error(s, &entry.request, Cause::TimedOut(Duration::from_nanos(due - entry.started)))

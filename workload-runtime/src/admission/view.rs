@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::entry::{Entry, List, Stage};
+use super::entry::{Entry, EntryState, List};
 use super::request::Kind;
-use super::{Admission, Duty, Phase, Section};
+use super::{Admission, DispatchState, Phase, Section};
 use crate::error::Obstacle;
 use crate::index::WorkloadIndex;
-use crate::snapshot::{RouteSnapshot, WorkSnapshot};
-use crate::stats::{Books, Stats};
+use crate::report::snapshot::{RouteSnapshot, WorkSnapshot};
+use crate::report::{Counters, Stats};
 
 /// With more work than this, a check after every step would take too long.
 const MOST_CHECKED: usize = 500;
@@ -29,12 +29,12 @@ impl Admission {
             threads,
             peak_threads,
             cost: self.limits.cost(of),
-            ..self.books.counts(of)
+            ..self.counters.counts(of)
         }
     }
 
-    pub(crate) fn books(&self) -> &Books {
-        &self.books
+    pub(crate) fn counters(&self) -> &Counters {
+        &self.counters
     }
 
     /// How many of the workload's breakers are open, and how many named partitions it has.
@@ -85,26 +85,26 @@ impl Admission {
 
     /// How many closures have come through the inbox.
     pub(crate) fn arrivals(&self) -> u64 {
-        self.intake.taken()
+        self.arrivals.taken()
     }
 
     /// Panics unless the pipeline is as it must be when its lock is free.
     pub(crate) fn check_invariants(&mut self, s: &mut Section) {
-        if self.books.unfinished() > MOST_CHECKED {
+        if self.counters.unfinished() > MOST_CHECKED {
             return;
         }
         self.backlog.check_invariants(&self.entries);
         let granted = || self.granted.iter(&self.entries).map(|key| &self.entries[key]);
-        let owners = granted().filter(|entry| entry.grant.owns(super::limits::LimitKind::Pipeline));
+        let owners = granted().filter(|entry| entry.grant.owns(crate::limits::LimitKind::Pipeline));
         assert_eq!(owners.count(), self.limits.slots(None).0, "a slot has one owner");
         let (queued, blocked) = self.backlog.len(None);
-        let at_work = granted().count() + queued + blocked + self.books.undelivered();
-        assert_eq!(self.books.unfinished(), at_work, "the books count what there is");
+        let at_work = granted().count() + queued + blocked + self.counters.undelivered();
+        assert_eq!(self.counters.unfinished(), at_work, "the counters count what there is");
         assert!(
-            !self.intake.is_open() || self.inbox_may_be_open(s),
+            !self.arrivals.is_open() || self.inbox_may_be_open(s),
             "nobody will look at the inbox"
         );
-        if self.duty != Duty::None || self.phase == Phase::Closed {
+        if self.dispatch_state != DispatchState::None || self.phase == Phase::Closed {
             return;
         }
         assert!(
@@ -121,8 +121,8 @@ impl Admission {
             self.backlog.by_age().iter(&self.entries).map(|key| (key, None)).chain(with_lenders)
         {
             let entry = &self.entries[key];
-            let is_held = matches!(entry.stage, Stage::Held | Stage::Following)
-                || (matches!(entry.stage, Stage::Parked(_))
+            let is_held = matches!(entry.state, EntryState::Held | EntryState::Following)
+                || (matches!(entry.state, EntryState::Parked(_))
                     && (!self.has_free_slot() || self.needs_lane()))
                 || (self.is_held && entry.request.kind == Kind::Closure);
             let can_start = !is_held && self.may_start(s, &entry.request, lenders).is_ok();

@@ -1,5 +1,6 @@
 //! What can be configured, and how layers of settings become one plan.
 
+mod callback;
 mod diff;
 mod items;
 mod kinds;
@@ -7,6 +8,7 @@ mod options;
 mod plan;
 mod print;
 mod problem;
+mod reference;
 mod resolve;
 mod setting;
 mod settings;
@@ -14,6 +16,7 @@ mod settings;
 mod text;
 mod value;
 
+pub(crate) use callback::ThreadHook;
 pub(crate) use diff::differences;
 pub(crate) use items::{Item, Items, PipelineId, Spelling, Target};
 pub use kinds::{InvocationType, Lane, QueueDiscipline, WhenFull};
@@ -25,9 +28,10 @@ pub(crate) use plan::{
 pub(crate) use print::{Printed, heading};
 pub use problem::ConfigError;
 pub(crate) use problem::{Origin, Problem};
+pub(crate) use reference::Reference;
+pub use reference::{Form, Purpose};
 pub(crate) use resolve::resolve;
-pub(crate) use setting::{Entry, Reference, Setting, Subject, ThreadHook};
-pub use setting::{Form, Purpose};
+pub(crate) use setting::{Entry, Setting, Subject};
 pub use settings::{LaneSettings, PipelineSettings, Settings, WorkloadSettings};
 #[cfg(feature = "config")]
 pub(crate) use text::{Environment, File};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use workload_options::Rate;
 
-use super::setting::{AlgorithmFactory, ThreadHook};
+use super::callback::{AlgorithmFactory, ThreadHook};
 use super::{
     Form, InvocationType, Items, Lane, Options, Origin, QueueDiscipline, Target, WhenFull,
 };

@@ -1,76 +1,15 @@
 //! Settings as data: the common form of attributes, builder calls, files and variables.
 
-use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use workload_options::{Key, Range};
 
+use super::callback::{AlgorithmFactory, ThreadHook};
+use super::reference::Reference;
 #[cfg(feature = "config")]
 use super::text::{FromValue, Value};
 use super::value::{OptionValue, RateText, StoreUrl};
 use super::{InvocationType, Lane, Origin, QueueDiscipline, WhenFull};
-use crate::limit::LimitAlgorithm;
-
-/// What a workload attribute stands on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Form {
-    /// A type: the workload is reached through its routes, keys and handle.
-    Type,
-    /// A function that runs on a lane thread.
-    Closure,
-    /// A function that returns a future.
-    Future,
-}
-
-/// Why a pipeline or a workload exists.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Purpose {
-    /// It was declared or added in its own right.
-    #[default]
-    Shared,
-    /// A workload attribute has declared it: the workload, or with `lane` its pipeline.
-    ForWorkload {
-        /// What that attribute stands on.
-        form: Form,
-        /// Whether it has `partition`.
-        is_partitioned: bool,
-    },
-    /// It is the built-in one, of the adaptive layer.
-    Adaptive,
-}
-
-/// Which pipeline or workload is meant.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Reference {
-    /// One that exists, by name or id.
-    Named(String),
-    /// The same, in any letter case and punctuation, as in the name of a variable.
-    #[cfg_attr(not(feature = "config"), allow(dead_code))]
-    Loose(String),
-    /// The n-th that was declared.
-    Nth(usize),
-    /// A new one.
-    Added(String),
-    /// The same from a variable, whose name cannot spell letter case or punctuation.
-    #[cfg_attr(not(feature = "config"), allow(dead_code))]
-    AddedLoosely(String),
-    /// A new one, from an attribute.
-    Declared { name: String, id: String, form: Form, purpose: Purpose },
-}
-
-impl Reference {
-    /// The name of the item that it declares.
-    #[cfg(feature = "config")]
-    pub(crate) fn new_name(&self) -> Option<&str> {
-        match self {
-            Self::Added(name) | Self::AddedLoosely(name) | Self::Declared { name, .. } => {
-                Some(name)
-            }
-            Self::Named(_) | Self::Loose(_) | Self::Nth(_) => None,
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Subject {
@@ -86,30 +25,6 @@ pub(crate) struct Entry {
     pub(crate) subject: Subject,
     pub(crate) origin: Origin,
     pub(crate) settings: Vec<(Setting, Origin)>,
-}
-
-/// A function given as a setting. Two are equal if they are the same one.
-pub(crate) struct Callback<F: ?Sized>(pub(crate) Arc<F>);
-
-pub(crate) type ThreadHook = Callback<dyn Fn() + Send + Sync>;
-pub(crate) type AlgorithmFactory = Callback<dyn Fn() -> Box<dyn LimitAlgorithm> + Send + Sync>;
-
-impl<F: ?Sized> Clone for Callback<F> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
-}
-
-impl<F: ?Sized> PartialEq for Callback<F> {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl<F: ?Sized> fmt::Debug for Callback<F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a function")
-    }
 }
 
 /// One text of a list. Each is a setting of its own.

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::setting::Callback;
+use super::callback::Callback;
 use super::value::{RateText, StoreUrl};
 use super::{
     Entry, InvocationType, Lane, Origin, QueueDiscipline, Reference, Setting, Subject, WhenFull,
 };
-use crate::limit::LimitAlgorithm;
+use crate::control::elastic::LimitAlgorithm;
 
 /// A set of overrides and additions, for a builder or for retuning a running manager.
 ///

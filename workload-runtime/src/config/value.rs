@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use workload_options::Rate;
 
-use super::setting::Callback;
+use super::callback::Callback;
 use super::{InvocationType, Lane, QueueDiscipline, Reference, WhenFull};
 
 pub(crate) trait OptionValue {

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 
+use super::link::FleetEvent;
 use crate::clock::{Clock, Nanos};
 use crate::config::{PipelineId, Plan, option};
-use crate::incident::{Incident, IncidentKind};
+use crate::fleet::lease::{Allowance, Answer, Lease, PATIENCE, Resource, Usage};
 use crate::index::WorkloadIndex;
-use crate::lease::{Allowance, Answer, Lease, PATIENCE, Resource, Usage};
-use crate::scheduler::{FleetEvent, Scheduler};
-use crate::stats::StoreState;
+use crate::report::{Incident, IncidentKind, StoreState};
+use crate::scheduler::Scheduler;
 
 /// As keys and the script name them.
 const RESOURCES: [&str; 4] = ["slots", "elastic", "rate", "cost_rate"];

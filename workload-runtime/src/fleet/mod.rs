@@ -1,6 +1,10 @@
 //! Limits that count over several processes. `README.md` states the protocol.
 
+pub(crate) mod lease;
+pub(crate) mod link;
 mod member;
+#[cfg(feature = "fleet")]
+pub(crate) mod store;
 #[cfg(feature = "fleet")]
 mod threads;
 
@@ -8,7 +12,7 @@ pub use member::{Call, Member};
 #[cfg(feature = "fleet")]
 pub(crate) use threads::start;
 
-pub use crate::lease::Answer;
+pub use crate::fleet::lease::Answer;
 
 /// The store's side of the protocol.
 pub const SCRIPT: &str = include_str!("exchange.lua");

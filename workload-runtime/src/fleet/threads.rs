@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 
+use super::link::FleetEvent;
 use super::{Answer, Call, Member, SCRIPT};
-use crate::lease::PATIENCE;
+use crate::fleet::lease::PATIENCE;
+use crate::fleet::store::{Address, Store};
 use crate::os::Spawner;
-use crate::scheduler::FleetEvent;
-use crate::store::{Address, Store};
 
 /// How often a thread of calls has had to connect anew, so that the thread of hints does too.
 type Reconnections = AtomicU64;

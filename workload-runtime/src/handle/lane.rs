@@ -11,7 +11,7 @@ use crate::contain;
 use crate::error::Label;
 use crate::lane::Policies;
 use crate::policy::{Contender, Event, ListenerId, RightsSelector, Work};
-use crate::scheduler::{Guard, Owner};
+use crate::scheduler::{Guard, SchedulerHandle};
 
 /// A handle on one lane of a manager: its threads, its cap, its policies and its listeners.
 ///
@@ -20,7 +20,7 @@ use crate::scheduler::{Guard, Owner};
 /// are shown and of plain data. One that panics or calls the manager is reported and removed.
 #[derive(Clone)]
 pub struct LaneHandle {
-    pub(crate) scheduler: Owner,
+    pub(crate) scheduler: SchedulerHandle,
     pub(crate) lane: Lane,
 }
 

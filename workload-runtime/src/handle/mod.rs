@@ -1,7 +1,6 @@
 //! What users hold: cheap handles on a manager's lanes, pipelines and workloads.
 
 mod lane;
-mod outbound;
 mod permit;
 mod pipeline;
 mod process;
@@ -9,7 +8,6 @@ mod run;
 mod schedulable;
 
 pub use lane::{LaneHandle, QualifierInUse};
-pub use outbound::OutboundCall;
 pub use permit::{Acquire, Permit};
 pub(crate) use pipeline::Address;
 pub use pipeline::{Pipeline, Workload};

@@ -5,11 +5,11 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
 use super::{Address, Run};
-use crate::admission::Patience;
+use crate::admission::WaitPolicy;
 use crate::config::Target;
 use crate::coop::{Budget, Coop};
 use crate::error::Error;
-use crate::limit::Outcome;
+use crate::judgement::Outcome;
 use crate::scheduler::Slot;
 use crate::task::Task;
 
@@ -46,17 +46,17 @@ impl Permit {
 pub struct Acquire {
     slot: Slot,
     target: Target,
-    patience: Patience,
+    wait_policy: WaitPolicy,
     coop: Coop,
 }
 
 impl Acquire {
-    pub(super) fn new(address: &Address, patience: Patience) -> Self {
-        Self { slot: address.slot(), target: address.target, patience, coop: Coop::default() }
+    pub(super) fn new(address: &Address, wait_policy: WaitPolicy) -> Self {
+        Self { slot: address.slot(), target: address.target, wait_policy, coop: Coop::default() }
     }
 
     pub(super) fn poll_permit(&mut self, waker: &Waker) -> Poll<Result<Permit, Error>> {
-        ready!(self.slot.poll_hold(self.patience, waker))?;
+        ready!(self.slot.poll_hold(self.wait_policy, waker))?;
         Poll::Ready(Ok(Permit { slot: self.slot.take(), target: self.target }))
     }
 }

@@ -7,12 +7,12 @@ use std::task::{Poll, Waker};
 use futures_util::Stream;
 
 use super::{Acquire, Permit, Process, Run};
-use crate::admission::{Patience, Submission};
-use crate::call::{CallContext, Terms};
+use crate::admission::{Submission, WaitPolicy};
+use crate::call::{CallContext, CallParams};
 use crate::config::{Lane, Target};
 use crate::error::{Error, Label};
-use crate::scheduler::{Owner, Slot};
-use crate::stats::Stats;
+use crate::report::Stats;
+use crate::scheduler::{SchedulerHandle, Slot, view};
 use crate::task::Task;
 
 /// A handle on a pipeline: a bulkhead with a limit, a queue, and threads reserved in one lane.
@@ -25,23 +25,23 @@ pub struct Workload(pub(crate) Address);
 
 #[derive(Clone)]
 pub(crate) struct Address {
-    pub(crate) scheduler: Owner,
+    pub(crate) scheduler: SchedulerHandle,
     pub(crate) target: Target,
     pub(crate) call: CallContext,
-    pub(crate) terms: Terms,
+    pub(crate) params: CallParams,
 }
 
 impl Address {
     #[inline]
     pub(crate) fn submission(&self) -> Submission {
         let mut submission = self.scheduler.submission(self.target, &self.call);
-        submission.terms.clone_from(&self.terms);
+        submission.params.clone_from(&self.params);
         submission
     }
 
     #[inline(always)]
     pub(crate) fn slot(&self) -> Slot {
-        Slot::new(self.scheduler.share(), self.target, self.call.clone(), self.terms.clone())
+        Slot::new(self.scheduler.share(), self.target, self.call.clone(), self.params.clone())
     }
 
     fn label(&self) -> &Label {
@@ -80,7 +80,7 @@ macro_rules! submitting {
 
             /// Waits in the queue for a slot, to be used later.
             pub fn acquire(&self) -> Acquire {
-                Acquire::new(&self.0, Patience::AsConfigured)
+                Acquire::new(&self.0, WaitPolicy::AsConfigured)
             }
 
             /// Takes a slot to be used later, if one is free now.
@@ -89,7 +89,7 @@ macro_rules! submitting {
             ///
             /// If work submitted now would have to wait, or be refused.
             pub fn try_acquire(&self) -> Result<Permit, Error> {
-                match Acquire::new(&self.0, Patience::TryOnce).poll_permit(Waker::noop()) {
+                match Acquire::new(&self.0, WaitPolicy::TryOnce).poll_permit(Waker::noop()) {
                     Poll::Ready(result) => result,
                     Poll::Pending => unreachable!("it does not wait"),
                 }
@@ -111,15 +111,15 @@ macro_rules! submitting {
             /// A handle whose submissions have this cost, instead of 1.
             #[must_use]
             pub fn with_cost(&self, cost: u64) -> Self {
-                Self(Address { terms: self.0.terms.clone().with_cost(cost), ..self.0.clone() })
+                Self(Address { params: self.0.params.clone().with_cost(cost), ..self.0.clone() })
             }
 
             /// A handle whose submissions belong to this partition, which has its own copy of the
             /// workload's limit, rate and breaker.
             #[must_use]
             pub fn with_partition(&self, partition: impl AsRef<str>) -> Self {
-                let terms = self.0.terms.clone().with_partition(Arc::from(partition.as_ref()));
-                Self(Address { terms, ..self.0.clone() })
+                let params = self.0.params.clone().with_partition(Arc::from(partition.as_ref()));
+                Self(Address { params, ..self.0.clone() })
             }
 
             /// A handle whose submissions have this tenant, priority or deadline.
@@ -158,13 +158,13 @@ submitting!(Workload);
 impl Pipeline {
     /// Its figures, which include those of its workloads.
     pub fn stats(&self) -> Stats {
-        self.0.scheduler.stats(self.0.target.pipeline, None)
+        view::stats(&self.0.scheduler, self.0.target.pipeline, None)
     }
 }
 
 impl Workload {
     /// Its figures.
     pub fn stats(&self) -> Stats {
-        self.0.scheduler.stats(self.0.target.pipeline, Some(self.0.target.workload))
+        view::stats(&self.0.scheduler, self.0.target.pipeline, Some(self.0.target.workload))
     }
 }

@@ -15,7 +15,7 @@ use futures_util::stream::{FuturesUnordered, Stream, StreamExt};
 use pin_project_lite::pin_project;
 
 use super::{Acquire, Address, Permit, Run};
-use crate::admission::Patience;
+use crate::admission::WaitPolicy;
 use crate::clock::{Nanos, nanos};
 use crate::consumer::Consumer;
 use crate::coop::{Budget, Coop};
@@ -68,7 +68,7 @@ impl Applicant {
         }
         self.resumes_at = 0;
         let acquire =
-            self.acquire.get_or_insert_with(|| Acquire::new(&self.address, Patience::Persistent));
+            self.acquire.get_or_insert_with(|| Acquire::new(&self.address, WaitPolicy::Persistent));
         let result = ready!(acquire.poll_permit(waker));
         self.acquire = None;
         match result {

@@ -6,13 +6,13 @@ use std::{fmt, mem};
 
 use pin_project_lite::pin_project;
 
-use crate::call::{CallContext, Terms};
+use crate::call::{CallContext, CallParams};
 use crate::clock::Nanos;
 use crate::config::Target;
 use crate::contain;
 use crate::coop::{Budget, Coop, Refusal};
 use crate::error::{Cause, Error};
-use crate::limit::Judgement;
+use crate::judgement::Judgement;
 use crate::scheduler::{SchedulerRef, Scope, Slot};
 
 /// Finds where work goes, in whichever manager is current.
@@ -32,7 +32,7 @@ pin_project! {
     pub struct Run<F> {
         #[pin]
         future: Option<F>,
-        stage: Stage,
+        state: RunState,
         coop: Coop,
     }
 
@@ -40,7 +40,7 @@ pin_project! {
         // The future's destructor is part of the work: it comes before the slot's, and may nest.
         fn drop(this: Pin<&mut Self>) {
             let mut this = this.project();
-            if let Stage::Located(slot) = this.stage
+            if let RunState::Located(slot) = this.state
                 && slot.is_running()
             {
                 slot.enter_unguarded(|| this.future.set(None));
@@ -49,8 +49,8 @@ pin_project! {
     }
 }
 
-enum Stage {
-    Unlocated(&'static dyn Locate, Terms),
+enum RunState {
+    Unlocated(&'static dyn Locate, CallParams),
     Located(Slot),
     Refused(Refusal),
 }
@@ -58,58 +58,58 @@ enum Stage {
 impl<F> Run<F> {
     #[inline]
     pub(crate) fn in_slot(slot: Slot, future: F) -> Self {
-        Self { future: Some(future), stage: Stage::Located(slot), coop: Coop::default() }
+        Self { future: Some(future), state: RunState::Located(slot), coop: Coop::default() }
     }
 
     #[inline]
     pub(crate) fn in_current_manager(
         workload: &'static dyn Locate,
-        terms: Terms,
+        params: CallParams,
         future: F,
     ) -> Self {
         Self {
             future: Some(future),
-            stage: Stage::Unlocated(workload, terms),
+            state: RunState::Unlocated(workload, params),
             coop: Coop::default(),
         }
     }
 
     pub(crate) fn refused(error: Error) -> Self {
-        Self { future: None, stage: Stage::Refused(Refusal::new(error)), coop: Coop::default() }
+        Self { future: None, state: RunState::Refused(Refusal::new(error)), coop: Coop::default() }
     }
 
     /// The future, while it waits for its slot.
     pub(crate) fn unstarted(self: Pin<&mut Self>) -> Option<Pin<&mut F>> {
         let this = self.project();
-        let is_queued = matches!(this.stage, Stage::Located(slot) if slot.is_queued());
+        let is_queued = matches!(this.state, RunState::Located(slot) if slot.is_queued());
         this.future.as_pin_mut().filter(|_| is_queued)
     }
 
     pub(crate) fn is_taking_turn(&self) -> bool {
-        matches!(&self.stage, Stage::Located(slot) if slot.is_taking_turn())
+        matches!(&self.state, RunState::Located(slot) if slot.is_taking_turn())
     }
 
     /// Fails it, if it is waiting for its slot. Its next poll gives the outcome.
     pub(crate) fn turn_away(self: Pin<&mut Self>, cause: Cause) {
-        if let Stage::Located(slot) = self.project().stage {
+        if let RunState::Located(slot) = self.project().state {
             slot.turn_away(cause);
         }
     }
 
     pub(crate) fn turn_away_if_stalled(self: Pin<&mut Self>, patience: Nanos) {
-        if let Stage::Located(slot) = self.project().stage {
+        if let RunState::Located(slot) = self.project().state {
             slot.turn_away_if_stalled(patience);
         }
     }
 }
 
-impl Stage {
+impl RunState {
     #[inline(always)]
     fn slot(&mut self) -> &mut Slot {
-        if let Self::Unlocated(workload, terms) = self {
+        if let Self::Unlocated(workload, params) = self {
             let (scheduler, target) = workload.locate();
             *self =
-                Self::Located(Slot::new(scheduler, target, CallContext::new(), mem::take(terms)));
+                Self::Located(Slot::new(scheduler, target, CallContext::new(), mem::take(params)));
         }
         let Self::Located(slot) = self else { unreachable!("it has just been located") };
         slot
@@ -125,15 +125,15 @@ impl<F: Future> Run<F> {
         then: impl FnOnce(F::Output, &mut Slot) -> R,
     ) -> Poll<Result<R, Error>> {
         let mut this = self.project();
-        if let Stage::Refused(refusal) = this.stage {
+        if let RunState::Refused(refusal) = this.state {
             return refusal.poll(cx).map(Err);
         }
-        let slot = this.stage.slot();
+        let slot = this.state.slot();
         if let Err(error) = ready!(slot.poll_start(cx.waker())) {
             contain::shield(|| this.future.set(None));
             let mut refusal = Refusal::new(error);
             let polled = refusal.poll(cx);
-            *this.stage = Stage::Refused(refusal);
+            *this.state = RunState::Refused(refusal);
             return polled.map(Err);
         }
         let polled = slot.enter(|| {
@@ -182,7 +182,7 @@ impl<F: Future> Future for Run<F> {
             slot.finish();
             output
         }));
-        if !matches!(self.stage, Stage::Refused(_)) {
+        if !matches!(self.state, RunState::Refused(_)) {
             self.coop.finish(Budget::Runs, cx.waker());
         }
         Poll::Ready(result)

@@ -21,10 +21,9 @@ use crate::clock::{Nanos, nanos};
 use crate::config::{Lane, LanePlan};
 use crate::effect::{Alarm, AlarmOwner, Effect, Effects};
 use crate::error::Label;
-use crate::incident::IncidentKind;
 use crate::index::{ClosureKey, PipelineIndex, WorkloadIndex};
 use crate::policy::{Contender, Event, EventKind, Work};
-use crate::stats::Gauge;
+use crate::report::{Gauge, IncidentKind};
 use crate::task::{Holder, WorkId};
 use agenda::Agenda;
 pub(crate) use closures::Granted;
@@ -52,7 +51,7 @@ pub(crate) enum Veto {
 }
 
 /// What a lane knows of a pipeline.
-struct Member {
+struct PipelineState {
     labels: Vec<Arc<Label>>,
     keep_alive: Duration,
     queued: usize,
@@ -76,7 +75,7 @@ pub(crate) struct LaneThreads {
     /// The pipeline whose closure a worker was last called for.
     called_for: PipelineIndex,
     last_seq: u64,
-    members: Vec<Member>,
+    pipelines: Vec<PipelineState>,
     queued_closures: usize,
     policies: Policies,
     /// Counts changes of policy, so that each pipeline can tell when to file its waiting work anew.
@@ -89,7 +88,7 @@ pub(crate) struct LaneThreads {
 
 impl LaneThreads {
     pub(crate) fn new(plan: &LanePlan, is_inline: bool) -> Self {
-        let members = plan.pipelines.iter().map(|pipeline| Member {
+        let pipelines = plan.pipelines.iter().map(|pipeline| PipelineState {
             labels: pipeline.labels(),
             keep_alive: pipeline.keep_alive,
             queued: 0,
@@ -108,7 +107,7 @@ impl LaneThreads {
             pool: Pool::default(),
             called_for: PipelineIndex::OWN_QUEUE,
             last_seq: 0,
-            members: members.collect(),
+            pipelines: pipelines.collect(),
             queued_closures: 0,
             policies: Policies::default(),
             policy_version: 0,
@@ -173,9 +172,9 @@ impl LaneThreads {
 
     #[inline]
     pub(crate) fn note_queue(&mut self, pipeline: PipelineIndex, queued: usize, closures: usize) {
-        let member = &mut self.members[pipeline];
-        self.queued_closures = self.queued_closures - member.queued_closures + closures;
-        (member.queued, member.queued_closures) = (queued, closures);
+        let own = &mut self.pipelines[pipeline];
+        self.queued_closures = self.queued_closures - own.queued_closures + closures;
+        (own.queued, own.queued_closures) = (queued, closures);
     }
 
     /// Moves a pipeline's last `seq` past every closure's, so that policies can compare any two.
@@ -227,7 +226,7 @@ impl LaneThreads {
 
     #[inline]
     pub(crate) fn next_repaid_lender(&mut self, pipeline: PipelineIndex) -> Option<WorkId> {
-        self.members[pipeline].repaid_lenders.pop()
+        self.pipelines[pipeline].repaid_lenders.pop()
     }
 
     /// Enters a closure that has got its slot.
@@ -274,7 +273,7 @@ impl LaneThreads {
             }
             Thread::Borrowed(lender) => {
                 for pipeline in self.closures.applicants(lender) {
-                    self.members[pipeline].repaid_lenders.push(self.closures.get(lender).work.id);
+                    self.pipelines[pipeline].repaid_lenders.push(self.closures.get(lender).work.id);
                     self.agenda.push(pipeline);
                 }
             }
@@ -357,7 +356,7 @@ impl LaneThreads {
 
     /// How long a worker that last served this pipeline may be idle.
     pub(crate) fn keep_alive(&self, pipeline: PipelineIndex) -> Duration {
-        if self.is_closed { Duration::ZERO } else { self.members[pipeline].keep_alive }
+        if self.is_closed { Duration::ZERO } else { self.pipelines[pipeline].keep_alive }
     }
 
     /// Returns the pipeline whose `keep_alive` applies if another worker has taken its closure.
@@ -412,7 +411,7 @@ impl LaneThreads {
             closure.progress = Progress::Overrunning;
             let message = format!(
                 "{} has been running for {:?} in lane {} (watchdog = {:?})",
-                label(&self.members, &closure.work),
+                label(&self.pipelines, &closure.work),
                 Duration::from_nanos(self.now - closure.since),
                 self.lane,
                 Duration::from_nanos(allowed),
@@ -439,7 +438,7 @@ impl LaneThreads {
     }
 
     pub(crate) fn set_max_running(&mut self, cap: usize) {
-        let label = &self.members[PipelineIndex::OWN_QUEUE].labels[WorkloadIndex::DIRECT];
+        let label = &self.pipelines[PipelineIndex::OWN_QUEUE].labels[WorkloadIndex::DIRECT];
         self.effects.extend(Effect::limit_changed(label, self.quota.cap(), cap));
         self.quota.set_cap(cap);
         self.agenda.push_all();
@@ -456,8 +455,8 @@ impl LaneThreads {
 
     /// Goes from one plan to the next. What the two agree on keeps any value set since.
     pub(crate) fn retune(&mut self, old: &LanePlan, new: &LanePlan) {
-        for (member, plan) in self.members.iter_mut().zip(&new.pipelines) {
-            member.keep_alive = plan.keep_alive;
+        for (own, plan) in self.pipelines.iter_mut().zip(&new.pipelines) {
+            own.keep_alive = plan.keep_alive;
         }
         if new.max_running != old.max_running {
             self.set_max_running(new.max_running);
@@ -505,7 +504,7 @@ impl LaneThreads {
 
     pub(crate) fn ask_qualifiers(&mut self, of: PipelineIndex, work: &Work<'_>) -> Option<Veto> {
         if of != PipelineIndex::OWN_QUEUE {
-            let child = contender(&self.members, &self.quota, of, self.now);
+            let child = contender(&self.pipelines, &self.quota, of, self.now);
             let answer = self.policies.qualify_child(&child);
             if self.accept(answer) == Some(false) {
                 return Some(Veto::ChildQualifier);
@@ -524,7 +523,7 @@ impl LaneThreads {
         }
         let waiting = self.quota.waiting_for_thread().iter().filter(|_| only.is_none());
         let contenders: SmallVec<[_; 8]> = (waiting.chain(&only))
-            .map(|pipeline| contender(&self.members, &self.quota, *pipeline, self.now))
+            .map(|pipeline| contender(&self.pipelines, &self.quota, *pipeline, self.now))
             .collect();
         let answer = self.policies.select(&contenders);
         drop(contenders);
@@ -553,7 +552,7 @@ impl LaneThreads {
     #[inline]
     fn announce_for(&mut self, kind: EventKind, key: ClosureKey) {
         if self.events.has_listeners() {
-            self.announce(kind, &Arc::clone(label(&self.members, &self.closures.get(key).work)));
+            self.announce(kind, &Arc::clone(label(&self.pipelines, &self.closures.get(key).work)));
         }
     }
 
@@ -579,22 +578,22 @@ impl LaneThreads {
     }
 }
 
-fn label<'a>(members: &'a [Member], work: &'a Granted) -> &'a Arc<Label> {
-    work.label.as_ref().unwrap_or(&members[work.id.pipeline.index.get()].labels[work.workload])
+fn label<'a>(pipelines: &'a [PipelineState], work: &'a Granted) -> &'a Arc<Label> {
+    work.label.as_ref().unwrap_or(&pipelines[work.id.pipeline.index.get()].labels[work.workload])
 }
 
 fn contender<'a>(
-    members: &'a [Member],
+    pipelines: &'a [PipelineState],
     quota: &ThreadQuota,
     pipeline: PipelineIndex,
     now: Nanos,
 ) -> Contender<'a> {
-    let member = &members[pipeline.get()];
-    let name = &*member.labels[WorkloadIndex::DIRECT].name;
+    let own = &pipelines[pipeline.get()];
+    let name = &*own.labels[WorkloadIndex::DIRECT].name;
     Contender {
         pipeline: (pipeline != PipelineIndex::OWN_QUEUE).then_some(name),
         threads: quota.threads(pipeline, None).now,
-        queued: member.queued,
+        queued: own.queued,
         thread_time: quota.thread_time(pipeline, now),
     }
 }

@@ -16,7 +16,7 @@ use crate::clock::Nanos;
 use crate::config::Lane;
 use crate::effect::{Effect, Effects};
 use crate::index::ClosureKey;
-use crate::stats::Gauge;
+use crate::report::Gauge;
 use crate::task::Parker;
 
 /// How long a closure waits for a busy worker after the OS has refused it a new one.

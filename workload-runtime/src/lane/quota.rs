@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::clock::Nanos;
 use crate::config::LanePlan;
 use crate::index::{PipelineIndex, WorkloadIndex};
-use crate::stats::Gauge;
+use crate::report::Gauge;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Right {

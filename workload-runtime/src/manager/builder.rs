@@ -11,8 +11,8 @@ use crate::config::{
 };
 use crate::error::Error;
 use crate::fleet::Member;
-use crate::incident::{Incident, Reporter};
 use crate::os::Spawner;
+use crate::report::{Incident, Reporter};
 use crate::scheduler::{Parts, Scheduler, Testing};
 
 /// Builds a manager from the attributes, with overrides and additions.
@@ -24,7 +24,7 @@ pub struct Builder {
     earlier: Vec<Settings>,
     settings: Settings,
     #[cfg(feature = "config")]
-    pub(super) sources: super::reload::Sources,
+    pub(super) sources: super::sources::Sources,
     reporter: Reporter,
     clock: Option<ManualClock>,
     inline: bool,
@@ -50,7 +50,7 @@ impl Builder {
             earlier: Vec::new(),
             settings: Settings::new(),
             #[cfg(feature = "config")]
-            sources: super::reload::Sources::default(),
+            sources: super::sources::Sources::default(),
             reporter: Reporter::default(),
             clock: None,
             inline: false,
@@ -125,7 +125,7 @@ impl Builder {
     pub fn build(self) -> Result<WorkloadManager, ConfigError> {
         let (manager, _member) = self.build_with_member()?;
         #[cfg(feature = "fleet")]
-        _member.map_or(Ok(()), |member| manager.start_member(member))?;
+        _member.map_or(Ok(()), |member| start_member(&manager, member))?;
         Ok(manager)
     }
 
@@ -162,20 +162,15 @@ impl Builder {
 }
 
 #[cfg(feature = "fleet")]
-impl WorkloadManager {
-    fn start_member(&self, member: Member) -> Result<(), crate::config::Problem> {
-        let (scheduler, options) = (&self.scheduler, &self.catalog().live.load().plan.options);
-        let url = crate::config::option!(options, FleetUrl).expect("a member has a store");
-        let address = crate::store::Address::parse(&url.0).expect("it has been checked");
-        let events = scheduler.fleet.events().expect("the member has joined");
-        crate::fleet::start(member, &address, events, &scheduler.spawner).map_err(|error| {
-            let origin = options.origin(workload_options::Key::FleetUrl).expect("it is set");
-            crate::config::Problem::new(
-                origin,
-                format!("the fleet got no thread from the OS: {error}"),
-            )
-        })
-    }
+fn start_member(manager: &WorkloadManager, member: Member) -> Result<(), crate::config::Problem> {
+    let (scheduler, options) = (&manager.scheduler, &manager.catalog().live.load().plan.options);
+    let url = crate::config::option!(options, FleetUrl).expect("a member has a store");
+    let address = crate::fleet::store::Address::parse(&url.0).expect("it has been checked");
+    let events = scheduler.fleet.events().expect("the member has joined");
+    crate::fleet::start(member, &address, events, &scheduler.spawner).map_err(|error| {
+        let origin = options.origin(workload_options::Key::FleetUrl).expect("it is set");
+        crate::config::Problem::new(origin, format!("the fleet got no thread from the OS: {error}"))
+    })
 }
 
 impl fmt::Debug for Builder {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use super::history::History;
+use super::live::Live;
 use crate::config::{ConfigError, Lane, Plan, Problem, Settings, Target, resolve};
 use crate::registry;
 use crate::routing::Router;
 use crate::scheduler::Scheduler;
-use crate::strategy::StrategyBooks;
+use crate::strategy::AllStrategyCounts;
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
 pub(crate) struct Catalog {
@@ -21,15 +22,10 @@ pub(crate) struct Catalog {
     pub(crate) pipelines: Box<[Target]>,
     pub(crate) workloads: Box<[Target]>,
     pub(super) default_lane: Mutex<Lane>,
-    pub(super) strategies: Arc<StrategyBooks>,
+    pub(super) strategies: Arc<AllStrategyCounts>,
     pub(super) history: History,
     /// Locked for the whole of a retuning, and before any lane.
     pub(super) layers: Mutex<Layers>,
-}
-
-pub(crate) struct Live {
-    pub(crate) plan: Plan,
-    pub(crate) router: Router,
 }
 
 /// What stands above the attributes, lowest first.

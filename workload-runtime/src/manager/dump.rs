@@ -2,23 +2,12 @@
 
 use std::fmt::{self, Write};
 
-use super::WorkloadManager;
-use crate::snapshot::{
+use crate::report::Stats;
+use crate::report::snapshot::{
     LaneSnapshot, PipelineSnapshot, RouteSnapshot, Snapshot, StrategyCounts, StrategySnapshot,
 };
-use crate::stats::Stats;
 
-impl WorkloadManager {
-    /// A readable tree of lanes, pipelines, workloads and strategies, with the work that has been running and
-    /// waiting longest. It is for people: its form may change.
-    pub fn dump(&self) -> String {
-        let mut text = String::new();
-        write_all(&mut text, &self.snapshot()).expect("a `String` takes any text");
-        text
-    }
-}
-
-fn write_all(out: &mut String, snapshot: &Snapshot) -> fmt::Result {
+pub(super) fn write_all(out: &mut String, snapshot: &Snapshot) -> fmt::Result {
     snapshot.lanes.iter().try_for_each(|lane| write_lane(out, lane))?;
     for StrategySnapshot { name, pipeline, instances, counts } in &snapshot.strategies {
         let StrategyCounts { pc, pic, pec, epc } = counts;

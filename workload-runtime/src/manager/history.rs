@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
-use super::catalog::Live;
+use super::live::Live;
 use crate::config::{ConfigError, differences};
-use crate::snapshot::ConfigChange;
+use crate::report::snapshot::ConfigChange;
 
 /// Of accepted changes, and of refused ones, so that a stream of the one does not hide the other.
 const MOST_CHANGES: usize = 16;

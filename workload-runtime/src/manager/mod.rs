@@ -6,10 +6,11 @@ mod dump;
 mod global;
 mod history;
 mod integration;
-#[cfg(feature = "config")]
-mod reload;
+mod live;
 mod retune;
 mod snapshot;
+#[cfg(feature = "config")]
+mod sources;
 mod strategies;
 
 use std::fmt;
@@ -23,14 +24,15 @@ pub use global::{init, manager};
 pub use integration::Integration;
 
 use crate::admission::Submission;
-use crate::call::{CallContext, Terms};
+use crate::call::{CallContext, CallParams};
 use crate::config::{ConfigError, Items, Lane, Origin, Problem, Spelling, Target};
 use crate::contain;
 use crate::error::Error;
 use crate::handle::{Address, LaneHandle, Pipeline, Run, Workload};
 use crate::registry::{PipelineType, WorkloadType};
 use crate::routing::RequestType;
-use crate::scheduler::{Owner, Scheduler, Scope, Scoped, Shutdown, Slot};
+use crate::scheduler::{Scheduler, SchedulerHandle, Scope, Scoped, Shutdown, Slot};
+use crate::strategy::{AdaptiveExecutionStrategy, Producer};
 use crate::task::Task;
 
 /// Serves the lanes, pipelines and workloads that were registered and configured.
@@ -40,7 +42,7 @@ use crate::task::Task;
 /// runs, and then its threads end.
 #[derive(Clone)]
 pub struct WorkloadManager {
-    pub(crate) scheduler: Owner,
+    pub(crate) scheduler: SchedulerHandle,
 }
 
 impl WorkloadManager {
@@ -60,7 +62,7 @@ impl WorkloadManager {
     }
 
     pub(crate) fn of(scheduler: Arc<Scheduler>) -> Self {
-        Self { scheduler: Owner::new(scheduler) }
+        Self { scheduler: SchedulerHandle::new(scheduler) }
     }
 
     #[inline]
@@ -116,7 +118,8 @@ impl WorkloadManager {
     #[inline]
     pub fn run<F: IntoFuture>(&self, request: &RequestType<'_>, work: F) -> Run<F::IntoFuture> {
         let Some(target) = self.target(request) else { return Run::refused(Error::no_pipeline()) };
-        let slot = Slot::new(self.scheduler.share(), target, request.call.clone(), Terms::NONE);
+        let slot =
+            Slot::new(self.scheduler.share(), target, request.call.clone(), CallParams::NONE);
         Run::in_slot(slot, work.into_future())
     }
 
@@ -169,7 +172,7 @@ impl WorkloadManager {
             scheduler: self.scheduler.clone(),
             target,
             call: CallContext::new(),
-            terms: Terms::NONE,
+            params: CallParams::NONE,
         }
     }
 
@@ -190,6 +193,12 @@ impl WorkloadManager {
         *self.catalog().default_lane.lock() = lane;
     }
 
+    /// A strategy for jobs that carry a request, which produces in the default lane. See
+    /// [`LaneHandle::strategy`].
+    pub fn strategy(&self, producer: impl Producer) -> AdaptiveExecutionStrategy {
+        self.default_lane().strategy(producer)
+    }
+
     /// Makes this the manager of the annotated functions that `body` calls, and of their nested work.
     pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
         Scope::of_manager(self.scheduler.share()).enter(body)
@@ -203,7 +212,7 @@ impl WorkloadManager {
     /// Refuses new work from now on, but admits what running work submits. When everything has
     /// drained, or at the time-out, it fails what is still queued and reports what is still running.
     pub fn shutdown(&self, timeout: Duration) -> Shutdown {
-        self.scheduler.shutdown(timeout)
+        Shutdown::begin(&self.scheduler, timeout)
     }
 }
 

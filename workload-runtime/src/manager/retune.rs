@@ -7,6 +7,7 @@ use super::catalog::Layers;
 use crate::config::{ConfigError, Lane, Printed, Problem, Setting, Settings};
 use crate::contain;
 use crate::effect::Effects;
+use crate::scheduler::perform;
 
 impl WorkloadManager {
     /// Changes limits, queue depths, time limits, priorities, weights and mappings, whole or not at
@@ -39,6 +40,31 @@ impl WorkloadManager {
         })
     }
 
+    /// Reads the configuration file again, and applies it as [`retune`](Self::retune) would: whole
+    /// or not at all. A setting that has left the file goes back to what the program says. The
+    /// environment and earlier calls of `retune` still outrank the file.
+    ///
+    /// It blocks while it reads. Needs the `config` feature.
+    ///
+    /// # Errors
+    ///
+    /// If the manager has no file, or the file is bad, has become empty, or changes what is fixed
+    /// at start-up. The configuration in force then stays.
+    #[cfg(feature = "config")]
+    #[track_caller]
+    pub fn reload(&self) -> Result<(), ConfigError> {
+        let caller = crate::config::Origin::caller();
+        self.reconfigure("reload", |layers, problems| {
+            let Some(source) = &mut layers.source else {
+                let message = "there is no file to reload; name one at start-up, with \
+                               WORKLOAD_CONFIG or the builder's config_file";
+                return Err(Problem::new(&caller, message));
+            };
+            layers.file = source.read(problems)?;
+            Ok(())
+        })
+    }
+
     /// The configuration in force, with where each value came from. It is a configuration file
     /// that gives this program the same settings.
     pub fn effective_config(&self) -> String {
@@ -58,7 +84,7 @@ impl WorkloadManager {
     }
 
     /// `change` fails if it has nothing to offer, and adds lesser problems to the list.
-    pub(super) fn reconfigure(
+    fn reconfigure(
         &self,
         call: &'static str,
         change: impl FnOnce(&mut Layers, &mut Vec<Problem>) -> Result<(), Problem>,
@@ -100,7 +126,7 @@ impl WorkloadManager {
         catalog.replace(Arc::clone(&new));
         // Effects can run users' code, which may retune.
         drop(current);
-        self.scheduler.perform(effects);
+        perform(&self.scheduler, effects);
         if let Some(incident) = new.router.unknown_methods(Some(&old.router)) {
             self.scheduler.report(incident);
         }

@@ -1,18 +1,19 @@
-//! A manager's state, as data and as advice.
+//! A manager's state, as data, as text and as advice.
 
 use std::time::Duration;
 
 use super::WorkloadManager;
-use crate::advice::Advice;
 use crate::config::Pattern;
+use crate::control::advice::Advice;
 use crate::index::WorkloadIndex;
-use crate::snapshot::{MappingSnapshot, Snapshot};
+use crate::report::snapshot::{MappingSnapshot, Snapshot};
+use crate::scheduler::view;
 
 impl WorkloadManager {
     /// Everything that the dashboard shows. Its time grows with the number of pipelines and workloads.
     pub fn snapshot(&self) -> Snapshot {
         let (live, scheduler) = (self.catalog().live.load_full(), &self.scheduler);
-        let lanes = live.plan.lanes.iter().map(|plan| scheduler.snapshot(plan)).collect();
+        let lanes = live.plan.lanes.iter().map(|plan| view::snapshot(scheduler, plan)).collect();
         let mappings = live.router.mappings().filter_map(|(mapping, is_hit)| {
             let (Pattern::Route(pattern) | Pattern::Key(pattern)) = &mapping.pattern;
             let target = mapping.target?;
@@ -36,6 +37,14 @@ impl WorkloadManager {
             strategies: self.catalog().strategies.snapshot(),
             changes: self.catalog().history.changes(),
         }
+    }
+
+    /// A readable tree of lanes, pipelines, workloads and strategies, with the work that has been running and
+    /// waiting longest. It is for people: its form may change.
+    pub fn dump(&self) -> String {
+        let mut text = String::new();
+        super::dump::write_all(&mut text, &self.snapshot()).expect("a `String` takes any text");
+        text
     }
 
     /// Numbers for each pipeline, from what has been measured since start-up, and what looks wrong.

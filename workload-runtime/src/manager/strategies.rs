@@ -1,20 +1,12 @@
-//! Building strategies, which need the manager's routes and its books.
+//! Building strategies, which need the manager's routes and its counters.
 
-use super::{Catalog, WorkloadManager};
-use crate::call::{CallContext, Terms};
+use super::Catalog;
+use crate::call::{CallContext, CallParams};
 use crate::config::{InvocationType, Lane, Target};
 use crate::handle::{Address, LaneHandle, Pipeline, Workload};
 use crate::routing::RequestType;
-use crate::scheduler::{Owner, Scheduler};
-use crate::strategy::{AdaptiveExecutionStrategy, Producer, Site};
-
-impl WorkloadManager {
-    /// A strategy for jobs that carry a request, which produces in the default lane. See
-    /// [`LaneHandle::strategy`].
-    pub fn strategy(&self, producer: impl Producer) -> AdaptiveExecutionStrategy {
-        self.default_lane().strategy(producer)
-    }
-}
+use crate::scheduler::{Scheduler, SchedulerHandle};
+use crate::strategy::{AdaptiveExecutionStrategy, Placement, Producer};
 
 impl LaneHandle {
     /// A strategy for jobs that carry a request ([`Job::for_request`](crate::Job::for_request)),
@@ -43,19 +35,19 @@ impl Workload {
 }
 
 fn build_at(address: &Address, producer: impl Producer) -> AdaptiveExecutionStrategy {
-    let Address { scheduler, target, call, terms } = address;
-    build(scheduler, target.lane(), Some(*target), (call.clone(), terms.clone()), producer)
+    let Address { scheduler, target, call, params } = address;
+    build(scheduler, target.lane(), Some(*target), (call.clone(), params.clone()), producer)
 }
 
 fn build(
-    scheduler: &Owner,
+    scheduler: &SchedulerHandle,
     lane: Lane,
     target: Option<Target>,
-    (call, terms): (CallContext, Terms),
+    (call, params): (CallContext, CallParams),
     producer: impl Producer,
 ) -> AdaptiveExecutionStrategy {
-    let site = Site { scheduler: scheduler.clone(), lane, target, call, terms, route };
-    AdaptiveExecutionStrategy::new(site, &Catalog::of(scheduler).strategies, producer)
+    let placement = Placement { scheduler: scheduler.clone(), lane, target, call, params, route };
+    AdaptiveExecutionStrategy::new(placement, &Catalog::of(scheduler).strategies, producer)
 }
 
 fn route(scheduler: &Scheduler, request: &RequestType<'_>) -> Option<(Target, InvocationType)> {

@@ -1,7 +1,7 @@
 //! Finds routes that are valid, but that no request will match.
 
 use super::route::Route;
-use crate::incident::{Incident, IncidentKind};
+use crate::report::{Incident, IncidentKind};
 
 /// Those of IANA's registry, and the ones that caches and UPnP add.
 const METHODS: &str = "GET HEAD POST PUT DELETE CONNECT OPTIONS TRACE PATCH QUERY ACL \

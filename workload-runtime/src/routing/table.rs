@@ -10,7 +10,7 @@ use super::route::Route;
 use super::tree::Tree;
 use super::{RequestType, unknown_methods};
 use crate::config::{Mapping, Origin, Pattern, Plan, Problem, Target};
-use crate::incident::Incident;
+use crate::report::Incident;
 
 /// Only configuration fills the tables, so requests cannot make their hashes collide.
 #[derive(Default)]

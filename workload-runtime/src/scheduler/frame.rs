@@ -13,7 +13,7 @@ use super::{Scheduler, SchedulerRef};
 use crate::admission::Submission;
 use crate::call::CallContext;
 use crate::config::{Lane, PipelineId};
-use crate::limit::{Judgement, Outcome, Report};
+use crate::judgement::{Judgement, Outcome, RunReport};
 use crate::sync::per_thread;
 use crate::task::{Holder, Lineage, Runnable, WorkId};
 
@@ -29,7 +29,7 @@ pub(super) struct Frame {
     /// With what it inherits already applied.
     pub(super) call: CallContext,
     pub(super) role: Role,
-    pub(super) report: Report,
+    pub(super) report: RunReport,
     /// What runs here is no part of the work that happens to be below it.
     pub(super) stands_alone: bool,
 }
@@ -81,7 +81,7 @@ impl Scope {
     /// Makes them current for one step.
     #[inline(always)]
     pub fn enter<R>(&mut self, step: impl FnOnce() -> R) -> R {
-        self.enter_as(None, &mut Report::default(), step)
+        self.enter_as(None, &mut RunReport::default(), step)
     }
 
     /// The same, for a step of a future that may hold a slot. It is moved to the stack and back, not copied.
@@ -89,10 +89,10 @@ impl Scope {
     pub(super) fn enter_as<R>(
         &mut self,
         future: Option<WorkId>,
-        report: &mut Report,
+        report: &mut RunReport,
         step: impl FnOnce() -> R,
     ) -> R {
-        struct Leave<'a>(&'a mut Scope, &'a mut Report);
+        struct Leave<'a>(&'a mut Scope, &'a mut RunReport);
         impl Drop for Leave<'_> {
             #[inline(always)]
             fn drop(&mut self) {
@@ -135,7 +135,7 @@ impl Frame {
 
     /// Runs `body` with this frame on the stack. Also gives what that has reported.
     #[inline(always)]
-    pub(super) fn enter<R>(self, body: impl FnOnce() -> R) -> (R, Report) {
+    pub(super) fn enter<R>(self, body: impl FnOnce() -> R) -> (R, RunReport) {
         struct Leave;
         impl Drop for Leave {
             fn drop(&mut self) {
@@ -173,69 +173,67 @@ fn current_call() -> CallContext {
     with_stack(|stack| stack.last().map(|frame| frame.call.clone()).unwrap_or_default())
 }
 
-impl Scheduler {
-    fn owns(&self, stack: &[Frame]) -> bool {
-        scheduler_of(stack).is_some_and(|scheduler| std::ptr::eq(&****scheduler, self))
-    }
+fn owns(scheduler: &Scheduler, stack: &[Frame]) -> bool {
+    scheduler_of(stack).is_some_and(|it| std::ptr::eq(&****it, scheduler))
+}
 
-    /// Gives a submission the context of the code on this thread, and the holders that it runs in.
-    #[inline]
-    pub(super) fn inherit(&self, submission: &mut Submission) {
-        with_stack(|stack| {
-            if !stack.is_empty() {
-                self.inherit_from(stack, submission);
-            }
-        });
-    }
-
-    fn inherit_from(&self, stack: &[Frame], submission: &mut Submission) {
-        submission.call = submission.call.inside(&stack[stack.len() - 1].call);
-        submission.lineage = self.lineage(stack);
-    }
-
-    pub(super) fn current_lineage(&self) -> Lineage {
-        with_stack(|stack| self.lineage(stack))
-    }
-
-    fn lineage(&self, stack: &[Frame]) -> Lineage {
-        let mut lineage = Lineage::default();
-        for (depth, frame) in stack.iter().enumerate().rev() {
-            let is_ours = || self.owns(&stack[..=depth]);
-            match &frame.role {
-                Role::Future(id) if is_ours() => lineage.holders.push(*id),
-                // Whatever is below a closure that runs inline cannot go on before it ends.
-                Role::Closure(id, _) if self.is_inline && is_ours() => lineage.holders.push(*id),
-                Role::Closure(id, task) if is_ours() => {
-                    lineage.holders.push(*id);
-                    lineage.task.clone_from(task);
-                    break;
-                }
-                Role::Closure(..) | Role::Callback => break,
-                _ => {}
-            }
+/// Gives a submission the context of the code on this thread, and the holders that it runs in.
+#[inline]
+pub(super) fn inherit(scheduler: &Scheduler, submission: &mut Submission) {
+    with_stack(|stack| {
+        if !stack.is_empty() {
+            inherit_from(scheduler, stack, submission);
         }
-        lineage
-    }
+    });
+}
 
-    pub(crate) fn innermost_holder(&self) -> Option<Holder> {
-        with_stack(|stack| {
-            stack.last()?;
-            self.lineage(stack).holders.first().copied()
-        })
-    }
+fn inherit_from(scheduler: &Scheduler, stack: &[Frame], submission: &mut Submission) {
+    submission.call = submission.call.inside(&stack[stack.len() - 1].call);
+    submission.lineage = lineage(scheduler, stack);
+}
 
-    /// Whether the code on this thread is part of work that holds a slot of the pipeline.
-    pub(crate) fn runs_in(&self, pipeline: PipelineId) -> bool {
-        let is_in_it = |holder: &Holder| holder.id.pipeline == pipeline;
-        with_stack(|stack| !stack.is_empty() && self.lineage(stack).holders.iter().any(is_in_it))
-    }
+pub(super) fn current_lineage(scheduler: &Scheduler) -> Lineage {
+    with_stack(|stack| lineage(scheduler, stack))
+}
 
-    pub(super) fn is_worker_of(&self, lane: Lane) -> bool {
-        with_stack(|stack| {
-            matches!(stack.first(), Some(Frame { role: Role::Worker(own), .. }) if *own == lane)
-                && self.owns(&stack[..1])
-        })
+fn lineage(scheduler: &Scheduler, stack: &[Frame]) -> Lineage {
+    let mut lineage = Lineage::default();
+    for (depth, frame) in stack.iter().enumerate().rev() {
+        let is_ours = || owns(scheduler, &stack[..=depth]);
+        match &frame.role {
+            Role::Future(id) if is_ours() => lineage.holders.push(*id),
+            // Whatever is below a closure that runs inline cannot go on before it ends.
+            Role::Closure(id, _) if scheduler.is_inline && is_ours() => lineage.holders.push(*id),
+            Role::Closure(id, task) if is_ours() => {
+                lineage.holders.push(*id);
+                lineage.task.clone_from(task);
+                break;
+            }
+            Role::Closure(..) | Role::Callback => break,
+            _ => {}
+        }
     }
+    lineage
+}
+
+pub(crate) fn innermost_holder(scheduler: &Scheduler) -> Option<Holder> {
+    with_stack(|stack| {
+        stack.last()?;
+        lineage(scheduler, stack).holders.first().copied()
+    })
+}
+
+/// Whether the code on this thread is part of work that holds a slot of the pipeline.
+pub(crate) fn runs_in(scheduler: &Scheduler, pipeline: PipelineId) -> bool {
+    let is_in_it = |holder: &Holder| holder.id.pipeline == pipeline;
+    with_stack(|stack| !stack.is_empty() && lineage(scheduler, stack).holders.iter().any(is_in_it))
+}
+
+pub(super) fn is_worker_of(scheduler: &Scheduler, lane: Lane) -> bool {
+    with_stack(|stack| {
+        matches!(stack.first(), Some(Frame { role: Role::Worker(own), .. }) if *own == lane)
+            && owns(scheduler, &stack[..1])
+    })
 }
 
 impl CallContext {
@@ -303,7 +301,7 @@ pub fn report_served(judgement: Judgement) {
     with_report(|it| (*it, it.was_served) = (it.or(judgement), true));
 }
 
-fn with_report(change: impl FnOnce(&mut Report)) {
+fn with_report(change: impl FnOnce(&mut RunReport)) {
     let is_work = |frame: &&mut Frame| matches!(frame.role, Role::Future(_) | Role::Closure(..));
     with_stack(|stack| own_frames(stack).find(is_work).map(|it| change(&mut it.report)));
 }

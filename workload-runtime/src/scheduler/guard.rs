@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use super::Scheduler;
+use super::{Scheduler, perform};
 use crate::admission::{Admission, Assignment, Kind, Section};
 use crate::config::{Lane, PipelineId};
 use crate::contain;
@@ -129,7 +129,7 @@ impl Scheduler {
         }
         drop(admission);
         if let Some(effects) = section.into_effects() {
-            self.perform(effects);
+            perform(self, effects);
         }
         result
     }
@@ -143,6 +143,17 @@ impl Scheduler {
         section.read_clock(&self.clock);
         section.add_lane(self.lane(id.lane).threads.lock());
         self.pipeline(id).admission.lock()
+    }
+
+    /// The lane, once it knows of every closure that has been submitted.
+    pub(crate) fn lock_lane_caught_up(self: &Arc<Self>, lane: Lane) -> Guard<'_> {
+        contain::forbid_in_policy();
+        for id in self.pipelines_of(lane) {
+            if self.pipeline(id).admission.lock().needs_lane() {
+                drop(self.lock_caught_up(id, Kind::Closure));
+            }
+        }
+        self.lock_lane(lane)
     }
 
     /// A pipeline that is ready to judge a newcomer of this kind, or to be read.
@@ -363,7 +374,7 @@ impl Drop for Guard<'_> {
     fn drop(&mut self) {
         self.unlock();
         if !self.section.effects.is_empty() {
-            self.scheduler.perform(std::mem::take(&mut self.section.effects));
+            perform(self.scheduler, std::mem::take(&mut self.section.effects));
         }
     }
 }

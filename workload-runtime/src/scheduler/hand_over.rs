@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::frame::Role;
+use super::frame::{self, Role};
 use super::{Frame, Guard, Scheduler};
 use crate::admission::{Ending, Submission};
 use crate::call::CallContext;
@@ -38,7 +38,10 @@ impl ProducerThread {
 
     /// For the closure of the own queue that is running on this thread.
     pub(crate) fn of_worker(scheduler: &Scheduler) -> Self {
-        Self { closure: scheduler.innermost_holder().and_then(|it| it.closure), must_leave: false }
+        Self {
+            closure: frame::innermost_holder(scheduler).and_then(|it| it.closure),
+            must_leave: false,
+        }
     }
 
     /// Runs `body` in this manager, with no context: which thread produces a job is an accident,

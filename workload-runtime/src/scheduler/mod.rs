@@ -3,17 +3,16 @@
 
 mod drain;
 mod effects;
-mod fleet_link;
 mod frame;
 mod guard;
 mod hand_over;
-mod owner;
+mod handles;
 mod poll_timer;
 mod publisher;
 mod shutdown;
 mod slot;
 mod submit;
-mod view;
+pub(crate) mod view;
 mod worker;
 
 use std::any::Any;
@@ -26,26 +25,28 @@ use crate::admission::{Admission, Inbox};
 use crate::callbacks::CallbackPool;
 use crate::clock::{Clock, Nanos};
 use crate::config::{Lane, LanePlan, PipelineId, Target, ThreadHook};
+use crate::contain;
 use crate::effect::Effects;
 use crate::error::Label;
-use crate::hooks::Hooks;
-use crate::incident::Reporter;
-use crate::index::PipelineIndex;
+use crate::fleet::lease::{Allowance, Usage};
+use crate::fleet::link::{FleetEvent, FleetLink};
+use crate::hooks::{Hooks, Notice};
+use crate::index::{PipelineIndex, WorkloadIndex};
 use crate::lane::LaneThreads;
 use crate::os::Spawner;
+use crate::report::{Incident, IncidentKind, Reporter};
 use crate::sync::{AtomicU32, YieldableMutex};
 use crate::timer::{AlarmId, Timer};
 use drain::Drain;
 pub use drain::ShutdownReport;
-pub(crate) use fleet_link::FleetEvent;
-use fleet_link::FleetLink;
+pub(crate) use effects::perform;
 use frame::Frame;
-pub(crate) use frame::current_scheduler;
 pub use frame::{Scope, Scoped, caller_is_gone, report, report_implied, report_served, time_left};
+pub(crate) use frame::{current_scheduler, innermost_holder, runs_in};
 pub(crate) use guard::Guard;
 pub(crate) use hand_over::{NextProducer, ProducerThread};
-use owner::Owners;
-pub(crate) use owner::{Owner, SchedulerRef};
+use handles::Handles;
+pub(crate) use handles::{SchedulerHandle, SchedulerRef};
 use publisher::Publisher;
 pub use shutdown::Shutdown;
 pub(crate) use slot::Slot;
@@ -68,7 +69,7 @@ pub(crate) struct Scheduler {
     pub(crate) spawner: Spawner,
     drain: Drain,
     lanes: [LaneCell; 4],
-    owners: Owners,
+    handles: Handles,
 }
 
 struct LaneCell {
@@ -112,7 +113,7 @@ pub struct Testing {
 }
 
 impl Scheduler {
-    pub(crate) fn build(plans: &[LanePlan; 4], parts: Parts) -> Owner {
+    pub(crate) fn build(plans: &[LanePlan; 4], parts: Parts) -> SchedulerHandle {
         let Parts { clock, hooks, reporter, spawner, inline, testing, publish, catalog } = parts;
         let timer = Timer::new(clock.clone(), spawner.clone());
         let lanes = plans.each_ref().map(|lane| {
@@ -135,14 +136,14 @@ impl Scheduler {
                 on_thread_stop: lane.on_thread_stop.clone(),
             }
         });
-        Owner::first(Self {
+        SchedulerHandle::first(Self {
             id: RandomState::new().hash_one(std::process::id()),
             started: clock.now(),
             fleet: FleetLink::default(),
             callbacks: CallbackPool::new((!inline).then(|| spawner.clone())),
             drain: Drain::new(timer.new_alarm()),
             publisher: Publisher::new(publish, timer.new_alarm()),
-            owners: Owners::default(),
+            handles: Handles::default(),
             is_inline: inline,
             checks_invariants: testing.checks_invariants,
             clock,
@@ -153,6 +154,11 @@ impl Scheduler {
             spawner,
             lanes,
         })
+    }
+
+    #[inline]
+    pub(crate) fn share(self: &Arc<Self>) -> SchedulerRef {
+        self.handles.share(self)
     }
 
     #[inline]
@@ -186,7 +192,51 @@ impl Scheduler {
 
     /// Whether timers should go on: somebody has a handle, and no shutdown has begun.
     pub(crate) fn is_in_service(&self) -> bool {
-        !self.owners.are_gone() && !self.drain.has_begun()
+        !self.handles.are_gone() && !self.drain.has_begun()
+    }
+
+    /// Has the callback pool run this, with this manager as the current one.
+    pub(crate) fn post(self: &Arc<Self>, callback: impl FnOnce(&Arc<Self>) + Send + 'static) {
+        let scheduler = Arc::clone(self);
+        self.callbacks.post(move || Frame::callback(&scheduler).enter(|| callback(&scheduler)).0);
+    }
+
+    /// Runs a user's callback, and reports its panic as an incident.
+    pub(crate) fn contain(self: &Arc<Self>, what: &str, callback: impl FnOnce()) {
+        if let Err(message) = contain::catch(callback) {
+            self.report(Incident::new(
+                IncidentKind::Panic,
+                format!("{what} panicked: {message:?}"),
+            ));
+        }
+    }
+
+    pub(crate) fn report(self: &Arc<Self>, incident: Incident) {
+        if self.reporter.admits_incident() {
+            self.post(move |scheduler| {
+                scheduler.hooks.notice(Notice::Incident(&incident));
+                scheduler.reporter.incident(&incident);
+            });
+        }
+    }
+
+    pub(crate) fn report_no_timer(self: &Arc<Self>, error: &std::io::Error) {
+        let message = format!("the timer got no thread from the OS: {error}");
+        self.report(Incident::new(IncidentKind::NoTimer, message));
+    }
+
+    /// Reads an item and sets what it may use in one step, so that nothing starts in between.
+    pub(crate) fn renew(
+        self: &Arc<Self>,
+        id: PipelineId,
+        item: Option<WorkloadIndex>,
+        decide: impl FnOnce(&Usage) -> Allowance,
+    ) {
+        let mut guard = self.lock_pipeline(id);
+        let (admission, section) = guard.pipeline(id.index);
+        if admission.renew(section, item, decide) {
+            guard.note_change();
+        }
     }
 
     /// Takes a lane and its pipelines from one plan to the next, all in one step. `and` makes any

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use super::{FleetEvent, Scheduler, ShutdownReport};
+use super::{FleetEvent, Scheduler, ShutdownReport, perform};
 use crate::admission::Kind;
 use crate::clock::nanos;
 use crate::config::Lane;
@@ -18,73 +18,75 @@ use crate::task::block_on;
 #[must_use = "the shutdown has begun; await it or call `wait()` to let the work drain"]
 pub struct Shutdown(Arc<Scheduler>);
 
-impl Scheduler {
-    pub(crate) fn shutdown(self: &Arc<Self>, timeout: Duration) -> Shutdown {
-        contain::forbid_in_policy();
-        let (drain, deadline) = (&self.drain, self.clock.now() + nanos(timeout));
-        let is_empty = drain.begin(|busy| {
-            for id in self.all_pipelines() {
-                self.lock_caught_up(id, Kind::Future).pipeline(id.index).0.begin_draining(busy);
-            }
-            self.timer.end_schedules();
-        });
-        if is_empty {
-            self.close();
-        }
-        if !drain.is_closing() {
-            let scheduler = Arc::clone(self);
-            if let Err(error) = self.timer.set(drain.alarm(), deadline, move || scheduler.close()) {
-                self.report_no_timer(&error);
-                self.close();
-            }
-            // It may have drained, and cancelled the alarm, before that was set.
-            if drain.is_closing() {
-                self.timer.cancel(drain.alarm());
-            }
-        }
-        Shutdown(Arc::clone(self))
-    }
+pub(super) fn close(scheduler: &Arc<Scheduler>) {
+    scheduler.drain.end(|| close_pipelines(scheduler));
+}
 
-    pub(super) fn close(self: &Arc<Self>) {
-        self.drain.end(|| self.close_pipelines());
-    }
-
-    /// Every pipeline is closed before any waiter hears of it, so that none makes room for another.
-    fn close_pipelines(self: &Arc<Self>) -> (usize, Vec<String>) {
-        self.timer.cancel(self.drain.alarm());
-        let (mut refused, mut still_running) = (0, Vec::new());
-        let (mut with_waiters, mut effects) = (Vec::new(), Effects::new());
-        for lane in Lane::ALL {
-            let (mut guard, mut running) = (self.lock_lane(lane), Vec::new());
-            for id in self.pipelines_of(lane) {
-                let (admission, section) = guard.pipeline(id.index);
-                let waiting = admission.close();
-                refused += waiting;
-                with_waiters.extend((waiting > 0).then_some(id));
-                running.extend(admission.running(section, usize::MAX));
-            }
-            guard.lane().close();
-            effects.extend(guard.into_effects());
-            running.sort_by_key(|work| std::cmp::Reverse(work.elapsed));
-            still_running.extend(running.iter().map(ToString::to_string));
+/// Every pipeline is closed before any waiter hears of it, so that none makes room for another.
+fn close_pipelines(scheduler: &Arc<Scheduler>) -> (usize, Vec<String>) {
+    scheduler.timer.cancel(scheduler.drain.alarm());
+    let (mut refused, mut still_running) = (0, Vec::new());
+    let (mut with_waiters, mut effects) = (Vec::new(), Effects::new());
+    for lane in Lane::ALL {
+        let (mut guard, mut running) = (scheduler.lock_lane(lane), Vec::new());
+        for id in scheduler.pipelines_of(lane) {
+            let (admission, section) = guard.pipeline(id.index);
+            let waiting = admission.close();
+            refused += waiting;
+            with_waiters.extend((waiting > 0).then_some(id));
+            running.extend(admission.running(section, usize::MAX));
         }
-        self.perform(effects);
-        with_waiters.into_iter().for_each(|id| drop(self.lock_caught_up(id, Kind::Future)));
-        self.fleet.send(FleetEvent::Leave);
-        (refused, still_running)
+        guard.lane().close();
+        effects.extend(guard.into_effects());
+        running.sort_by_key(|work| std::cmp::Reverse(work.elapsed));
+        still_running.extend(running.iter().map(ToString::to_string));
     }
+    perform(scheduler, effects);
+    with_waiters.into_iter().for_each(|id| drop(scheduler.lock_caught_up(id, Kind::Future)));
+    scheduler.fleet.send(FleetEvent::Leave);
+    (refused, still_running)
+}
 
-    /// The process may end as soon as it has the report, so the fleet must have heard by then.
-    fn poll_shutdown(&self, waker: &Waker) -> Poll<ShutdownReport> {
-        let report = ready!(self.drain.poll_report(waker));
-        self.fleet.poll_left(waker).map(|()| report)
-    }
+/// The process may end as soon as it has the report, so the fleet must have heard by then.
+fn poll_shutdown(scheduler: &Scheduler, waker: &Waker) -> Poll<ShutdownReport> {
+    let report = ready!(scheduler.drain.poll_report(waker));
+    scheduler.fleet.poll_left(waker).map(|()| report)
 }
 
 impl Shutdown {
+    pub(crate) fn begin(scheduler: &Arc<Scheduler>, timeout: Duration) -> Self {
+        contain::forbid_in_policy();
+        let (drain, deadline) = (&scheduler.drain, scheduler.clock.now() + nanos(timeout));
+        let is_empty = drain.begin(|busy| {
+            for id in scheduler.all_pipelines() {
+                scheduler
+                    .lock_caught_up(id, Kind::Future)
+                    .pipeline(id.index)
+                    .0
+                    .begin_draining(busy);
+            }
+            scheduler.timer.end_schedules();
+        });
+        if is_empty {
+            close(scheduler);
+        }
+        if !drain.is_closing() {
+            let own = Arc::clone(scheduler);
+            if let Err(error) = scheduler.timer.set(drain.alarm(), deadline, move || close(&own)) {
+                scheduler.report_no_timer(&error);
+                close(scheduler);
+            }
+            // It may have drained, and cancelled the alarm, before that was set.
+            if drain.is_closing() {
+                scheduler.timer.cancel(drain.alarm());
+            }
+        }
+        Self(Arc::clone(scheduler))
+    }
+
     /// Blocks until the work has drained or the time-out has passed.
     pub fn wait(self) -> ShutdownReport {
-        block_on(|waker| self.0.poll_shutdown(waker))
+        block_on(|waker| poll_shutdown(&self.0, waker))
     }
 }
 
@@ -92,7 +94,7 @@ impl Future for Shutdown {
     type Output = ShutdownReport;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ShutdownReport> {
-        self.0.poll_shutdown(cx.waker())
+        poll_shutdown(&self.0, cx.waker())
     }
 }
 

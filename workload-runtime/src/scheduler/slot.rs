@@ -6,18 +6,18 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::poll_timer::PollTimer;
-use super::{Scheduler, SchedulerRef, Scope};
+use super::{Scheduler, SchedulerRef, Scope, frame};
 use crate::admission::{
-    Admission, Admitted, AtOnce, Ending, Kind, Patience, Payload, Section, Start, Submission,
+    Admission, Admitted, AtOnce, Ending, Kind, Payload, Section, Start, Submission, WaitPolicy,
 };
-use crate::call::{CallContext, Terms};
+use crate::call::{CallContext, CallParams};
 use crate::clock::Nanos;
 use crate::config::Target;
 use crate::contain::{self, Panic};
 use crate::coop::has_no_task;
 use crate::error::{Cause, Error};
 use crate::hooks::Notice;
-use crate::limit::{Judgement, Outcome, Report};
+use crate::judgement::{Judgement, Outcome, RunReport};
 use crate::sync::MutexGuard;
 use crate::task::{self, Holder, Task, WorkId};
 use crate::waits;
@@ -31,9 +31,9 @@ const GRACE: RangeInclusive<Nanos> = 10_000_000..=100_000_000;
 pub(crate) struct Slot {
     /// Owns the scheduler, so that entering it counts no reference.
     scope: Scope,
-    report: Report,
-    stage: Stage,
-    terms: Terms,
+    report: RunReport,
+    state: SlotState,
+    params: CallParams,
     /// It serves a request, whether that may take a turn or not.
     times_polls: bool,
     /// While it waits: the holders that last polled it.
@@ -42,7 +42,7 @@ pub(crate) struct Slot {
 }
 
 #[derive(Clone, Copy)]
-enum Stage {
+enum SlotState {
     Unsubmitted(Target),
     Waiting(WorkId),
     /// It has the slot, and starts at its next poll.
@@ -67,7 +67,7 @@ struct Timeout {
 #[derive(Clone, Copy, PartialEq)]
 enum Goal {
     Run,
-    Hold(Patience),
+    Hold(WaitPolicy),
 }
 
 impl Slot {
@@ -77,11 +77,11 @@ impl Slot {
         scheduler: SchedulerRef,
         target: Target,
         call: CallContext,
-        terms: Terms,
+        params: CallParams,
     ) -> Self {
-        let (scope, report) = (Scope { scheduler: Some(scheduler), call }, Report::default());
-        let (stage, times_polls) = (Stage::Unsubmitted(target), terms.is_request);
-        Self { scope, report, stage, terms, times_polls, waiters: Box::default(), timeout: None }
+        let (scope, report) = (Scope { scheduler: Some(scheduler), call }, RunReport::default());
+        let (state, times_polls) = (SlotState::Unsubmitted(target), params.is_request);
+        Self { scope, report, state, params, times_polls, waiters: Box::default(), timeout: None }
     }
 
     #[inline]
@@ -91,25 +91,25 @@ impl Slot {
 
     #[inline]
     pub(crate) fn is_running(&self) -> bool {
-        matches!(self.stage, Stage::Running(..))
+        matches!(self.state, SlotState::Running(..))
     }
 
     pub(crate) fn is_queued(&self) -> bool {
-        matches!(self.stage, Stage::Waiting(..))
+        matches!(self.state, SlotState::Waiting(..))
     }
 
     pub(crate) fn is_taking_turn(&self) -> bool {
-        matches!(self.stage, Stage::Turn(_))
+        matches!(self.state, SlotState::Turn(_))
     }
 
     /// An error ends it.
     #[inline(always)]
     pub(crate) fn poll_start(&mut self, waker: &Waker) -> Poll<Result<(), Error>> {
-        match self.stage {
-            Stage::Running(_) => {}
-            Stage::Unsubmitted(target) => {
+        match self.state {
+            SlotState::Running(_) => {}
+            SlotState::Unsubmitted(target) => {
                 // Such a caller would take `Pending` for an answer.
-                self.terms.is_request &= !has_no_task(waker);
+                self.params.is_request &= !has_no_task(waker);
                 self.submit(target, waker)?;
             }
             _ => self.resume(waker)?,
@@ -120,40 +120,40 @@ impl Slot {
     /// The same for a permit, which leaves the start for later.
     pub(crate) fn poll_hold(
         &mut self,
-        patience: Patience,
+        wait_policy: WaitPolicy,
         waker: &Waker,
     ) -> Poll<Result<(), Error>> {
-        let goal = Goal::Hold(patience);
-        match mem::replace(&mut self.stage, Stage::Ended) {
-            Stage::Unsubmitted(target) => {
+        let goal = Goal::Hold(wait_policy);
+        match mem::replace(&mut self.state, SlotState::Ended) {
+            SlotState::Unsubmitted(target) => {
                 self.scope.inherit_call();
                 self.after_applying(None, target, goal, waker)?;
             }
-            Stage::Waiting(id) => {
+            SlotState::Waiting(id) => {
                 let admission = self.scheduler().lock_admission(id.pipeline);
                 let found = self.look_again(admission, id, goal, waker)?;
-                self.enter_stage(found, waker);
+                self.enter_state(found, waker);
             }
             _ => panic!("an `Acquire` was polled after it had given its result"),
         }
-        if let Stage::Held(_) = self.stage { Poll::Ready(Ok(())) } else { Poll::Pending }
+        if let SlotState::Held(_) = self.state { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
     fn submit(&mut self, target: Target, waker: &Waker) -> Result<(), Error> {
         let is_inside = self.scope.inherit_call();
         let scheduler = self.scheduler();
         let mut admission = scheduler.lock_admission(target.pipeline);
-        if self.terms.is_plain()
-            && !self.terms.is_request
+        if self.params.is_plain()
+            && !self.params.is_request
             && let Some(id) = admission.start_plain(target.workload, &self.scope.call)
         {
             drop(admission);
             scheduler.after_fast_path(target.pipeline);
-            self.stage = Stage::Running(id);
+            self.state = SlotState::Running(id);
             return Ok(());
         }
         match self.submit_locked(admission, target, is_inside, waker) {
-            Some(Ok(found)) => self.enter_stage(found, waker),
+            Some(Ok(found)) => self.enter_state(found, waker),
             answer => self.after_applying(answer, target, Goal::Run, waker)?,
         }
         Ok(())
@@ -174,7 +174,7 @@ impl Slot {
             admission,
             #[inline(always)]
             |admission, section| {
-                match admission.start_at_once(section, target.workload, (call, &self.terms)) {
+                match admission.start_at_once(section, target.workload, (call, &self.params)) {
                     Some(AtOnce::Running(id, due)) => return Some(Ok(Found::Running(id, due))),
                     Some(AtOnce::AfterTurn(id)) => return Some(Ok(Found::Turn(id))),
                     None => section.read_clock(&scheduler.clock),
@@ -182,9 +182,9 @@ impl Slot {
                 if !admission.is_caught_up(section) {
                     return None;
                 }
-                if self.terms.is_plain()
-                    && !(self.terms.is_request
-                        || (is_inside && scheduler.innermost_holder().is_some()))
+                if self.params.is_plain()
+                    && !(self.params.is_request
+                        || (is_inside && frame::innermost_holder(scheduler).is_some()))
                     && let Some(id) = admission.wait_plain(section, target.workload, call, waker)
                 {
                     return Some(Ok(Found::waiting(id, &[])));
@@ -203,16 +203,16 @@ impl Slot {
         goal: Goal,
         waker: &Waker,
     ) -> Result<(), Error> {
-        self.stage = Stage::Ended;
+        self.state = SlotState::Ended;
         let answer = answer.unwrap_or_else(|| {
             let mut guard = self.scheduler().lock_caught_up(target.pipeline, Kind::Future);
             let (admission, section) = guard.pipeline(target.pipeline.index);
             self.apply(admission, section, target, goal, waker)
         });
-        if let (Err(error), false) = (&answer, goal == Goal::Hold(Patience::Persistent)) {
+        if let (Err(error), false) = (&answer, goal == Goal::Hold(WaitPolicy::Persistent)) {
             self.scheduler().hooks.notice(Notice::Refused(error));
         }
-        answer.map(|found| self.enter_stage(found, waker))
+        answer.map(|found| self.enter_state(found, waker))
     }
 
     #[inline(never)]
@@ -224,14 +224,14 @@ impl Slot {
         goal: Goal,
         waker: &Waker,
     ) -> Result<Found, Error> {
-        let (patience, start) = match goal {
-            Goal::Run => (Patience::AsConfigured, Start::Promptly),
-            Goal::Hold(it) => (it, Start::WhenUsed { is_persistent: it == Patience::Persistent }),
+        let (wait_policy, start) = match goal {
+            Goal::Run => (WaitPolicy::AsConfigured, Start::Promptly),
+            Goal::Hold(it) => (it, Start::WhenUsed { is_persistent: it == WaitPolicy::Persistent }),
         };
-        let (call, terms) = (self.scope.call.clone(), self.terms.clone());
-        let lineage = self.scheduler().current_lineage();
+        let (call, params) = (self.scope.call.clone(), self.params.clone());
+        let lineage = frame::current_lineage(self.scheduler());
         let submission =
-            Submission { call, terms, lineage, patience, ..Submission::unrelated(target) };
+            Submission { call, params, lineage, wait_policy, ..Submission::unrelated(target) };
         let payload = &mut || Payload::Waker(waker.clone());
         let waiters = &submission.lineage.holders;
         match admission.admit(section, &submission, (Kind::Future, start), payload)? {
@@ -242,22 +242,24 @@ impl Slot {
     }
 
     fn resume(&mut self, waker: &Waker) -> Result<(), Error> {
-        let found = match mem::replace(&mut self.stage, Stage::Ended) {
-            Stage::Waiting(id) if self.terms.is_request && self.is_turn_due(id) => Found::Turn(id),
-            Stage::Waiting(id) | Stage::Turn(id) => {
+        let found = match mem::replace(&mut self.state, SlotState::Ended) {
+            SlotState::Waiting(id) if self.params.is_request && self.is_turn_due(id) => {
+                Found::Turn(id)
+            }
+            SlotState::Waiting(id) | SlotState::Turn(id) => {
                 let mut admission = self.scheduler().lock_admission(id.pipeline);
                 if admission.start_granted_plain(id.key) {
                     drop(admission);
                     self.scheduler().after_fast_path(id.pipeline);
-                    self.stage = Stage::Running(id);
+                    self.state = SlotState::Running(id);
                     return Ok(());
                 }
                 self.look_again(admission, id, Goal::Run, waker)?
             }
-            Stage::Held(id) => self.start_held(id, waker)?,
+            SlotState::Held(id) => self.start_held(id, waker)?,
             _ => panic!("a `Run` was polled after it had given its result"),
         };
-        self.enter_stage(found, waker);
+        self.enter_state(found, waker);
         Ok(())
     }
 
@@ -278,7 +280,7 @@ impl Slot {
         goal: Goal,
         waker: &Waker,
     ) -> Result<Found, Error> {
-        let lineage = self.scheduler().current_lineage();
+        let lineage = frame::current_lineage(self.scheduler());
         self.scheduler().in_locked(id.pipeline, admission, |admission, section| {
             if *lineage.holders != *self.waiters {
                 admission.set_waiters(section, id, lineage.clone());
@@ -289,23 +291,23 @@ impl Slot {
     }
 
     #[inline(always)]
-    fn enter_stage(&mut self, found: Found, waker: &Waker) {
-        self.stage = match found {
+    fn enter_state(&mut self, found: Found, waker: &Waker) {
+        self.state = match found {
             Found::Waiting(id, waiters) => {
                 waits::note();
                 self.waiters = waiters;
-                Stage::Waiting(id)
+                SlotState::Waiting(id)
             }
             Found::Turn(id) => {
                 waker.wake_by_ref();
-                Stage::Turn(id)
+                SlotState::Turn(id)
             }
-            Found::Held(id) => Stage::Held(id),
+            Found::Held(id) => SlotState::Held(id),
             Found::Running(id, due) => {
                 if let Some(due) = due {
                     self.set_deadline(due);
                 }
-                Stage::Running(id)
+                SlotState::Running(id)
             }
         };
     }
@@ -313,7 +315,7 @@ impl Slot {
     fn set_deadline(&mut self, due: Nanos) {
         let call = self.scope.call.clone();
         // A client's time-out ends with the head of a response, so the other side must not take it for a deadline.
-        if self.terms.fingerprint.is_none() {
+        if self.params.fingerprint.is_none() {
             self.scope.call = call.ending_by(self.scheduler().clock.instant_at(due));
         }
         self.timeout = Some(Box::new(Timeout { due, ends: due, waker: None, call }));
@@ -326,8 +328,8 @@ impl Slot {
     }
 
     fn watch_timeout(&mut self, waker: &Waker) -> bool {
-        let (Some(timeout), Stage::Running(id), Some(scheduler)) =
-            (&mut self.timeout, self.stage, &self.scope.scheduler)
+        let (Some(timeout), SlotState::Running(id), Some(scheduler)) =
+            (&mut self.timeout, self.state, &self.scope.scheduler)
         else {
             return false;
         };
@@ -361,7 +363,7 @@ impl Slot {
     /// The same, but a panic passes through.
     #[inline(always)]
     pub(crate) fn enter_unguarded<R>(&mut self, step: impl FnOnce() -> R) -> R {
-        let id = if let Stage::Running(id) = self.stage { Some(id) } else { None };
+        let id = if let SlotState::Running(id) = self.state { Some(id) } else { None };
         self.scope.enter_as(id, &mut self.report, step)
     }
 
@@ -372,7 +374,9 @@ impl Slot {
 
     /// Gives the slot back, after the work has returned.
     pub(crate) fn finish(&mut self) {
-        let Stage::Running(id) = mem::replace(&mut self.stage, Stage::Ended) else { return };
+        let SlotState::Running(id) = mem::replace(&mut self.state, SlotState::Ended) else {
+            return;
+        };
         let scheduler = self.scheduler();
         let mut admission = scheduler.lock_admission(id.pipeline);
         if self.times_polls || !admission.finish_plain(id.key) {
@@ -409,36 +413,36 @@ impl Slot {
     }
 
     fn end(&mut self, ending: Ending) -> Option<Error> {
-        match mem::replace(&mut self.stage, Stage::Ended) {
-            Stage::Running(id) => {
+        match mem::replace(&mut self.state, SlotState::Ended) {
+            SlotState::Running(id) => {
                 self.scheduler().in_pipeline(id.pipeline, |it, s| it.finish(s, id, ending))
             }
-            Stage::Waiting(id) | Stage::Turn(id) | Stage::Held(id) => {
+            SlotState::Waiting(id) | SlotState::Turn(id) | SlotState::Held(id) => {
                 self.scheduler().in_pipeline(id.pipeline, |it, s| it.abandon(s, id));
                 None
             }
-            Stage::Unsubmitted(_) | Stage::Ended => None,
+            SlotState::Unsubmitted(_) | SlotState::Ended => None,
         }
     }
 
     /// Fails it if it is still in the queue.
     pub(crate) fn turn_away(&mut self, cause: Cause) {
-        if let Stage::Waiting(id) = self.stage {
+        if let SlotState::Waiting(id) = self.state {
             self.scheduler().in_pipeline(id.pipeline, |it, s| it.refuse_if_waiting(s, id, cause));
         }
     }
 
     /// Fails it if it is in the queue, and all that it waits for stands still for so long.
     pub(crate) fn turn_away_if_stalled(&mut self, patience: Nanos) {
-        if let Stage::Waiting(id) = self.stage {
+        if let SlotState::Waiting(id) = self.state {
             self.scheduler().in_pipeline(id.pipeline, |it, s| it.watch_for_stall(s, id, patience));
         }
     }
 
     /// Gives a held slot back, after its holder has done the work by itself.
     pub(crate) fn report(mut self, outcome: Outcome) {
-        let Stage::Held(id) = mem::replace(&mut self.stage, Stage::Ended) else { return };
-        let report = Report::default().or(Judgement::Is(outcome));
+        let SlotState::Held(id) = mem::replace(&mut self.state, SlotState::Ended) else { return };
+        let report = RunReport::default().or(Judgement::Is(outcome));
         self.scheduler().in_pipeline(id.pipeline, |it, s| it.finish_permit(s, id, report));
     }
 
@@ -448,11 +452,11 @@ impl Slot {
         target: Target,
         closure: impl FnOnce() -> T + Send + 'static,
     ) -> Task<T> {
-        let Stage::Held(id) = mem::replace(&mut self.stage, Stage::Ended) else {
+        let SlotState::Held(id) = mem::replace(&mut self.state, SlotState::Ended) else {
             unreachable!("a permit holds its slot")
         };
         let scheduler = self.scheduler();
-        let (carried, lineage) = (scheduler.hooks.capture(), scheduler.current_lineage());
+        let (carried, lineage) = (scheduler.hooks.capture(), frame::current_lineage(scheduler));
         let (job, accepted) = task::joined(closure, carried, lineage, target);
         scheduler.lock_both(id.pipeline).pipeline(id.pipeline.index).0.attach(id, job);
         Task::new(scheduler.share(), Ok(accepted))
@@ -465,9 +469,9 @@ impl Slot {
         if let Some(timeout) = self.timeout.take() {
             scope.call = timeout.call;
         }
-        let (stage, terms) =
-            (mem::replace(&mut self.stage, Stage::Ended), mem::take(&mut self.terms));
-        Self { scope, report, stage, terms, times_polls, waiters: Box::default(), timeout: None }
+        let (state, params) =
+            (mem::replace(&mut self.state, SlotState::Ended), mem::take(&mut self.params));
+        Self { scope, report, state, params, times_polls, waiters: Box::default(), timeout: None }
     }
 }
 
@@ -506,7 +510,7 @@ fn look(
 impl Drop for Slot {
     #[inline]
     fn drop(&mut self) {
-        if !matches!(self.stage, Stage::Ended) {
+        if !matches!(self.state, SlotState::Ended) {
             self.end(Ending::Dropped(self.report.or(Judgement::CutShort)));
         }
     }

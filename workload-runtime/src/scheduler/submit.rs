@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::owner::Shard;
-use super::{Guard, Scheduler};
-use crate::admission::{Admitted, Kind, Patience, Payload, Place, Start, Submission};
+use super::handles::Shard;
+use super::{Guard, Scheduler, frame, worker};
+use crate::admission::{Admitted, Kind, Payload, Place, Start, Submission, WaitPolicy};
 use crate::call::CallContext;
 use crate::config::Target;
 use crate::contain;
@@ -24,7 +24,7 @@ impl Scheduler {
     #[inline(always)]
     pub(crate) fn submission(&self, target: Target, call: &CallContext) -> Submission {
         let mut submission = Submission { call: call.clone(), ..Submission::unrelated(target) };
-        self.inherit(&mut submission);
+        frame::inherit(self, &mut submission);
         submission
     }
 
@@ -139,7 +139,7 @@ impl Scheduler {
                 Ok(Some(admitted.id()))
             }
             Err(error) => {
-                if submission.patience != Patience::NowOrNever {
+                if submission.wait_policy != WaitPolicy::NowOrNever {
                     self.hooks.notice(Notice::Refused(&error));
                 }
                 Err(error)
@@ -159,6 +159,13 @@ impl Scheduler {
         let refusal = admission.refuse_early(section, submission, kind);
         drop(guard);
         refusal.inspect(|error| self.hooks.notice(Notice::Refused(error)))
+    }
+
+    pub(crate) fn is_overloaded(self: &Arc<Self>, submission: &Submission) -> bool {
+        let id = submission.target.pipeline;
+        let mut guard = self.lock_caught_up(id, Kind::Closure);
+        let (admission, section) = guard.pipeline(id.index);
+        admission.is_overloaded(section, submission)
     }
 
     /// Cancels a closure that has not started.
@@ -192,11 +199,11 @@ impl Host for Shard {
     }
 
     fn current_holders(&self) -> task::Holders {
-        self.current_lineage().holders
+        frame::current_lineage(self).holders
     }
 
     fn set_awaited(&self, target: Target, task: &dyn Runnable, awaited: bool) {
-        let waiters = if awaited { self.current_lineage() } else { Lineage::default() };
+        let waiters = if awaited { frame::current_lineage(self) } else { Lineage::default() };
         let mut watchers = Default::default();
         task.with_link(&mut |link| {
             if awaited {
@@ -224,7 +231,7 @@ impl Host for Shard {
     }
 
     fn can_help(&self, target: Target) -> bool {
-        self.is_worker_of(target.lane())
+        frame::is_worker_of(self, target.lane())
     }
 
     fn help(&self, target: Target, task: &dyn Runnable, waker: &Waker) {
@@ -237,7 +244,7 @@ impl Host for Shard {
         if let Some(assignment) = assignment {
             // The closure runs on this stack, so its submitter waits for it from the start.
             self.set_awaited(target, task, true);
-            drop(self.run_here(assignment));
+            drop(worker::run_here(self, assignment));
         }
     }
 

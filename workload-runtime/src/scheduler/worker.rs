@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use super::frame::Role;
-use super::{Frame, Guard, Scheduler, SchedulerRef};
+use super::{Frame, Guard, Scheduler, SchedulerRef, perform};
 use crate::admission::{Assignment, Ending};
 use crate::clock::{Nanos, nanos};
 use crate::config::{Lane, PipelineId};
 use crate::contain::Panic;
 use crate::effect::Effect;
 use crate::index::PipelineIndex;
-use crate::limit::Report;
+use crate::judgement::RunReport;
 use crate::os;
 use crate::sync::{MODELLED, Ordering};
 use crate::task::{Holder, Job, Parker};
@@ -26,7 +26,7 @@ const GATHER: Duration = Duration::from_micros(4);
 
 /// `current` is `None` where the thread's stack already names the scheduler.
 #[inline(always)]
-fn run(assignment: &mut Assignment, current: Option<SchedulerRef>) -> Result<Report, Panic> {
+fn run(assignment: &mut Assignment, current: Option<SchedulerRef>) -> Result<RunReport, Panic> {
     let Assignment { holder, job, call, .. } = assignment;
     let task = if let Job::Joined(task) = job { Some(Arc::clone(task)) } else { None };
     let (call, role) = (mem::take(call), Role::Closure(*holder, task));
@@ -38,41 +38,39 @@ fn run(assignment: &mut Assignment, current: Option<SchedulerRef>) -> Result<Rep
     result.map(|()| report)
 }
 
-impl Scheduler {
-    pub(super) fn start_worker(self: &Arc<Self>, lane: Lane) -> io::Result<()> {
-        // Linux shows 15 bytes of a name.
-        let name = match lane {
-            Lane::BestEffort => "wl-best-effort",
-            Lane::WillBlock => "wl-will-block",
-            Lane::CpuIntense => "wl-cpu-intense",
-            Lane::WellBehaved => "wl-well-behaved",
-        };
-        let scheduler = Arc::clone(self);
-        self.spawner.spawn(name, self.lane(lane).stack_size, move || {
-            Frame::of_worker(&scheduler, lane).enter(|| Worker::new(&scheduler, lane).serve());
-        })
-    }
+pub(super) fn start_worker(scheduler: &Arc<Scheduler>, lane: Lane) -> io::Result<()> {
+    // Linux shows 15 bytes of a name.
+    let name = match lane {
+        Lane::BestEffort => "wl-best-effort",
+        Lane::WillBlock => "wl-will-block",
+        Lane::CpuIntense => "wl-cpu-intense",
+        Lane::WellBehaved => "wl-well-behaved",
+    };
+    let own = Arc::clone(scheduler);
+    scheduler.spawner.spawn(name, scheduler.lane(lane).stack_size, move || {
+        Frame::of_worker(&own, lane).enter(|| Worker::new(&own, lane).serve());
+    })
+}
 
-    /// Runs a closure on a thread that is not looking for work, and returns with its slot back.
-    pub(super) fn run_here(self: &Arc<Self>, mut assignment: Assignment) -> Guard<'_> {
-        let ending = run(&mut assignment, Some(self.share()))
-            .map_or_else(Ending::Panicked, Ending::Returned);
-        let Assignment { holder: Holder { id, .. }, job, .. } = assignment;
-        let mut guard = self.lock_both(id.pipeline);
-        let (admission, section) = guard.pipeline(id.pipeline.index);
-        admission.finish_closure(section, id, ending, job);
-        guard
-    }
+/// Runs a closure on a thread that is not looking for work, and returns with its slot back.
+pub(super) fn run_here(scheduler: &Arc<Scheduler>, mut assignment: Assignment) -> Guard<'_> {
+    let ending = run(&mut assignment, Some(scheduler.share()))
+        .map_or_else(Ending::Panicked, Ending::Returned);
+    let Assignment { holder: Holder { id, .. }, job, .. } = assignment;
+    let mut guard = scheduler.lock_both(id.pipeline);
+    let (admission, section) = guard.pipeline(id.pipeline.index);
+    admission.finish_closure(section, id, ending, job);
+    guard
+}
 
-    pub(super) fn run_inline(self: &Arc<Self>, lane: Lane) {
-        let mut guard = self.lock_lane(lane);
-        while let Some(assignment) = guard.pick_up() {
-            // This loop sees to the rest, so that the stack stays flat.
-            let mut effects = guard.into_effects();
-            effects.retain(|effect| !matches!(effect, Effect::RunInline(_)));
-            self.perform(effects);
-            guard = self.run_here(assignment);
-        }
+pub(super) fn run_inline(scheduler: &Arc<Scheduler>, lane: Lane) {
+    let mut guard = scheduler.lock_lane(lane);
+    while let Some(assignment) = guard.pick_up() {
+        // This loop sees to the rest, so that the stack stays flat.
+        let mut effects = guard.into_effects();
+        effects.retain(|effect| !matches!(effect, Effect::RunInline(_)));
+        perform(scheduler, effects);
+        guard = run_here(scheduler, assignment);
     }
 }
 
@@ -154,7 +152,7 @@ impl<'a> Worker<'a> {
     }
 
     /// Runs a closure, and each that takes its place by the fast path. The last is yet to be ended.
-    fn run_arrivals(&self, assignment: &mut Assignment) -> (Result<Report, Panic>, Guard<'a>) {
+    fn run_arrivals(&self, assignment: &mut Assignment) -> (Result<RunReport, Panic>, Guard<'a>) {
         let (scheduler, id) = (self.scheduler, self.last_served);
         let (threads, pipeline) =
             (&scheduler.lane(id.lane).threads, &scheduler.pipeline(id).admission);
@@ -202,7 +200,7 @@ impl<'a> Worker<'a> {
         let since = self.idle_since(&guard);
         let idle_for = if MODELLED { Duration::ZERO } else { since.elapsed() };
         let left = guard.lane().keep_alive(self.last_served.index).saturating_sub(idle_for);
-        if left.is_zero() || self.scheduler.owners.are_gone() {
+        if left.is_zero() || self.scheduler.handles.are_gone() {
             guard.lane().worker_retired();
             guard.note_change();
             return None;

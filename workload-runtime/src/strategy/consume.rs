@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use smallbox::smallbox;
 
-use super::books::Mode;
+use super::counts::Mode;
 use super::job::{Closure, Held, Job, OnError, Work};
 use super::non_blocking::invoke_non_blocking;
 use super::production::Production;
-use crate::admission::Patience;
+use crate::admission::WaitPolicy;
 use crate::call::CallContext;
 use crate::config::{InvocationType, Target};
 use crate::contain;
@@ -38,17 +38,18 @@ impl Production {
         may_block: bool,
         thread: &mut ProducerThread,
     ) -> Option<Held> {
-        let (site, Job { work, on_error }) = (&self.site, job);
+        let (placement, Job { work, on_error }) = (&self.placement, job);
         match work {
             &mut Work::Typed(invocation, ref mut work) => {
-                let (target, call) = (&site.target, &site.call);
+                let (target, call) = (&placement.target, &placement.call);
                 let job = Placed { invocation, target, call, work, on_error };
                 self.choose(job, producer, may_block, thread)
             }
             Work::Mapped(request, work) => {
-                let (target, invocation) = (site.route)(&site.scheduler, &request.name()).unzip();
+                let (target, invocation) =
+                    (placement.route)(&placement.scheduler, &request.name()).unzip();
                 let invocation = invocation.unwrap_or(InvocationType::Blocking);
-                let (target, call) = (&target, &request.call.inside(&site.call));
+                let (target, call) = (&target, &request.call.inside(&placement.call));
                 let job = Placed { invocation, target, call, work, on_error };
                 self.choose(job, producer, may_block, thread)
             }
@@ -75,7 +76,8 @@ impl Production {
             return Some(producer);
         }
         // A thread has the stack, priority and hooks of its lane, so it runs no other lane's jobs.
-        if let Some(target) = job.target.filter(|it| may_block && it.lane() == self.site.lane) {
+        if let Some(target) = job.target.filter(|it| may_block && it.lane() == self.placement.lane)
+        {
             match self.run_in_slot(&mut job, target, producer, thread) {
                 Ok(next) => return next,
                 Err(kept) => producer = kept,
@@ -92,7 +94,7 @@ impl Production {
     /// PC and PIC.
     #[inline(always)]
     fn run_in_passing(&self, mode: Mode, Placed { target, call, work, on_error, .. }: Placed<'_>) {
-        self.account.raise(mode);
+        self.counter.raise(mode);
         let failure = match call.is_empty() {
             true => contain::catch(|| work.run()).err().map(Cause::Panicked),
             false => self.run_in_context(call, work),
@@ -101,7 +103,7 @@ impl Production {
     }
 
     fn run_in_context(&self, call: &CallContext, work: &mut Closure) -> Option<Cause> {
-        if call.deadline().is_some_and(|it| it <= self.site.scheduler.clock.instant()) {
+        if call.deadline().is_some_and(|it| it <= self.placement.scheduler.clock.instant()) {
             work.discard();
             return Some(Cause::Deadline);
         }
@@ -110,15 +112,16 @@ impl Production {
 
     /// PEC.
     fn enqueue(&self, Placed { target, call, work, on_error, .. }: Placed<'_>, may_block: bool) {
-        self.account.raise(Mode::Pec);
-        let scheduler = &self.site.scheduler;
+        self.counter.raise(Mode::Pec);
+        let scheduler = &self.placement.scheduler;
         let Some(target) = *target else {
             work.discard();
             return self.fail(on_error.take(), Error::no_pipeline());
         };
         let mut submission = scheduler.submission(target, call);
-        submission.terms.clone_from(&self.site.terms);
-        submission.patience = if may_block { Patience::AsConfigured } else { Patience::NeverBlock };
+        submission.params.clone_from(&self.placement.params);
+        submission.wait_policy =
+            if may_block { WaitPolicy::AsConfigured } else { WaitPolicy::NeverBlock };
         let mut work = mem::replace(work, smallbox!(None::<fn()>));
         match on_error.take() {
             Some(handler) => scheduler.execute(&submission, handler, move || work.run()),
@@ -138,14 +141,14 @@ impl Production {
 
     #[cold]
     fn error(&self, target: Option<Target>, cause: Cause) -> Error {
-        let label = target.map(|target| self.site.scheduler.label(target));
+        let label = target.map(|target| self.placement.scheduler.label(target));
         let label = label.cloned();
         Error::new(cause, label.unwrap_or_else(|| self.label()), None)
     }
 
     #[cold]
     pub(super) fn fail(&self, on_error: OnError, error: Error) {
-        let scheduler = &self.site.scheduler;
+        let scheduler = &self.placement.scheduler;
         let handler = on_error.unwrap_or_else(|| Box::new(report_unobserved));
         Scope::of_manager(scheduler.share()).enter(|| scheduler.refuse_now(handler, error));
     }

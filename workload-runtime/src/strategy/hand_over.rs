@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::books::Mode;
 use super::consume::Placed;
+use super::counts::Mode;
 use super::job::Held;
 use super::non_blocking::invoke_non_blocking;
 use super::production::Production;
@@ -36,9 +36,9 @@ impl Production {
         producer: Held,
         thread: &mut ProducerThread,
     ) -> Result<Option<Held>, Held> {
-        let (scheduler, id) = (&self.site.scheduler, target.pipeline);
-        let (call, terms) = (job.call.clone(), self.site.terms.clone());
-        let submission = Submission { call, terms, ..Submission::unrelated(target) };
+        let (scheduler, id) = (&self.placement.scheduler, target.pipeline);
+        let (call, params) = (job.call.clone(), self.placement.params.clone());
+        let submission = Submission { call, params, ..Submission::unrelated(target) };
         let guard = scheduler.lock_caught_up(id, Kind::Closure);
         let holder = self
             .hand_over(guard, producer, |guard, next| thread.hand_over(guard, &submission, next))?;
@@ -63,20 +63,22 @@ impl Production {
         thread: &mut ProducerThread,
     ) -> Option<Held> {
         let depth = CHAIN_DEPTH.try_with(Cell::get).unwrap_or(MAX_CHAIN_DEPTH);
-        let lane = self.site.lane;
+        let lane = self.placement.lane;
         let attempt = match may_block && depth < MAX_CHAIN_DEPTH {
-            true => self.hand_over(self.site.scheduler.lock_lane(lane), producer, |guard, next| {
-                ProducerThread::step_aside(guard, lane, next).then_some(())
-            }),
+            true => {
+                self.hand_over(self.placement.scheduler.lock_lane(lane), producer, |guard, next| {
+                    ProducerThread::step_aside(guard, lane, next).then_some(())
+                })
+            }
             false => Err(producer),
         };
         if let Err(producer) = attempt {
-            self.account.raise(Mode::Pic);
+            self.counter.raise(Mode::Pic);
             invoke_non_blocking(|| inner.produce(&mut ProducerThread::of_caller()));
             return Some(producer);
         }
-        let shares_lane = Arc::ptr_eq(&self.site.scheduler, &inner.site.scheduler)
-            && self.site.lane == inner.site.lane;
+        let shares_lane = Arc::ptr_eq(&self.placement.scheduler, &inner.placement.scheduler)
+            && self.placement.lane == inner.placement.lane;
         let mut elsewhere = ProducerThread::of_caller();
         CHAIN_DEPTH.with(|it| it.set(depth + 1));
         inner.produce(if shares_lane { thread } else { &mut elsewhere });
@@ -98,7 +100,7 @@ impl Production {
         let next =
             (!turn.is_coming(Purpose::TakeOver)).then_some(NextProducer { label: &label, job });
         let Some(admitted) = admit(&mut guard, next) else { return Err(producer) };
-        self.account.raise(Mode::Epc);
+        self.counter.raise(Mode::Epc);
         turn.set_coming(Purpose::TakeOver, true);
         turn.interrupt(producer);
         Ok(admitted)

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::books::StrategyBooks;
+use super::counts::AllStrategyCounts;
 use super::job::{Chained, Job, Producer, Work};
-use super::production::{Production, Site};
+use super::production::{Placement, Production};
 use crate::error::Label;
+use crate::report::snapshot::StrategyCounts;
 use crate::scheduler::ProducerThread;
-use crate::snapshot::StrategyCounts;
 
 /// Runs a producer's jobs on the thread that produced them, whenever that cannot starve production.
 ///
@@ -27,15 +27,19 @@ use crate::snapshot::StrategyCounts;
 pub struct AdaptiveExecutionStrategy(pub(super) Arc<Production>);
 
 impl AdaptiveExecutionStrategy {
-    pub(crate) fn new(site: Site, books: &Arc<StrategyBooks>, producer: impl Producer) -> Self {
-        Self(Arc::new(Production::new(site, books, Box::new(producer))))
+    pub(crate) fn new(
+        placement: Placement,
+        counters: &Arc<AllStrategyCounts>,
+        producer: impl Producer,
+    ) -> Self {
+        Self(Arc::new(Production::new(placement, counters, Box::new(producer))))
     }
 
     /// Sets its name in dumps, metrics and incidents, which is `"strategy"` at first. Strategies
     /// with the same name and pipeline are shown as one.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
-        self.0.account.rename(name);
+        self.0.counter.rename(name);
         self
     }
 
@@ -68,7 +72,7 @@ impl AdaptiveExecutionStrategy {
 
     /// How many jobs it has handled in each mode.
     pub fn counts(&self) -> StrategyCounts {
-        self.0.account.counts()
+        self.0.counter.counts()
     }
 }
 

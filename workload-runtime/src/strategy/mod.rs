@@ -8,8 +8,8 @@
 //! A hand-over takes the turn's lock inside the lane's, so that the slot, the next producer
 //! and the producer's return are one step.
 
-mod books;
 mod consume;
+mod counts;
 mod hand_over;
 mod handle;
 mod job;
@@ -20,8 +20,8 @@ mod production;
 mod try_execute;
 mod turn;
 
-pub(crate) use books::StrategyBooks;
+pub(crate) use counts::AllStrategyCounts;
 pub use handle::AdaptiveExecutionStrategy;
 pub use job::{Job, Producer};
 pub use non_blocking::{invoke_non_blocking, is_non_blocking};
-pub(crate) use production::Site;
+pub(crate) use production::Placement;

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::books::{StrategyAccount, StrategyBooks};
+use super::counts::{AllStrategyCounts, StrategyCounter};
 use super::job::Held;
 use super::non_blocking::is_non_blocking;
 use super::turn::{Purpose, Turn};
 use crate::admission::Submission;
-use crate::call::{CallContext, Terms};
+use crate::call::{CallContext, CallParams};
 use crate::clock::nanos;
 use crate::config::{InvocationType, Lane, Target};
 use crate::contain::{self, Panic};
 use crate::error::{Error, ErrorKind, Label};
-use crate::incident::{Incident, IncidentKind};
+use crate::report::{Incident, IncidentKind};
 use crate::routing::RequestType;
-use crate::scheduler::{Owner, ProducerThread, Scheduler};
+use crate::scheduler::{ProducerThread, Scheduler, SchedulerHandle};
 use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering};
 use crate::task;
 use crate::timer::AlarmId;
@@ -27,40 +27,45 @@ const RETRY: Duration = Duration::from_millis(100);
 const STAND_BY: Duration = Duration::from_micros(50);
 
 /// Where a strategy produces, and where its jobs go.
-pub(crate) struct Site {
-    pub(crate) scheduler: Owner,
+pub(crate) struct Placement {
+    pub(crate) scheduler: SchedulerHandle,
     pub(crate) lane: Lane,
     /// For jobs that carry no request.
     pub(crate) target: Option<Target>,
     pub(crate) call: CallContext,
-    pub(crate) terms: Terms,
+    pub(crate) params: CallParams,
     pub(crate) route: fn(&Scheduler, &RequestType<'_>) -> Option<(Target, InvocationType)>,
 }
 
 pub(super) struct Production {
-    pub(super) site: Site,
-    pub(super) account: StrategyAccount,
+    pub(super) placement: Placement,
+    pub(super) counter: StrategyCounter,
     turn: Mutex<Turn>,
     stopped: AtomicBool,
     retry: AlarmId,
 }
 
 impl Production {
-    pub(super) fn new(site: Site, books: &Arc<StrategyBooks>, producer: Held) -> Self {
-        let home = site.target.unwrap_or(Target::own_queue(site.lane));
-        let new_label = if site.target.is_some() { Label::new } else { Label::without_pipeline };
-        let label = new_label(&site.scheduler.label(home).consumer, "strategy");
+    pub(super) fn new(
+        placement: Placement,
+        counters: &Arc<AllStrategyCounts>,
+        producer: Held,
+    ) -> Self {
+        let home = placement.target.unwrap_or(Target::own_queue(placement.lane));
+        let new_label =
+            if placement.target.is_some() { Label::new } else { Label::without_pipeline };
+        let label = new_label(&placement.scheduler.label(home).consumer, "strategy");
         Self {
-            account: StrategyBooks::join(books, label),
+            counter: AllStrategyCounts::join(counters, label),
             turn: Mutex::new(Turn::new(producer)),
             stopped: AtomicBool::new(false),
-            retry: site.scheduler.timer.new_alarm(),
-            site,
+            retry: placement.scheduler.timer.new_alarm(),
+            placement,
         }
     }
 
     pub(super) fn label(&self) -> Arc<Label> {
-        self.account.label()
+        self.counter.label()
     }
 
     #[inline]
@@ -75,7 +80,7 @@ impl Production {
 
     #[inline]
     fn is_halted(&self) -> bool {
-        self.stopped.load(Ordering::Relaxed) || !self.site.scheduler.is_in_service()
+        self.stopped.load(Ordering::Relaxed) || !self.placement.scheduler.is_in_service()
     }
 
     /// Produces on this thread, unless another is producing.
@@ -84,7 +89,7 @@ impl Production {
         turn.request();
         let Some(producer) = turn.claim() else { return };
         drop(turn);
-        thread.enter(&self.site.scheduler, |thread| self.run(producer, thread));
+        thread.enter(&self.placement.scheduler, |thread| self.run(producer, thread));
     }
 
     /// Sends a lane thread, if a request has nobody to serve it.
@@ -95,10 +100,12 @@ impl Production {
         }
         turn.set_coming(Purpose::Dispatch, true);
         drop(turn);
-        let own_queue = Submission::unrelated(Target::own_queue(self.site.lane));
+        let own_queue = Submission::unrelated(Target::own_queue(self.placement.lane));
         let submission = Submission { label: Some(self.label()), ..own_queue };
-        let submitted =
-            self.site.scheduler.submit(&submission, &mut || self.closure_for(Purpose::Dispatch));
+        let submitted = self
+            .placement
+            .scheduler
+            .submit(&submission, &mut || self.closure_for(Purpose::Dispatch));
         if let Err(error) = submitted {
             self.never_came(Purpose::Dispatch, error);
         }
@@ -121,7 +128,7 @@ impl Production {
         let producer = turn.claim();
         drop(turn);
         if let Some(producer) = producer {
-            let scheduler = &self.site.scheduler;
+            let scheduler = &self.placement.scheduler;
             ProducerThread::of_worker(scheduler)
                 .enter(scheduler, |thread| self.run(producer, thread));
         }
@@ -139,9 +146,9 @@ impl Production {
         if !self.turn().is_neglected() {
             return;
         }
-        let (scheduler, this) = (&self.site.scheduler, Arc::clone(self));
+        let (scheduler, this) = (&self.placement.scheduler, Arc::clone(self));
         // The last reference drops the producer, which is no work for the timer's thread.
-        let ring = move || Arc::clone(&this.site.scheduler).post(move |_| this.summon());
+        let ring = move || Arc::clone(&this.placement.scheduler).post(move |_| this.summon());
         let at = scheduler.clock.now() + nanos(RETRY);
         if let Err(error) = scheduler.timer.set(self.retry, at, ring) {
             scheduler.report_no_timer(&error);
@@ -190,7 +197,7 @@ impl Production {
             self.rest(producer)
         };
         let message = format!("the producer of {} panicked: {message:?}", self.label());
-        self.site.scheduler.report(Incident::new(IncidentKind::Panic, message));
+        self.placement.scheduler.report(Incident::new(IncidentKind::Panic, message));
         next
     }
 }

@@ -1,7 +1,7 @@
 //! Handing work to a thread that is free now.
 
 use super::consume::report_unobserved;
-use crate::admission::Patience;
+use crate::admission::WaitPolicy;
 use crate::call::CallContext;
 use crate::config::Target;
 use crate::handle::LaneHandle;
@@ -20,7 +20,7 @@ impl LaneHandle {
         let scheduler = &self.scheduler;
         let mut submission =
             scheduler.submission(Target::own_queue(self.lane), &CallContext::new());
-        submission.patience = Patience::NowOrNever;
+        submission.wait_policy = WaitPolicy::NowOrNever;
         let mut parts = Some((work, scheduler.hooks.capture()));
         let _declined = scheduler.submit(&submission, &mut || {
             let (work, carried) = parts.take().expect("they are taken once");

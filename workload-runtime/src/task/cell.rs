@@ -65,14 +65,14 @@ impl Interest {
     }
 }
 
-enum Stage<F, T> {
+enum TaskState<F, T> {
     Unstarted(F, Carried),
     Empty,
     Returned(T),
 }
 
 struct Contents<F, T> {
-    stage: Stage<F, T>,
+    stage: TaskState<F, T>,
     settled: bool,
     caller_is_gone: bool,
     interest: Interest,
@@ -83,16 +83,16 @@ struct Contents<F, T> {
 
 impl<F, T> Contents<F, T> {
     fn take_closure(&mut self) -> Option<(F, Carried)> {
-        match mem::replace(&mut self.stage, Stage::Empty) {
-            Stage::Unstarted(closure, carried) => return Some((closure, carried)),
+        match mem::replace(&mut self.stage, TaskState::Empty) {
+            TaskState::Unstarted(closure, carried) => return Some((closure, carried)),
             other => self.stage = other,
         }
         None
     }
 
     fn take_value(&mut self) -> Option<T> {
-        match mem::replace(&mut self.stage, Stage::Empty) {
-            Stage::Returned(value) => return Some(value),
+        match mem::replace(&mut self.stage, TaskState::Empty) {
+            TaskState::Returned(value) => return Some(value),
             other => self.stage = other,
         }
         None
@@ -107,7 +107,7 @@ pub(super) struct Cell<F, T> {
 impl<F, T> Cell<F, T> {
     pub(super) fn new(closure: F, carried: Carried, submitter: Lineage) -> Self {
         let state = Contents {
-            stage: Stage::Unstarted(closure, carried),
+            stage: TaskState::Unstarted(closure, carried),
             settled: false,
             caller_is_gone: false,
             interest: Interest::Handle,
@@ -126,7 +126,7 @@ impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
         let mut state = self.state.lock();
         // It is settled already if it has timed out.
         if state.interest == Interest::Handle && !state.settled {
-            state.stage = Stage::Returned(value);
+            state.stage = TaskState::Returned(value);
         } else {
             drop(state);
             contain::discard(value);
@@ -150,7 +150,7 @@ impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
 
     fn needs_discard(&self) -> bool {
         matches!(&self.state.lock().stage,
-            Stage::Unstarted(_, carried) if mem::needs_drop::<F>() || carried.is_some())
+            TaskState::Unstarted(_, carried) if mem::needs_drop::<F>() || carried.is_some())
     }
 
     fn discard(&self) {
@@ -192,7 +192,7 @@ impl<F: FnOnce() -> T + Send, T: Send> Join<T> for Cell<F, T> {
             contain::discard(value);
             return Poll::Ready(Err(*error));
         }
-        if let Stage::Unstarted(..) = state.stage {
+        if let TaskState::Unstarted(..) = state.stage {
             waits::note();
         }
         if !state.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {

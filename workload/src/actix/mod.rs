@@ -30,7 +30,7 @@ use actix_web::body::MessageBody;
 use actix_web::dev::{Service, ServiceRequest, ServiceResponse, Transform};
 use actix_web::{HttpMessage, HttpResponse, ResponseError};
 use workload_runtime::private::{
-    Admission, Judgement, Refusal, Served, body_error, has_waited, is_taking_turn, poll_request,
+    Disposition, Judgement, Refusal, Served, body_error, has_waited, is_taking_turn, poll_request,
     reject_body, unstarted,
 };
 use workload_runtime::{CallContext, Error, Run};
@@ -80,7 +80,7 @@ where
     fn call(&self, mut request: ServiceRequest) -> Self::Future {
         let (inner, options) = (Rc::clone(&self.inner), Arc::clone(&self.options));
         let context = request.extensions().get::<CallContext>().cloned().unwrap_or_default();
-        let Decision { mut scope, admission, unnamed } =
+        let Decision { mut scope, disposition, unnamed } =
             context.scope(|| options.admit(&request::Head::of(&request, &options)));
         Box::pin(async move {
             let body = request::read_ahead(&mut request, &options);
@@ -91,26 +91,26 @@ where
             };
             let max_bytes = options.budget.max_bytes();
             // The layer may have to answer after it has ended a handler that has started.
-            let head = match &admission {
+            let head = match &disposition {
                 _ if body.is_some() => Some(StandIn::with_headers(request.head())),
-                Admission::Run(to) if to.has_timeout() => {
+                Disposition::Run(to) if to.has_timeout() => {
                     Some(StandIn::with_headers(request.head()))
                 }
-                Admission::Run(_) => Some(StandIn::with_origin(request.head())),
-                Admission::Pass | Admission::Refuse(_) => None,
+                Disposition::Run(_) => Some(StandIn::with_origin(request.head())),
+                Disposition::Pass | Disposition::Refuse(_) => None,
             };
             // It stays here until it is served, since a refusal needs it too.
             let waiting = RefCell::new(Some(request));
             let serve = async { inner.call(waiting.take().expect("it is served once")).await };
             let served = async {
-                match admission {
-                    Admission::Pass => Ok((serve.await, None)),
-                    Admission::Run(destination) => {
+                match disposition {
+                    Disposition::Pass => Ok((serve.await, None)),
+                    Disposition::Run(destination) => {
                         let judge = |result: &_| judge::of_status(status_of(result));
                         in_slot(destination.run(serve), &waiting, &options, is_over_budget, judge)
                             .await
                     }
-                    Admission::Refuse(error) => {
+                    Disposition::Refuse(error) => {
                         let mut refusal = Refusal::new(error);
                         Err(Unserved::Refused(poll_fn(|cx| refusal.poll(cx)).await))
                     }

@@ -8,13 +8,13 @@ use http::{HeaderValue, Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 use workload_runtime::private::{
-    Admission, Judgement, Refusal, Scope, Served, body_error, has_waited, http_response,
+    Disposition, Judgement, Refusal, Scope, Served, body_error, has_waited, http_response,
     poll_request, reject_body, reject_if_stalled, unstarted,
 };
 use workload_runtime::{Error, Outcome, Run};
 
 use super::budget::Unread;
-use super::judge::trouble_in;
+use super::judge::failure_in;
 use super::route_names::UnnamedPath;
 use super::serve::Serve;
 use super::upload::{self, Upload, UploadBody};
@@ -26,15 +26,15 @@ pin_project! {
     #[must_use = "a future does nothing until it is awaited"]
     pub struct ResponseFuture<S: Service<Request<B>>, B> {
         #[pin]
-        way: Way<Serve<S, Request<B>>>,
+        handling: Handling<Serve<S, Request<B>>>,
         // It moves on into the body.
         scope: Scope,
-        manner: Manner,
+        serving: Serving,
     }
 }
 
 /// How one request is to be served.
-pub(super) struct Manner {
+pub(super) struct Serving {
     pub(super) grpc_content_type: Option<HeaderValue>,
     pub(super) holds_through_body: bool,
     pub(super) unnamed: Option<UnnamedPath>,
@@ -42,8 +42,8 @@ pub(super) struct Manner {
 }
 
 pin_project! {
-    #[project = WayProjection]
-    enum Way<F> {
+    #[project = HandlingProjection]
+    enum Handling<F> {
         Passed { #[pin] serve: F },
         InSlot { #[pin] run: Run<F>, keeps_slot: bool },
         Refused { refusal: Refusal },
@@ -52,23 +52,24 @@ pin_project! {
 
 impl<S: Service<Request<B>>, B> ResponseFuture<S, B> {
     pub(super) fn new(
-        admission: Admission,
+        disposition: Disposition,
         serve: impl FnOnce() -> Serve<S, Request<B>>,
         scope: Scope,
-        manner: Manner,
+        serving: Serving,
     ) -> Self {
-        let way = match admission {
-            Admission::Pass => Way::Passed { serve: serve() },
-            Admission::Run(destination) => {
-                Way::InSlot { run: destination.run(serve()), keeps_slot: manner.holds_through_body }
-            }
-            Admission::Refuse(error) => Way::Refused { refusal: Refusal::new(error) },
+        let handling = match disposition {
+            Disposition::Pass => Handling::Passed { serve: serve() },
+            Disposition::Run(destination) => Handling::InSlot {
+                run: destination.run(serve()),
+                keeps_slot: serving.holds_through_body,
+            },
+            Disposition::Refuse(error) => Handling::Refused { refusal: Refusal::new(error) },
         };
-        Self { way, scope, manner }
+        Self { handling, scope, serving }
     }
 }
 
-impl<F: Future<Output = Result<Response<B>, E>>, B, E> Way<F> {
+impl<F: Future<Output = Result<Response<B>, E>>, B, E> Handling<F> {
     /// The same as `poll`, but keeps the request's body from stalling its connection.
     #[inline(never)]
     fn poll_with(
@@ -79,7 +80,7 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Way<F> {
         let mut polled = Poll::Pending;
         let is_waiting = has_waited(|| polled = self.as_mut().poll(cx));
         let queued = match self.as_mut().project() {
-            WayProjection::InSlot { mut run, .. } => {
+            HandlingProjection::InSlot { mut run, .. } => {
                 unstarted(run.as_mut()).is_some().then_some(run)
             }
             _ => None,
@@ -115,19 +116,19 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Way<F> {
     }
 }
 
-impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Way<F> {
+impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Handling<F> {
     type Output = Result<Served<F::Output>, Error>;
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         match self.project() {
-            WayProjection::Passed { serve } => serve.poll(cx).map(|result| Ok((result, None))),
-            WayProjection::InSlot { run, keeps_slot } => {
+            HandlingProjection::Passed { serve } => serve.poll(cx).map(|result| Ok((result, None))),
+            HandlingProjection::InSlot { run, keeps_slot } => {
                 poll_request(run, cx, *keeps_slot, |result| {
-                    result.as_ref().map_or(Some(Judgement::Is(Outcome::Failure)), trouble_in)
+                    result.as_ref().map_or(Some(Judgement::Is(Outcome::Failure)), failure_in)
                 })
             }
-            WayProjection::Refused { refusal } => refusal.poll(cx).map(Err),
+            HandlingProjection::Refused { refusal } => refusal.poll(cx).map(Err),
         }
     }
 }
@@ -140,22 +141,22 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let served = ready!(this.scope.enter(|| match &mut this.manner.upload {
-            Some(upload) => this.way.poll_with(upload, cx),
-            None => this.way.poll(cx),
+        let served = ready!(this.scope.enter(|| match &mut this.serving.upload {
+            Some(upload) => this.handling.poll_with(upload, cx),
+            None => this.handling.poll(cx),
         }));
         let scope = std::mem::take(this.scope);
         let (result, slot) = match served {
             Ok(served) => served,
             Err(error) => {
-                let head = match this.manner.grpc_content_type.take() {
+                let head = match this.serving.grpc_content_type.take() {
                     Some(content_type) => grpc::response(error, content_type),
                     None => http_response(error),
                 };
                 return Poll::Ready(Ok(head.map(|()| ResponseBody::default())));
             }
         };
-        if let (Some(unnamed), Ok(response)) = (this.manner.unnamed.take(), &result) {
+        if let (Some(unnamed), Ok(response)) = (this.serving.unnamed.take(), &result) {
             let is_unknown = grpc::is_unimplemented(response.headers());
             unnamed.answered(if is_unknown { 404 } else { response.status().as_u16() });
         }

@@ -7,7 +7,7 @@ use workload_runtime::private::Judgement;
 use super::grpc;
 
 /// `None` is a success.
-pub(crate) fn trouble_in<B>(response: &Response<B>) -> Option<Judgement> {
+pub(crate) fn failure_in<B>(response: &Response<B>) -> Option<Judgement> {
     of_status(response.status().as_u16())
         .or_else(|| of_status(grpc::as_http_status(response.headers())?))
 }

@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use http::request::Parts;
 use workload_runtime::private::{
-    Admission, Head, PartitionName, RouteSet, Scope, Terms, admit, check_layer, current_scope,
+    CallParams, Disposition, Head, PartitionName, RouteSet, Scope, admit, check_layer,
+    current_scope,
 };
 use workload_runtime::{CallContext, WorkloadManager};
 
@@ -49,7 +50,7 @@ pub(crate) trait Request {
 /// What becomes of a request.
 pub(crate) struct Decision {
     pub(crate) scope: Scope,
-    pub(crate) admission: Admission,
+    pub(crate) disposition: Disposition,
     /// It must be told of the response.
     pub(crate) unnamed: Option<UnnamedPath>,
 }
@@ -75,15 +76,15 @@ impl<R: Request> Head for Described<'_, R> {
         self.request.path()
     }
 
-    fn terms(&self) -> Terms {
-        let (options, mut terms) = (self.options, Terms::NONE);
+    fn params(&self) -> CallParams {
+        let (options, mut params) = (self.options, CallParams::NONE);
         if let Some((cost, parts)) = options.cost.as_ref().zip(self.request.parts()) {
-            terms = terms.with_cost(cost(parts));
+            params = params.with_cost(cost(parts));
         }
         if let Some((partition, parts)) = options.partition.as_ref().zip(self.request.parts()) {
-            terms = terms.with_partition(partition(parts));
+            params = params.with_partition(partition(parts));
         }
-        terms
+        params
     }
 
     /// With the method in it, a flood of requests does not hold up their CORS preflights.
@@ -123,8 +124,8 @@ impl Options {
             let is_exempt =
                 !self.exempt.is_empty() && self.exempt.covers(request.method(), request.path());
             let head = Described { options: self, request, unnamed: Cell::new(None) };
-            let admission = if is_exempt { Admission::Pass } else { admit(&head) };
-            Decision { scope: current_scope(), admission, unnamed: head.unnamed.take() }
+            let disposition = if is_exempt { Disposition::Pass } else { admit(&head) };
+            Decision { scope: current_scope(), disposition, unnamed: head.unnamed.take() }
         };
         match request.parts().and_then(|parts| self.context_of(parts)) {
             Some(context) => context.scope(decide),

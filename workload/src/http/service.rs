@@ -8,7 +8,7 @@ use http::request::Parts;
 use http::{Request, Response};
 use tower_service::Service;
 
-use super::future::Manner;
+use super::future::Serving;
 use super::options::{self, Decision, Options};
 use super::serve::Serve;
 use super::upload::Upload;
@@ -45,15 +45,15 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (head, mut body) = request.into_parts();
-        let Decision { scope, admission, unnamed } = self.options.admit(&head);
-        let manner = Manner {
+        let Decision { scope, disposition, unnamed } = self.options.admit(&head);
+        let serving = Serving {
             grpc_content_type: grpc::content_type(&head.headers).cloned(),
             holds_through_body: self.options.hold_through_body,
             unnamed,
             upload: Upload::of(&head, &mut body, &self.options.budget),
         };
         let serve = || Serve::new(self.inner.clone(), Request::from_parts(head, body));
-        ResponseFuture::new(admission, serve, scope, manner)
+        ResponseFuture::new(disposition, serve, scope, serving)
     }
 }
 

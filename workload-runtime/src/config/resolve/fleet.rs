@@ -18,7 +18,7 @@ pub(super) fn plan(
     let url = option!(manager, FleetUrl).zip(manager.origin(Key::FleetUrl)).filter(|_| has_fleet);
     #[cfg(feature = "fleet")]
     if let Some((url, origin)) = &url
-        && let Err(why) = crate::store::Address::parse(&url.0)
+        && let Err(why) = crate::fleet::store::Address::parse(&url.0)
     {
         problems.push(Problem::new(origin, format!("the fleet's url {why}")));
     }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use workload_options::{Rate, duration};
 
 use super::node::Value;
+use crate::config::callback::Callback;
 use crate::config::kinds::Choice;
 use crate::config::problem::{fold, suggest};
-use crate::config::setting::Callback;
 use crate::config::value::{OptionValue, RateText, StoreUrl};
 use crate::config::{InvocationType, Lane, QueueDiscipline, Reference, WhenFull};
 

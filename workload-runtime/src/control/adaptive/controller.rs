@@ -1,7 +1,7 @@
 //! What the controller is told of requests, and what it says of them.
 
 use super::bottleneck::Bottleneck;
-use super::limits::Limits;
+use super::bottlenecks::Bottlenecks;
 use super::onset::Onset;
 use super::route::Process;
 use super::routes::Routes;
@@ -15,7 +15,7 @@ const REVIEWS_IN_LATENCY: f64 = 16.0;
 #[derive(Debug)]
 pub(crate) struct Controller {
     routes: Routes,
-    limits: Limits,
+    bottlenecks: Bottlenecks,
     onset: Onset,
     process: Process,
     /// In flight and waiting, in all routes.
@@ -28,7 +28,7 @@ impl Controller {
     pub(crate) fn new(is_observed: bool) -> Self {
         Self {
             routes: Routes::default(),
-            limits: Limits::default(),
+            bottlenecks: Bottlenecks::default(),
             onset: Onset::default(),
             process: Process::new(),
             requests: 0,
@@ -39,22 +39,22 @@ impl Controller {
 
     pub(crate) fn set_observed(&mut self, is_observed: bool, now: f64) {
         if std::mem::replace(&mut self.is_observed, is_observed) != is_observed {
-            for key in self.limits.keys() {
-                self.limits.remove(&mut self.routes, key, Reason::Observed, now);
+            for key in self.bottlenecks.keys() {
+                self.bottlenecks.remove(&mut self.routes, key, Reason::Observed, now);
             }
         }
     }
 
     /// Begins a route. Any that had this key must have no requests.
     pub(crate) fn open(&mut self, route: RouteKey, now: f64) {
-        self.limits.release(&mut self.routes, route, now);
+        self.bottlenecks.release(&mut self.routes, route, now);
         self.routes.open(route);
     }
 
     // What it says.
 
     fn bottleneck(&self, route: RouteKey) -> Option<&Bottleneck> {
-        self.routes.bottleneck(route).map(|key| self.limits.get(key))
+        self.routes.bottleneck(route).map(|key| self.bottlenecks.get(key))
     }
 
     pub(crate) fn limit(&self, route: RouteKey) -> Option<usize> {
@@ -103,7 +103,7 @@ impl Controller {
 
     /// The routes that have a limit, with their requests in flight.
     pub(crate) fn limited_routes(&self) -> impl Iterator<Item = (RouteKey, usize)> {
-        self.limits.routes().map(|route| (route, self.routes.get(route).in_flight().count()))
+        self.bottlenecks.routes().map(|route| (route, self.routes.get(route).in_flight().count()))
     }
 
     /// When a review is due, while this route's requests wait and nothing else happens.
@@ -118,25 +118,25 @@ impl Controller {
     }
 
     pub(crate) fn next_change(&mut self) -> Option<Change> {
-        self.limits.next_change()
+        self.bottlenecks.next_change()
     }
 
     pub(crate) fn has_affected(&self) -> bool {
-        self.limits.has_affected()
+        self.bottlenecks.has_affected()
     }
 
     /// A route whose waiting requests, with those that share its limit, must be looked at again.
     pub(crate) fn next_affected(&mut self) -> Option<RouteKey> {
-        self.limits.next_affected()
+        self.bottlenecks.next_affected()
     }
 
     // What happens. While there is no limit, each of these only counts.
 
     pub(crate) fn arrived(&mut self, route: RouteKey, now: f64) {
         self.routes.get_mut(route).arrived(now);
-        self.limits.presume(&mut self.routes, route, now);
+        self.bottlenecks.presume(&mut self.routes, route, now);
         if let Some(key) = self.routes.bottleneck(route) {
-            self.limits.get_mut(key).arrived(route, now);
+            self.bottlenecks.get_mut(key).arrived(route, now);
         }
     }
 
@@ -145,21 +145,21 @@ impl Controller {
         self.requests = self.requests.wrapping_add_signed(change);
         self.routes.get_mut(route).queued(change);
         if let Some(key) = self.routes.bottleneck(route) {
-            self.limits.get_mut(key).queued(route, self.routes.get(route), change);
-            self.limits.affect(&self.routes, key, route);
+            self.bottlenecks.get_mut(key).queued(route, self.routes.get(route), change);
+            self.bottlenecks.affect(&self.routes, key, route);
         }
     }
 
     /// The caller of a waiting request has given up.
     pub(crate) fn left_queue(&mut self, route: RouteKey) {
         if let Some(key) = self.routes.bottleneck(route) {
-            self.limits.get_mut(key).left_queue();
+            self.bottlenecks.get_mut(key).left_queue();
         }
     }
 
     pub(crate) fn refused(&mut self, route: RouteKey, now: f64) {
         if let Some(key) = self.routes.bottleneck(route) {
-            self.limits.get_mut(key).refused(route, &self.routes, now);
+            self.bottlenecks.get_mut(key).refused(route, &self.routes, now);
         }
     }
 
@@ -168,7 +168,7 @@ impl Controller {
         self.routes.activate(route);
         self.routes.get_mut(route).started(now);
         if let Some(key) = self.routes.bottleneck(route) {
-            self.limits.get_mut(key).started(route, now);
+            self.bottlenecks.get_mut(key).started(route, now);
         }
     }
 
@@ -183,8 +183,8 @@ impl Controller {
         }
         self.routes.get_mut(route).ended(&end, &mut self.process, now);
         if let Some(key) = bottleneck {
-            self.limits.get_mut(key).ended(route, self.routes.get(route), &end, now);
-            self.limits.affect(&self.routes, key, route);
+            self.bottlenecks.get_mut(key).ended(route, self.routes.get(route), &end, now);
+            self.bottlenecks.affect(&self.routes, key, route);
         }
     }
 
@@ -195,19 +195,19 @@ impl Controller {
             return;
         }
         self.reviewed = now;
-        let Self { routes, limits, onset, process, .. } = self;
+        let Self { routes, bottlenecks, onset, process, .. } = self;
         process.review(now);
         routes.review(|route| route.review(process, now));
-        limits.keys().into_iter().for_each(|key| limits.gather(routes, key, now));
+        bottlenecks.keys().into_iter().for_each(|key| bottlenecks.gather(routes, key, now));
         if let Some(suspicion) = onset.review(routes.unlimited(), gap, now) {
-            limits.limit_suspects(routes, &suspicion, self.is_observed, now);
+            bottlenecks.limit_suspects(routes, &suspicion, self.is_observed, now);
         }
-        for key in limits.keys() {
-            if let Some(reason) = limits.steer(routes, key, self.requests, now) {
+        for key in bottlenecks.keys() {
+            if let Some(reason) = bottlenecks.steer(routes, key, self.requests, now) {
                 if reason == Reason::Unneeded {
-                    onset.excuse(limits.get(key).harmless_surplus(routes, now));
+                    onset.excuse(bottlenecks.get(key).harmless_surplus(routes, now));
                 }
-                limits.remove(routes, key, reason, now);
+                bottlenecks.remove(routes, key, reason, now);
             }
         }
     }

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | How long does a route usually take, and has it slowed? | `route`, `baseline` |
 //! | Is there an overload? | `onset`, `growth` |
-//! | Which routes share it? | `limits`, `membership`, `member`, `evidence` |
+//! | Which routes share it? | `bottlenecks`, `membership`, `member`, `evidence` |
 //! | Is load the cause, and how large is the bottleneck? | `estimator`, `cohorts`, `posterior` |
 //! | What is the limit? | `limiter` |
 //! | Must requests be refused? | `shedding`, and `forecast` under `observe` |
@@ -17,6 +17,7 @@ mod answers;
 mod backlog;
 mod baseline;
 mod bottleneck;
+mod bottlenecks;
 mod cohorts;
 mod controller;
 mod estimator;
@@ -24,7 +25,6 @@ mod evidence;
 mod forecast;
 mod growth;
 mod limiter;
-mod limits;
 mod measure;
 mod member;
 mod members;

@@ -16,7 +16,7 @@ use crate::call::CallContext;
 use crate::config::{Lane, Target};
 use crate::contain;
 use crate::error::{Cause, Error, ErrorKind, Label};
-use crate::scheduler::{Owner, Scheduler};
+use crate::scheduler::{Scheduler, SchedulerHandle, innermost_holder};
 use crate::sync::{Mutex, MutexGuard};
 use crate::task::WorkId;
 
@@ -30,7 +30,7 @@ type Body = Box<dyn FnMut() + Send>;
 #[derive(Clone)]
 pub struct Schedulable {
     job: Arc<Job>,
-    _owner: Owner,
+    _owner: SchedulerHandle,
 }
 
 /// What a [`Schedulable`] is doing.
@@ -92,7 +92,7 @@ impl Schedulable {
         // A run that is asked for now would be submitted later, as nested work.
         if state.body.is_none()
             && !scheduler.is_in_service()
-            && scheduler.innermost_holder().is_none()
+            && innermost_holder(&scheduler).is_none()
         {
             drop(state);
             let error = Error::new(Cause::ShutDown, Arc::clone(label), None);
@@ -186,7 +186,7 @@ impl Job {
         let mut state = self.lock();
         let claimed = state.queued.take_if(|(current, _)| *current == ticket);
         let Some(mut body) = claimed.and_then(|_| state.body.take()) else { return };
-        state.last_run = self.scheduler.innermost_holder().map(|holder| holder.id);
+        state.last_run = innermost_holder(&self.scheduler).map(|holder| holder.id);
         drop(state);
         let result = panic::catch_unwind(AssertUnwindSafe(&mut body));
         let mut state = self.lock();

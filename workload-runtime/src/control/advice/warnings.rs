@@ -1,0 +1,69 @@
+//! What looks wrong in a configuration. Names are quoted with escapes, so each warning is one line.
+
+use super::estimate::most_per_second;
+use crate::config::{Form, PipelinePlan, Plan, WhenFull};
+use crate::report::snapshot::{PipelineSnapshot, Snapshot};
+
+/// How many unused routes are named.
+const MOST_NAMED: usize = 10;
+
+pub(super) fn of_pipeline(plan: &PipelinePlan, pipeline: &PipelineSnapshot) -> Vec<String> {
+    let PipelineSnapshot { name, stats, max_queue_depth: depth, most_threads, .. } = pipeline;
+    let runs_closures =
+        stats.peak_threads > 0 || plan.workloads.iter().any(|it| it.form == Form::Closure);
+    let slots =
+        if runs_closures { plan.max_concurrent.min(*most_threads) } else { plan.max_concurrent };
+    let mut warnings = Vec::new();
+    if slots < plan.max_concurrent {
+        warnings.push(format!(
+            "pipeline {name:?} has max_concurrent = {}, but its lane gives it at most {slots} threads; \
+             lower the one, or raise the lane's max_running",
+            plan.max_concurrent
+        ));
+    }
+    let calm = pipeline.profile.calm();
+    match pipeline.max_latency {
+        _ if *depth == 0 || plan.is_adaptive => {}
+        None if plan.when_full != WhenFull::Block => warnings.push(format!(
+            "pipeline {name:?} has no max_latency, so its work can wait until nobody wants it; set one"
+        )),
+        Some(wait) if calm.completed >= 20 => {
+            let by_slots = slots as f64 * calm.completed as f64 * 1e9 / calm.slot_time as f64;
+            let pace = by_slots.min(most_per_second(plan, pipeline));
+            let usable = (pace * wait.as_secs_f64()).ceil();
+            if *depth as f64 > 2.0 * usable {
+                warnings.push(format!(
+                    "pipeline {name:?} has max_queue_depth = {depth}, but only about {usable} of those can start \
+                     within its max_latency of {wait:?}; the rest wait only to expire"
+                ));
+            }
+        }
+        _ => {}
+    }
+    warnings
+}
+
+pub(super) fn of_routing(snapshot: &Snapshot, plan: &Plan) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let unused =
+        Vec::from_iter(snapshot.mappings.iter().filter(|it| !it.is_hit).map(|it| &it.pattern));
+    if !unused.is_empty() {
+        let (named, more) = unused.split_at(unused.len().min(MOST_NAMED));
+        let more =
+            if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
+        warnings.push(format!("no request has matched {named:?}{more}; check the spelling, and that the layer sees them"));
+    }
+    // The adaptive layer is meant for those.
+    let adaptive = plan.adaptive_pipeline;
+    let adaptive =
+        snapshot.lanes[adaptive.lane().index()].pipelines.get(adaptive.pipeline.index.get());
+    let unmapped =
+        snapshot.unmapped_requests.saturating_sub(adaptive.map_or(0, |it| it.stats.submitted));
+    if unmapped > 0 && adaptive.is_none_or(|it| unmapped > it.stats.submitted / 100) {
+        warnings.push(match plan.default_pipeline {
+            Some(target) => format!("{unmapped} requests mapped to nothing, and went to the default {}", plan.describe(target)),
+            None => format!("{unmapped} requests mapped to nothing, so nothing limited them; map them, or use the adaptive layer"),
+        });
+    }
+    warnings
+}
