@@ -16,6 +16,11 @@ pub(crate) fn nanos(duration: Duration) -> Nanos {
     duration.as_nanos().min(LONGEST.into()) as Nanos
 }
 
+#[inline]
+pub(crate) fn seconds(time: Nanos) -> f64 {
+    time as f64 * 1e-9
+}
+
 /// The clock behind `Instant`, without the arithmetic that nearly doubles the cost of reading it.
 #[cfg(target_os = "linux")]
 #[derive(Clone)]

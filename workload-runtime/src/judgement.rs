@@ -53,6 +53,15 @@ pub(crate) struct RunReport {
 }
 
 impl RunReport {
+    pub(crate) const fn of(judgement: Judgement) -> Self {
+        Self {
+            judgement: Some(judgement),
+            was_served: false,
+            busy_micros: 0,
+            longest_poll_millis: 0,
+        }
+    }
+
     /// With this judgement, unless it has one.
     #[inline]
     pub(crate) fn or(self, judgement: Judgement) -> Self {

@@ -23,7 +23,7 @@ use crate::limits::{Grant, LimitScope};
 use crate::task::{Job, Parker, WorkId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum EntryState {
+pub(crate) enum EntryState {
     /// Between two other stages.
     Loose,
     /// Waiting, in the order of its pipeline's discipline.
@@ -52,34 +52,36 @@ pub(crate) enum Payload {
 
 /// What few entries have.
 #[derive(Default)]
-pub(super) struct Extras {
+pub(crate) struct Extras {
     /// The submitter, while it is blocked.
-    pub(super) submitter: Option<Arc<Parker>>,
+    pub(crate) submitter: Option<Arc<Parker>>,
     /// The lane thread that waits for this closure, and will run it.
-    pub(super) helper: Option<Waker>,
+    pub(crate) helper: Option<Waker>,
     /// The closures that wait for this one to end, and perhaps some that have been withdrawn.
-    pub(super) followers: Vec<WorkId>,
+    pub(crate) followers: Vec<WorkId>,
     /// When running work times out, once that is watched. Before it runs, when its rate lets it.
-    pub(super) due: Option<Nanos>,
+    pub(crate) due: Option<Nanos>,
     /// Takes the error of a running closure that has a time-out, until that has come.
-    pub(super) on_failure: Option<Job>,
+    pub(crate) on_failure: Option<Job>,
 }
 
-pub(super) struct Entry {
-    pub(super) request: Request,
-    pub(super) state: EntryState,
-    pub(super) payload: Payload,
+pub(crate) struct Entry {
+    pub(crate) request: Request,
+    pub(crate) state: EntryState,
+    pub(crate) payload: Payload,
     /// When it got its slot.
-    pub(super) granted: Nanos,
+    pub(crate) granted: Nanos,
     /// The same until it runs, and then when it started.
-    pub(super) started: Nanos,
+    pub(crate) started: Nanos,
     /// If not, `started` is only the last time that its pipeline knew.
-    pub(super) is_timed: bool,
+    pub(crate) is_timed: bool,
     /// Whether the counters have its submission, and so wait for its outcome.
-    pub(super) is_counted: bool,
-    pub(super) grant: Grant,
-    pub(super) closure: Option<ClosureKey>,
-    pub(super) extras: Option<Box<Extras>>,
+    pub(crate) is_counted: bool,
+    /// Whether it has run, and its caller has stayed to the end.
+    pub(crate) was_answered: bool,
+    pub(crate) grant: Grant,
+    pub(crate) closure: Option<ClosureKey>,
+    pub(crate) extras: Option<Box<Extras>>,
     /// Its neighbours in a [`List`].
     older: Option<EntryKey>,
     newer: Option<EntryKey>,
@@ -87,7 +89,7 @@ pub(super) struct Entry {
 
 impl Entry {
     #[inline]
-    pub(super) fn is_waiting(&self) -> bool {
+    pub(crate) fn is_waiting(&self) -> bool {
         !matches!(
             self.state,
             EntryState::Loose | EntryState::Ready | EntryState::Running | EntryState::Refused
@@ -95,16 +97,16 @@ impl Entry {
     }
 
     #[inline]
-    pub(super) fn due(&self) -> Option<Nanos> {
+    pub(crate) fn due(&self) -> Option<Nanos> {
         self.extras.as_ref()?.due
     }
 
-    pub(super) fn extras(&mut self) -> &mut Extras {
+    pub(crate) fn extras(&mut self) -> &mut Extras {
         self.extras.get_or_insert_default()
     }
 
     #[inline]
-    pub(super) fn take_payload(&mut self) -> Payload {
+    pub(crate) fn take_payload(&mut self) -> Payload {
         mem::replace(&mut self.payload, Payload::None)
     }
 }
@@ -116,7 +118,7 @@ const KEPT: usize = 64;
 /// The entries of a pipeline. Those of the first page stay in place, and are reused. The later pages are
 /// for a burst, whose memory goes back.
 #[derive(Default)]
-pub(super) struct Entries {
+pub(crate) struct Entries {
     first: Vec<Entry>,
     /// A vacant entry has the `seq` 0, is in no list, and holds nothing.
     vacant: Vec<EntryKey>,
@@ -126,10 +128,11 @@ pub(super) struct Entries {
 
 impl Entries {
     #[inline(always)]
-    pub(super) fn insert(&mut self, request: Request, payload: Payload) -> (EntryKey, &mut Entry) {
+    pub(crate) fn insert(&mut self, request: Request, payload: Payload) -> (EntryKey, &mut Entry) {
         let key = self.vacant.pop().unwrap_or_else(|| self.grow());
         let entry = &mut self[key];
-        (entry.is_counted, entry.is_timed) = (!request.is_persistent(), true);
+        (entry.is_counted, entry.is_timed, entry.was_answered) =
+            (!request.is_persistent(), true, false);
         // What is replaced holds nothing, so the code to drop it can be spared.
         mem::forget(mem::replace(&mut entry.request, request));
         mem::forget(mem::replace(&mut entry.payload, payload));
@@ -146,6 +149,7 @@ impl Entries {
             started: 0,
             is_timed: true,
             is_counted: true,
+            was_answered: false,
             grant: Grant::default(),
             closure: None,
             extras: None,
@@ -168,7 +172,7 @@ impl Entries {
 
     /// Its payload and its extras must have been taken.
     #[inline(always)]
-    pub(super) fn remove(&mut self, key: EntryKey) {
+    pub(crate) fn remove(&mut self, key: EntryKey) {
         let Some(entry) = self.first.get_mut(key.get()) else { return self.remove_later(key) };
         debug_assert!(matches!(entry.payload, Payload::None) && entry.extras.is_none());
         (entry.state, entry.closure) = (EntryState::Loose, None);
@@ -191,7 +195,7 @@ impl Entries {
 
     /// It may be vacant.
     #[inline(always)]
-    pub(super) fn get(&self, key: EntryKey) -> Option<&Entry> {
+    pub(crate) fn get(&self, key: EntryKey) -> Option<&Entry> {
         self.first.get(key.get()).or_else(|| self.get_later(key))
     }
 
@@ -202,7 +206,7 @@ impl Entries {
 
     /// The entry, unless it is gone. The id must be of this pipeline.
     #[inline]
-    pub(super) fn find(&self, id: WorkId) -> Option<&Entry> {
+    pub(crate) fn find(&self, id: WorkId) -> Option<&Entry> {
         self.get(id.key).filter(|entry| entry.request.seq == id.seq)
     }
 }
@@ -229,14 +233,14 @@ impl IndexMut<EntryKey> for Entries {
 
 /// Entries in the order in which they were added. An entry is in at most one list.
 #[derive(Default)]
-pub(super) struct List {
+pub(crate) struct List {
     oldest: Option<EntryKey>,
     newest: Option<EntryKey>,
 }
 
 impl List {
     #[inline(always)]
-    pub(super) fn push(&mut self, entries: &mut Entries, key: EntryKey) {
+    pub(crate) fn push(&mut self, entries: &mut Entries, key: EntryKey) {
         match self.newest.replace(key) {
             Some(older) => (entries[key].older, entries[older].newer) = (Some(older), Some(key)),
             None => self.oldest = Some(key),
@@ -244,7 +248,7 @@ impl List {
     }
 
     #[inline(always)]
-    pub(super) fn remove(&mut self, entries: &mut Entries, key: EntryKey) {
+    pub(crate) fn remove(&mut self, entries: &mut Entries, key: EntryKey) {
         let entry = &mut entries[key];
         let (older, newer) = (entry.older.take(), entry.newer.take());
         *older.map_or(&mut self.oldest, |older| &mut entries[older].newer) = newer;
@@ -252,22 +256,22 @@ impl List {
     }
 
     #[inline]
-    pub(super) fn oldest(&self) -> Option<EntryKey> {
+    pub(crate) fn oldest(&self) -> Option<EntryKey> {
         self.oldest
     }
 
-    pub(super) fn newest(&self) -> Option<EntryKey> {
+    pub(crate) fn newest(&self) -> Option<EntryKey> {
         self.newest
     }
 
-    pub(super) fn newest_first<'a>(
+    pub(crate) fn newest_first<'a>(
         &self,
         entries: &'a Entries,
     ) -> impl Iterator<Item = &'a Entry> + use<'a> {
         std::iter::successors(self.newest, |key| entries[*key].older).map(|key| &entries[key])
     }
 
-    pub(super) fn iter<'a>(
+    pub(crate) fn iter<'a>(
         &self,
         entries: &'a Entries,
     ) -> impl Iterator<Item = EntryKey> + use<'a> {

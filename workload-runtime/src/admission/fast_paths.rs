@@ -1,34 +1,32 @@
-//! What most work does, without a `Section` and in as few steps as it can.
+//! What most work does, with no lane, no effects and no dispatch.
 //!
 //! A workload is *plain* if its work meets only its own slots and its pipeline's, and has no time-out and no
-//! fleet. Work is plain if it states no params, in such a workload. Each path here does what the general one
-//! would, through the same `Limits` and `Counters`. Where anything else is involved, it declines and changes nothing.
+//! fleet. Work is plain if it states no cost or partition, in such a workload. Each path here takes the general
+//! steps, compiled for plain work. Where anything else is involved, it declines and changes nothing.
 
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 use std::task::Waker;
 
-use super::backlog::Room;
 use super::entry::{Entry, EntryState, Payload};
 use super::request::{Kind, Request, Start};
-use super::{Admission, Assignment, DispatchState, Phase, Section};
-use crate::call::CallContext;
+use super::waiting::Room;
+use super::{Admission, Assignment, AtOnce, DispatchState, Phase, Section};
+use crate::call::{CallContext, CallParams};
 use crate::clock::Nanos;
-use crate::index::{EntryKey, PartitionKey, WorkloadIndex};
+use crate::index::{EntryKey, WorkloadIndex};
+use crate::judgement::RunReport;
 use crate::lane::LaneThreads;
-use crate::limits::Claim;
-use crate::report::{Caller, Reason};
+use crate::limits::{Claim, SlotUse};
+use crate::report::Reason;
 use crate::task::{Job, WorkId};
 
-#[inline(always)]
-fn caller(request: &Request) -> Caller<'_> {
-    let Request { workload, since, .. } = *request;
-    Caller { workload, since, tenant: request.call.tenant_key(), partition: None }
-}
+/// A locked pipeline, outside a section.
+pub(crate) struct FastPath<'a>(pub(crate) &'a mut Admission);
 
-impl Admission {
+impl FastPath<'_> {
     #[inline(always)]
     fn is_plain(&self, workload: WorkloadIndex) -> bool {
-        self.workloads[workload].is_plain && self.phase == Phase::Open
+        self.0.workloads[workload].is_plain && self.0.phase == Phase::Open
     }
 
     /// Whether it is plain, has lent and borrowed nothing, and leaves nothing else to be undone.
@@ -39,206 +37,153 @@ impl Admission {
             && entry.is_counted
             && entry.extras.is_none()
             && entry.request.partition_name.is_none()
-            && !self.stalls.has_streams()
-            && self.loans.is_idle()
-            && !self.spare_room.has_hosts()
-    }
-
-    #[inline(always)]
-    fn read_clock(&mut self) {
-        self.now = self.now.max(self.clock.now());
-    }
-
-    /// A future takes a free slot.
-    #[inline(always)]
-    pub(crate) fn start_plain(
-        &mut self,
-        workload: WorkloadIndex,
-        call: &CallContext,
-    ) -> Option<WorkId> {
-        if !(self.is_plain(workload) && self.is_quiet()) || call.consumer().is_some() {
-            return None;
-        }
-        let grant = self.limits.check(Claim::plain(workload), self.now, |_| false).ok()?;
-        let deadline = call.deadline().map_or(Nanos::MAX, |it| self.clock.reading_at(it));
-        let is_timed = self.counters.wants_time(workload, &self.clock);
-        if is_timed || deadline != Nanos::MAX {
-            self.read_clock();
-            if deadline <= self.now {
-                return None;
-            }
-        }
-        self.limits.acquire(Claim::plain(workload), grant, self.now);
-        self.last_seq += 1;
-        let request = Request {
-            seq: self.last_seq,
-            since: self.now,
-            deadline,
-            workload,
-            partition: PartitionKey::unnamed(workload),
-            priority: call.priority().unwrap_or(self.workloads[workload].priority),
-            call: call.clone(),
-            ..Request::VACANT
-        };
-        let (key, entry) = self.entries.insert(request, Payload::None);
-        (entry.state, entry.grant, entry.is_timed) = (EntryState::Running, grant, is_timed);
-        (entry.granted, entry.started) = (self.now, self.now);
-        self.backlog.note_start(&entry.request, self.now);
-        self.granted.push(&mut self.entries, key);
-        self.counters.entered();
-        self.counters.submitted(workload);
-        match is_timed {
-            true => self.counters.started(workload, 0, self.now),
-            false => self.counters.started_untimed(workload),
-        }
-        Some(WorkId { seq: self.last_seq, key, pipeline: self.id })
-    }
-
-    /// A future has returned. If others wait, the clock has been read, and a dispatch is due.
-    #[inline(always)]
-    pub(crate) fn finish_plain(&mut self, key: EntryKey) -> bool {
-        let entry = &self.entries[key];
-        if !self.may_end_plainly(entry) || self.needs_lane() {
-            return false;
-        }
-        let (request, is_awaited) = (&entry.request, !self.backlog.is_empty());
-        let (workload, is_timed) = (request.workload, entry.is_timed);
-        if is_timed
-            || is_awaited
-            || !self.counters.ran_briefly(workload, entry.started, &self.clock)
-        {
-            self.now = self.now.max(self.clock.now());
-            self.counters.ran(workload, entry.started, self.now, is_timed);
-        }
-        self.counters.used(caller(request), self.now);
-        self.counters.ended(Reason::Completed, caller(request), self.now);
-        self.counters.left();
-        self.limits.release(Claim::plain(workload), entry.grant, entry.granted, self.now);
-        if is_awaited {
-            self.backlog.review_lines_of(request);
-            self.dispatch_state = DispatchState::Dispatch;
-        }
-        self.granted.remove(&mut self.entries, key);
-        self.entries.remove(key);
-        true
+            && self.0.running.is_plain()
+            && !self.0.waiting.has_spare_room_in_use()
     }
 
     /// Whether only futures wait, and only for slots. Then no other starts while the pipeline has none free.
     #[inline(always)]
     fn has_plain_queue(&self) -> bool {
-        self.limits.count_only_slots()
-            && !self.needs_lane()
-            && !self.stalls.has_streams()
-            && self.loans.is_idle()
+        self.0.p.limits.count_only_slots() && !self.0.needs_lane() && self.0.running.is_plain()
     }
 
-    /// A future that no slot holder waits for joins the queue. The pipeline must have caught up.
+    /// Takes steps that have no effects, so that of their section only the time is left.
     #[inline(always)]
-    pub(crate) fn wait_plain(
-        &mut self,
+    fn take<R>(self, steps: impl FnOnce(&mut Admission, &mut Section) -> R) -> R {
+        let mut section = ManuallyDrop::new(Section::at(self.0.now));
+        let result = steps(self.0, &mut section);
+        debug_assert!(section.effects.is_empty());
+        self.0.now = section.now;
+        result
+    }
+
+    /// A future takes a free slot.
+    #[inline(always)]
+    pub(crate) fn start(self, workload: WorkloadIndex, call: &CallContext) -> Option<WorkId> {
+        if !self.is_plain(workload) || call.consumer().is_some() {
+            return None;
+        }
+        let started = self.take(
+            #[inline(always)]
+            |it, s| it.start_at_once::<true>(s, workload, call, const { &CallParams::NONE }),
+        );
+        started.map(|(AtOnce::Running(id, _) | AtOnce::AfterTurn(id))| id)
+    }
+
+    /// A future has returned. If others wait, the clock has been read, and a dispatch is due.
+    #[inline(always)]
+    pub(crate) fn finish(self, key: EntryKey) -> bool {
+        if !self.may_end_plainly(&self.0.p.entries[key]) || self.0.needs_lane() {
+            return false;
+        }
+        self.take(
+            #[inline(always)]
+            |it, s| {
+                it.running.conclude::<true>(
+                    &mut it.p,
+                    s,
+                    key,
+                    RunReport::default(),
+                    Reason::Completed,
+                );
+                it.end::<true>(s, key);
+                if !it.waiting.is_empty() {
+                    s.read_clock(&it.p.clock);
+                }
+            },
+        );
+        true
+    }
+
+    /// A future that no slot holder waits for joins the queue. The pipeline must have caught up. It needs a section,
+    /// since it may set the alarm.
+    #[inline(always)]
+    pub(crate) fn wait(
+        self,
         s: &mut Section,
         workload: WorkloadIndex,
         call: &CallContext,
         waker: &Waker,
     ) -> Option<WorkId> {
-        if self.has_free_slot()
-            || self.backlog.room() == 0
-            || !(self.is_plain(workload) && self.has_plain_queue())
-        {
+        let is_full = !self.0.p.limits.has_free_slot() && self.0.waiting.room() > 0;
+        if !(is_full && self.is_plain(workload) && self.has_plain_queue()) {
             return None;
         }
-        let request = self.request(workload, Kind::Future, call.clone(), s.now);
-        if request.deadline.min(self.backlog.expiry(s.now)) <= s.now {
+        let Self(it) = self;
+        let request =
+            Request { call: call.clone(), ..it.request(workload, Kind::Future, call, s.now) };
+        if request.deadline.min(it.waiting.expiry(s.now)) <= s.now {
             return None;
         }
-        let (key, _) = self.entries.insert(request, Payload::Waker(waker.clone()));
-        self.counters.entered();
-        self.counters.submitted(workload);
-        self.backlog.push(&mut self.entries, key, Room::Free, s);
-        self.set_alarm(s);
-        Some(WorkId { seq: self.last_seq, key, pipeline: self.id })
+        let key = it.accept_as::<true>(request, Payload::Waker(waker.clone()));
+        it.waiting.push(&mut it.p, s, key, Room::Free);
+        it.set_alarm(s);
+        Some(WorkId { seq: it.last_seq, key, pipeline: it.p.id })
     }
 
     /// Gives the only free slot to the future that is next, in place of a dispatch. That must be woken.
     #[inline(always)]
-    pub(crate) fn grant_next_plain(&mut self) -> Option<Waker> {
-        let mut s = Section::new();
-        s.set_time(self.now);
-        let waker = self.grant_next(&mut s);
-        let effects = s.into_effects();
-        debug_assert!(effects.is_none(), "a future's grant has none but its wake-up");
-        waker
-    }
-
-    #[inline(always)]
-    fn grant_next(&mut self, s: &mut Section) -> Option<Waker> {
-        let (in_use, limit) = self.limits.slots(None);
+    pub(crate) fn grant_next(self) -> Option<Waker> {
+        let (Admission { p, waiting, now, .. }, slots) = (&*self.0, self.0.p.limits.slots(None));
         // What falls due later has its alarm already.
-        if in_use + 1 != limit
-            || !self.has_plain_queue()
-            || self.backlog.len(None).1 > 0
-            || self.backlog.next_due(&self.entries) <= s.now
-        {
+        let is_all = slots.in_use + 1 == slots.limit && waiting.amount(None).blocked == 0;
+        if !(is_all && self.has_plain_queue() && waiting.next_due(&p.entries) > *now) {
             return None;
         }
-        let key = self.next_in_line(s, false)?;
-        let Entry { request, payload: Payload::Waker(_), .. } = &self.entries[key] else {
-            return None;
-        };
-        let workload = Some(request.workload).filter(|it| self.is_plain(*it))?;
-        if !request.is_plain() {
-            return None;
-        }
-        let grant = self.limits.check(Claim::plain(workload), s.now, |_| false).ok()?;
-        self.limits.acquire(Claim::plain(workload), grant, s.now);
-        self.backlog.remove(&mut self.entries, key, s);
-        self.spare_room.vacate(key);
-        self.granted.push(&mut self.entries, key);
-        let entry = &mut self.entries[key];
-        (entry.state, entry.grant, entry.granted, entry.started) =
-            (EntryState::Ready, grant, s.now, s.now);
-        self.backlog.note_start(&entry.request, s.now);
-        self.dispatch_state = DispatchState::None;
-        let Payload::Waker(waker) = entry.take_payload() else {
-            unreachable!("it has just been seen")
-        };
-        Some(waker)
+        self.take(
+            #[inline(always)]
+            |it, s| {
+                let key = it.waiting.next(&it.p, s, false)?;
+                let Entry { request, payload: Payload::Waker(_), .. } = &it.p.entries[key] else {
+                    return None;
+                };
+                let is_plain = request.is_plain() && it.workloads[request.workload].is_plain;
+                let grant = is_plain.then(|| it.p.limits.check_common(request.workload))??;
+                it.waiting.remove(&mut it.p, s, key);
+                it.acquire::<true>(s, key, grant);
+                it.dispatch_state = DispatchState::Settled;
+                let Payload::Waker(waker) = it.p.entries[key].take_payload() else {
+                    unreachable!("it has just been seen")
+                };
+                Some(waker)
+            },
+        )
     }
 
     /// A future that has waited for its slot starts.
     #[inline(always)]
-    pub(crate) fn start_granted_plain(&mut self, key: EntryKey) -> bool {
-        let Entry { request, state, grant, extras, .. } = &self.entries[key];
-        let Request { workload, since, deadline, start, .. } = *request;
+    pub(crate) fn start_granted(self, key: EntryKey) -> bool {
+        let Entry { request, state, grant, extras, granted, .. } = &self.0.p.entries[key];
+        let (&Request { workload, deadline, start, .. }, granted) = (request, *granted);
         let is_ready = *state == EntryState::Ready && start == Start::Promptly && extras.is_none();
-        if !(is_ready && grant.is_common() && self.is_plain(workload)) {
-            return false;
-        }
-        self.read_clock();
-        if deadline <= self.now {
-            return false;
-        }
-        let entry = &mut self.entries[key];
-        (entry.state, entry.started) = (EntryState::Running, self.now);
-        self.counters.was_polled(workload, self.now - entry.granted, self.now);
-        self.counters.started(workload, self.now - since, self.now);
-        true
+        (is_ready && grant.is_common() && self.is_plain(workload))
+            && self.take(
+                #[inline(always)]
+                |it, s| {
+                    s.read_clock(&it.p.clock);
+                    if deadline > s.now {
+                        it.p.counters.was_polled(workload, s.now - granted, s.now);
+                        it.running.start::<true>(&mut it.p, s, key);
+                    }
+                    deadline > s.now
+                },
+            )
     }
 
     /// A closure has returned, and the next arrival of its workload takes over its entry, its thread and its
     /// `assignment`. Gives the job that has ended, whose result is yet to be published.
     #[inline(always)]
     pub(crate) fn take_next_in_place(
-        &mut self,
+        self,
         lane: &mut LaneThreads,
         assignment: &mut Assignment,
         now: Nanos,
     ) -> Option<Job> {
         let (key, thread) = (assignment.holder.id.key, assignment.holder.closure?);
-        let entry = &self.entries[key];
-        let only_arrivals_wait =
-            self.arrivals.is_open() && self.backlog.is_empty() && self.threadless.is_empty();
-        let is_settled = self.dispatch_state == DispatchState::None && !self.has_free_slot();
+        let (Admission { p, closures, waiting, .. }, entry) = (&*self.0, &self.0.p.entries[key]);
+        let only_arrivals_wait = closures.are_only_arrivals() && waiting.is_empty();
+        let is_settled =
+            self.0.dispatch_state == DispatchState::Settled && !p.limits.has_free_slot();
         let may_be_reused = entry.request.is_plain() && entry.request.start == Start::Promptly;
         if !(only_arrivals_wait
             && is_settled
@@ -248,45 +193,38 @@ impl Admission {
         {
             return None;
         }
-        let (workload, room) = (entry.request.workload, self.room_for_arrivals());
-        let next = self.arrivals.front(room, now.max(self.now))?;
-        let now = now.max(self.now).max(next.since);
-        if next.workload != workload
-            || self.backlog.expiry(next.since) <= now
-            || next.call.consumer().is_some()
-        {
+        let (workload, grant, Self(it)) =
+            (entry.request.workload, entry.grant.known_as::<true>(), self);
+        let now = now.max(it.now);
+        let next = it
+            .first_arrival(now)
+            .filter(|it| it.workload == workload && it.call.consumer().is_none())?;
+        let (since, now) = (next.since, now.max(next.since));
+        let claim = &Claim::plain(workload);
+        it.p.limits.release(claim, grant, SlotUse::default(), now);
+        let is_allowed = it.p.limits.check_common(workload).is_some();
+        it.p.limits.acquire(claim, grant, now);
+        if !is_allowed || it.waiting.expiry(since) <= now {
             return None;
         }
-        let claim = Claim::plain(workload);
-        self.limits.release(claim, entry.grant, entry.granted, now);
-        let is_allowed = self.limits.check(claim, now, |_| false).is_ok();
-        self.limits.acquire(claim, entry.grant, now);
-        if !is_allowed {
-            return None;
+        let (next, s) = (it.closures.inbox_mut().pop(), &mut *ManuallyDrop::new(Section::new()));
+        s.set_time(now);
+        it.running.conclude::<true>(&mut it.p, s, key, RunReport::default(), Reason::Completed);
+        (it.now, it.last_seq) = (now, lane.order_after(it.last_seq) + 1);
+        let Entry { request, granted, .. } = &mut it.p.entries[key];
+        (request.seq, request.since, *granted) = (it.last_seq, since, now);
+        if !(next.call.is_empty() && request.call.is_empty()) {
+            request.priority = next.call.priority().unwrap_or(it.workloads[workload].priority);
+            (request.call, request.deadline) = (next.call.clone(), Nanos::MAX);
         }
-        let (next, entry) = (self.arrivals.pop(), &mut self.entries[key]);
-        self.counters.ran(workload, entry.started, now, true);
-        self.counters.used(caller(&entry.request), now);
-        self.counters.ended(Reason::Completed, caller(&entry.request), now);
-        self.counters.submitted(workload);
-        self.counters.started(workload, now - next.since, now);
-        (self.now, self.last_seq) = (now, lane.order_after(self.last_seq) + 1);
-        (entry.request.seq, entry.request.since) = (self.last_seq, next.since);
-        (entry.granted, entry.started) = (now, now);
-        if !(next.call.is_empty() && entry.request.call.is_empty()) {
-            entry.request.priority =
-                next.call.priority().unwrap_or(self.workloads[workload].priority);
-            (entry.request.call, entry.request.deadline) = (next.call.clone(), Nanos::MAX);
-        }
-        if self.granted.newest() != Some(key) {
-            self.granted.remove(&mut self.entries, key);
-            self.granted.push(&mut self.entries, key);
-        }
+        it.p.counters.submitted(workload);
+        it.running.start::<true>(&mut it.p, s, key);
+        it.running.renew(&mut it.p, key);
         if let Job::Joined(task) = &next.job {
             task.set_key(key);
         }
-        lane.run_next(thread, self.last_seq, now);
-        (assignment.holder.id.seq, assignment.call) = (self.last_seq, next.call);
+        lane.run_next(thread, it.last_seq, now);
+        (assignment.holder.id.seq, assignment.call) = (it.last_seq, next.call);
         Some(mem::replace(&mut assignment.job, next.job))
     }
 }

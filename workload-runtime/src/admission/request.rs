@@ -50,6 +50,13 @@ pub(crate) enum WaitPolicy {
     Persistent,
 }
 
+impl WaitPolicy {
+    #[inline]
+    pub(super) fn may_wait(self) -> bool {
+        !matches!(self, Self::NowOrNever | Self::TryOnce)
+    }
+}
+
 /// What happens between a future's getting its slot and its start.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Start {
@@ -89,40 +96,40 @@ impl Submission {
 }
 
 /// What never changes about a submission, once its pipeline has seen it.
-pub(super) struct Request {
+pub(crate) struct Request {
     /// Arrival order. Unique in its pipeline.
-    pub(super) seq: u64,
-    pub(super) since: Nanos,
+    pub(crate) seq: u64,
+    pub(crate) since: Nanos,
     /// `Nanos::MAX` is none.
-    pub(super) deadline: Nanos,
-    pub(super) workload: WorkloadIndex,
-    pub(super) partition: PartitionKey,
-    pub(super) partition_name: Option<NameHash>,
+    pub(crate) deadline: Nanos,
+    pub(crate) workload: WorkloadIndex,
+    pub(crate) partition: PartitionKey,
+    pub(crate) partition_name: Option<NameHash>,
     /// Whether it joins its partition's line when it waits.
-    pub(super) is_in_line: bool,
-    pub(super) start: Start,
-    pub(super) stated: Stated,
-    pub(super) cost: u64,
-    pub(super) priority: i32,
-    pub(super) kind: Kind,
-    pub(super) call: CallContext,
-    pub(super) details: Option<Box<Details>>,
+    pub(crate) is_in_line: bool,
+    pub(crate) start: Start,
+    pub(crate) stated: Stated,
+    pub(crate) cost: u64,
+    pub(crate) priority: i32,
+    pub(crate) kind: Kind,
+    pub(crate) call: CallContext,
+    pub(crate) details: Option<Box<Details>>,
 }
 
 /// What few requests have.
 #[derive(Default)]
-pub(super) struct Details {
-    pub(super) label: Option<Arc<Label>>,
+pub(crate) struct Details {
+    pub(crate) label: Option<Arc<Label>>,
     /// The tenant's line that it joins when it waits.
-    pub(super) tenant_line: Option<NameHash>,
-    pub(super) fingerprint: Option<Arc<Fingerprint>>,
+    pub(crate) tenant_line: Option<NameHash>,
+    pub(crate) fingerprint: Option<Arc<Fingerprint>>,
     /// As in a `Claim`.
-    pub(super) ancestor_since: Nanos,
+    pub(crate) ancestor_since: Nanos,
 }
 
 impl Request {
     /// That of an entry which is not in use.
-    pub(super) const VACANT: Self = Self {
+    pub(crate) const VACANT: Self = Self {
         seq: 0,
         since: 0,
         deadline: Nanos::MAX,
@@ -140,16 +147,16 @@ impl Request {
     };
 
     #[inline(always)]
-    pub(super) fn vacate(&mut self) {
+    pub(crate) fn vacate(&mut self) {
         self.seq = 0;
         if !self.call.is_empty() || self.details.is_some() {
             (self.call, self.details) = (CallContext::new(), None);
         }
     }
 
-    /// Whether it has no params, no details and no stream that polls it.
+    /// Whether it has no cost, partition or details, and no stream that polls it.
     #[inline(always)]
-    pub(super) fn is_plain(&self) -> bool {
+    pub(crate) fn is_plain(&self) -> bool {
         self.stated == Stated::Nothing
             && self.partition_name.is_none()
             && self.details.is_none()
@@ -157,7 +164,7 @@ impl Request {
     }
 
     /// Gives a newcomer its cost and its partition.
-    pub(super) fn apply_params(
+    pub(crate) fn apply_params(
         &mut self,
         params: &CallParams,
         limits: &mut Limits,
@@ -179,23 +186,29 @@ impl Request {
         }
     }
 
-    pub(super) fn details(&mut self) -> &mut Details {
+    pub(crate) fn details(&mut self) -> &mut Details {
         self.details.get_or_insert_default()
     }
 
     #[inline]
-    pub(super) fn tenant_line(&self) -> Option<NameHash> {
+    pub(crate) fn tenant_line(&self) -> Option<NameHash> {
         self.details.as_ref()?.tenant_line
     }
 
     /// A name in place of its workload's.
     #[inline]
-    pub(super) fn own_label(&self) -> Option<&Arc<Label>> {
+    pub(crate) fn own_label(&self) -> Option<&Arc<Label>> {
         self.details.as_ref()?.label.as_ref()
     }
 
+    /// If it `IS_PLAIN`, the compiler knows what that leaves out.
     #[inline(always)]
-    pub(super) fn claim(&self) -> Claim<'_> {
+    pub(crate) fn claim_as<const IS_PLAIN: bool>(&self) -> Claim<'_> {
+        if IS_PLAIN { Claim::plain(self.workload) } else { self.claim() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn claim(&self) -> Claim<'_> {
         let Self { workload, partition, partition_name, stated, cost, since, .. } = *self;
         let (tenant, details) = (self.call.tenant_key(), self.details.as_deref());
         let fingerprint = details.and_then(|it| it.fingerprint.as_ref());
@@ -214,30 +227,33 @@ impl Request {
     }
 
     #[inline(always)]
-    pub(super) fn caller<'a>(&'a self, limits: &'a Limits) -> Caller<'a> {
-        let partition = self.partition_name.and_then(|_| limits.partition_name(self.partition));
+    pub(crate) fn caller<'a, const IS_PLAIN: bool>(&'a self, limits: &'a Limits) -> Caller<'a> {
+        let partition = self
+            .partition_name
+            .filter(|_| !IS_PLAIN)
+            .and_then(|_| limits.partition_name(self.partition));
         let tenant = self.call.tenant_key();
         Caller { workload: self.workload, since: self.since, tenant, partition }
     }
 
     #[inline]
-    pub(super) fn is_permit(&self) -> bool {
+    pub(crate) fn is_permit(&self) -> bool {
         matches!(self.start, Start::WhenUsed { .. })
     }
 
     #[inline]
-    pub(super) fn is_persistent(&self) -> bool {
+    pub(crate) fn is_persistent(&self) -> bool {
         self.start == Start::WhenUsed { is_persistent: true }
     }
 
     /// `labels` are those of its pipeline's workloads.
     #[inline]
-    pub(super) fn label<'a>(&'a self, labels: &'a [Arc<Label>]) -> &'a Arc<Label> {
+    pub(crate) fn label<'a>(&'a self, labels: &'a [Arc<Label>]) -> &'a Arc<Label> {
         self.own_label().unwrap_or(&labels[self.workload.get()])
     }
 
     /// What a policy is shown.
-    pub(super) fn work<'a>(&'a self, labels: &'a [Arc<Label>]) -> Work<'a> {
+    pub(crate) fn work<'a>(&'a self, labels: &'a [Arc<Label>]) -> Work<'a> {
         let label = self.label(labels);
         Work {
             name: &label.name,

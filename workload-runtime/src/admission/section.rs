@@ -20,6 +20,12 @@ impl<'a> Section<'a> {
         Self { now: 0, effects: Effects::new(), has_read_clock: false, lane: None }
     }
 
+    /// With the last time that a pipeline knew.
+    #[inline]
+    pub(crate) fn at(now: Nanos) -> Self {
+        Self { now, ..Self::new() }
+    }
+
     /// For a reading that has just been made.
     #[inline]
     pub(crate) fn set_time(&mut self, now: Nanos) {

@@ -1,132 +1,155 @@
 //! Reading a pipeline. Nothing here takes longer for more work, but the check that tests make.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::entry::{Entry, EntryState, List};
-use super::request::Kind;
+use super::entry::{Entry, EntryState, List, Payload};
+use super::request::{Kind, Start};
 use super::{Admission, DispatchState, Phase, Section};
-use crate::error::Obstacle;
+use crate::clock::Nanos;
+use crate::error::Limit;
 use crate::index::WorkloadIndex;
-use crate::report::snapshot::{RouteSnapshot, WorkSnapshot};
+use crate::lane::LaneThreads;
+use crate::limits::{LimitKind, Limits};
+use crate::report::snapshot::WorkSnapshot;
 use crate::report::{Counters, Stats};
+use crate::task::{Job, Runnable, WorkId};
 
 /// With more work than this, a check after every step would take too long.
 const MOST_CHECKED: usize = 500;
 
-impl Admission {
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a>(&'a Admission);
+
+impl<'a> View<'a> {
+    #[inline]
+    pub(super) fn of(admission: &'a Admission) -> Self {
+        Self(admission)
+    }
+
+    pub(crate) fn counters(self) -> &'a Counters {
+        &self.0.p.counters
+    }
+
+    pub(crate) fn limits(self) -> &'a Limits {
+        &self.0.p.limits
+    }
+
     /// The figures of a workload, or else of the whole pipeline, without the times.
-    pub(crate) fn counts(&self, s: &mut Section, of: Option<WorkloadIndex>) -> Stats {
-        let ((running, limit), (queued, blocked)) = (self.limits.slots(of), self.backlog.len(of));
-        let threads = s.lane().threads_of(self.id.index, of);
-        let (room, peak_threads, threads) = (self.backlog.room(), threads.peak, threads.now);
+    pub(crate) fn counts(self, lane: &LaneThreads, of: Option<WorkloadIndex>) -> Stats {
+        let Admission { p, waiting, demands, .. } = self.0;
+        let threads = lane.threads_of(p.id.index, of);
         Stats {
-            running: running + self.limits.skipped(of),
-            fleet: self.demands.as_ref().and_then(|it| it.stats(of)),
-            queued,
-            limit,
-            room,
-            blocked,
-            threads,
-            peak_threads,
-            cost: self.limits.cost(of),
-            ..self.counters.counts(of)
+            running: p.limits.running(of),
+            fleet: demands.as_ref().and_then(|it| it.stats(of)),
+            queued: waiting.amount(of).queued,
+            limit: p.limits.slots(of).limit,
+            room: waiting.room(),
+            blocked: waiting.amount(of).blocked,
+            threads: threads.now,
+            peak_threads: threads.peak,
+            cost: p.limits.cost(of),
+            ..p.counters.counts(of)
         }
     }
 
-    pub(crate) fn counters(&self) -> &Counters {
-        &self.counters
-    }
-
-    /// How many of the workload's breakers are open, and how many named partitions it has.
-    pub(crate) fn census(&self, workload: WorkloadIndex) -> (usize, usize) {
-        self.limits.census(workload)
-    }
-
-    pub(crate) fn limited_routes(&self, most: usize) -> Vec<RouteSnapshot> {
-        self.limits.limited_routes(most)
-    }
-
-    /// What holds up the work that has waited longest.
-    pub(crate) fn binding_limit(&self, s: &mut Section) -> Option<Obstacle> {
-        let request = &self.entries[self.backlog.by_age().oldest()?].request;
-        self.may_start(s, request, None).err().map(|(_, obstacle)| obstacle)
+    /// What holds up the work that has waited longest, and whether that is a rate of a fleet.
+    pub(crate) fn binding_limit(self, s: &mut Section) -> Option<(Limit, bool)> {
+        let request = &self.0.p.entries[self.0.waiting.by_age().oldest()?].request;
+        let (_, limit) = self.0.may_start(s, request, None).err()?;
+        Some((limit, self.limits().is_shared(limit, request.workload)))
     }
 
     /// What has a slot, longest first.
-    pub(crate) fn running(&self, s: &Section, most: usize) -> Vec<WorkSnapshot> {
-        self.describe(s, &self.granted, most, |entry| entry.started)
+    pub(crate) fn running(self, most: usize, now: Nanos) -> Vec<WorkSnapshot> {
+        self.describe(self.0.running.by_age(), most, |entry| now - entry.started)
     }
 
-    pub(crate) fn waiting(&self, s: &Section, most: usize) -> Vec<WorkSnapshot> {
-        self.describe(s, self.backlog.by_age(), most, |entry| entry.request.since)
+    pub(crate) fn waiting(self, most: usize, now: Nanos) -> Vec<WorkSnapshot> {
+        self.describe(self.0.waiting.by_age(), most, |entry| now - entry.request.since)
     }
 
     fn describe(
-        &self,
-        s: &Section,
+        self,
         list: &List,
         most: usize,
-        since: fn(&Entry) -> u64,
+        elapsed: impl Fn(&Entry) -> Nanos,
     ) -> Vec<WorkSnapshot> {
+        let p = &self.0.p;
         let describe = |entry: &Entry| {
-            let label = entry.request.label(&self.labels);
+            let label = entry.request.label(&p.labels);
             WorkSnapshot {
                 name: label.name.to_string(),
                 consumer: label.consumer.to_string(),
                 tenant: entry.request.call.tenant().map(str::to_owned),
-                elapsed: Duration::from_nanos(s.now - since(entry)),
+                elapsed: Duration::from_nanos(elapsed(entry)),
             }
         };
-        let entries = list.iter(&self.entries).take(most).map(|key| &self.entries[key]);
-        let mut all = Vec::from_iter(entries.map(describe));
+        let mut all =
+            Vec::from_iter(list.iter(&p.entries).take(most).map(|key| describe(&p.entries[key])));
         all.sort_by_key(|work| std::cmp::Reverse(work.elapsed));
         all
     }
 
+    /// Whether a future that has just got its slot must give its executor a turn.
+    pub(crate) fn starts_after_turn(self, id: WorkId) -> bool {
+        let entry = &self.0.p.entries[id.key];
+        entry.request.start == Start::AfterTurn && entry.state == EntryState::Ready
+    }
+
+    /// The entry of a task that has left the inbox and has not started.
+    pub(crate) fn find_task(self, task: &dyn Runnable) -> Option<WorkId> {
+        let key = task.key()?;
+        let Payload::Job(Job::Joined(found)) = &self.0.p.entries.get(key)?.payload else {
+            return None;
+        };
+        std::ptr::addr_eq(Arc::as_ptr(found), task).then(|| self.0.p.work_id(key))
+    }
+
     /// How many closures have come through the inbox.
-    pub(crate) fn arrivals(&self) -> u64 {
-        self.arrivals.taken()
+    pub(crate) fn arrivals(self) -> u64 {
+        self.0.closures.inbox().taken()
     }
 
     /// Panics unless the pipeline is as it must be when its lock is free.
-    pub(crate) fn check_invariants(&mut self, s: &mut Section) {
-        if self.counters.unfinished() > MOST_CHECKED {
+    pub(crate) fn check_invariants(self, s: &mut Section) {
+        let it @ Admission { p, waiting, running, closures, .. } = self.0;
+        if p.counters.unfinished() > MOST_CHECKED {
             return;
         }
-        self.backlog.check_invariants(&self.entries);
-        let granted = || self.granted.iter(&self.entries).map(|key| &self.entries[key]);
-        let owners = granted().filter(|entry| entry.grant.owns(crate::limits::LimitKind::Pipeline));
-        assert_eq!(owners.count(), self.limits.slots(None).0, "a slot has one owner");
-        let (queued, blocked) = self.backlog.len(None);
-        let at_work = granted().count() + queued + blocked + self.counters.undelivered();
-        assert_eq!(self.counters.unfinished(), at_work, "the counters count what there is");
-        assert!(
-            !self.arrivals.is_open() || self.inbox_may_be_open(s),
-            "nobody will look at the inbox"
-        );
-        if self.dispatch_state != DispatchState::None || self.phase == Phase::Closed {
+        waiting.check_invariants(&p.entries);
+        let granted = || running.by_age().iter(&p.entries).map(|key| &p.entries[key]);
+        let owners = granted().filter(|entry| entry.grant.owns(LimitKind::PipelineSlots));
+        assert_eq!(owners.count(), p.limits.slots(None).in_use, "a slot has one owner");
+        let at_work = granted().count() + waiting.amount(None).calls() + p.counters.undelivered();
+        assert_eq!(p.counters.unfinished(), at_work, "the counters count what there is");
+        assert!(!it.has_open_inbox() || it.inbox_may_be_open(s), "nobody will look at the inbox");
+        if it.dispatch_state != DispatchState::Settled || it.phase == Phase::Closed {
             return;
         }
         assert!(
-            blocked == 0 || self.backlog.room() == 0,
+            waiting.amount(None).blocked == 0 || waiting.room() == 0,
             "a submitter is blocked beside free room"
         );
-        let due = self.next_due();
-        assert!(self.alarm.covers(due), "the alarm is set too late");
-        if due <= s.now && !self.limits.count_only_slots() {
+        assert!(p.alarm.covers(it.next_due()), "the alarm is set too late");
+        if it.next_due() <= s.now && !p.limits.count_only_slots() {
             return;
         }
-        let with_lenders = self.loans.awaited();
-        for (key, lenders) in
-            self.backlog.by_age().iter(&self.entries).map(|key| (key, None)).chain(with_lenders)
+        for (key, lenders) in waiting
+            .by_age()
+            .iter(&p.entries)
+            .map(|key| (key, None))
+            .chain(running.loans().awaited())
         {
-            let entry = &self.entries[key];
+            let entry = &p.entries[key];
             let is_held = matches!(entry.state, EntryState::Held | EntryState::Following)
                 || (matches!(entry.state, EntryState::Parked(_))
-                    && (!self.has_free_slot() || self.needs_lane()))
-                || (self.is_held && entry.request.kind == Kind::Closure);
-            let can_start = !is_held && self.may_start(s, &entry.request, lenders).is_ok();
-            assert!(!can_start, "work waits that could start");
+                    && (!p.limits.has_free_slot() || it.needs_lane()))
+                || (closures.are_held() && entry.request.kind == Kind::Closure);
+            assert!(
+                is_held || it.may_start(s, &entry.request, lenders).is_err(),
+                "work waits that could start"
+            );
         }
     }
 }

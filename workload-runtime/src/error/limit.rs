@@ -1,29 +1,8 @@
-//! What keeps work from starting, as the scheduler knows it and as users are told.
+//! What keeps work from starting.
 
-use std::fmt;
 use std::time::Duration;
 
-use workload_options::{Key, Rate};
-
-/// What kept work from starting at once.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Obstacle {
-    Pipeline(usize),
-    Workload(usize),
-    Elastic(usize),
-    Tenant(usize),
-    Lane(usize),
-    Qualifier,
-    Rate(Key, Rate),
-    /// The other side has asked for a pause.
-    RetryAfter,
-    Cost(u64),
-    Breaker,
-    Route(usize),
-    FleetSlots(usize),
-    /// With the rate of the whole fleet.
-    FleetRate(Key, Rate),
-}
+use workload_options::Rate;
 
 /// A limit that work has hit, with its value at that moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,80 +48,67 @@ pub enum Limit {
     WaitingBytes(usize),
 }
 
-impl Obstacle {
-    /// Whether only time removes it.
+impl Limit {
+    /// Whether only time makes room in it.
     pub(crate) fn is_rate(self) -> bool {
-        matches!(self, Self::Rate(..) | Self::FleetRate(..) | Self::RetryAfter)
+        matches!(self, Self::Rate(_) | Self::TenantRate(_) | Self::CostRate(_) | Self::RetryAfter)
     }
 
     /// Whether it lets nothing run at all.
     pub(crate) fn is_closed(self) -> bool {
-        matches!(self, Self::FleetSlots(0)) || self.calls_at_once(1) == Some(0.0)
+        self == Self::FleetSlots(0) || self.calls_at_once(1) == Some(0.0)
     }
 
     /// How many calls of this cost it lets run at once, if that is what it limits.
     pub(crate) fn calls_at_once(self, cost: u64) -> Option<f64> {
         match self {
-            Self::Pipeline(slots)
-            | Self::Workload(slots)
-            | Self::Elastic(slots)
-            | Self::Tenant(slots)
-            | Self::Route(slots) => Some(slots as f64),
+            Self::PipelineSlots(slots)
+            | Self::WorkloadSlots(slots)
+            | Self::ElasticSlots(slots)
+            | Self::TenantSlots(slots)
+            | Self::RouteSlots(slots) => Some(slots as f64),
             // A replica with no share is about to ask for one.
             Self::FleetSlots(slots) => Some(slots.max(1) as f64),
             Self::Cost(most) => Some(most as f64 / cost.max(1) as f64),
             _ => None,
         }
     }
-}
 
-impl From<Obstacle> for Limit {
-    fn from(obstacle: Obstacle) -> Self {
-        match obstacle {
-            Obstacle::Pipeline(slots) => Self::PipelineSlots(slots),
-            Obstacle::Workload(slots) => Self::WorkloadSlots(slots),
-            Obstacle::Elastic(slots) => Self::ElasticSlots(slots),
-            Obstacle::Tenant(slots) => Self::TenantSlots(slots),
-            Obstacle::Route(slots) => Self::RouteSlots(slots),
-            Obstacle::FleetSlots(slots) => Self::FleetSlots(slots),
-            Obstacle::Lane(threads) => Self::LaneThreads(threads),
-            Obstacle::Qualifier => Self::Qualifier,
-            Obstacle::Rate(key, rate) | Obstacle::FleetRate(key, rate) => match key {
-                Key::RatePerTenant => Self::TenantRate(rate),
-                Key::CostRate => Self::CostRate(rate),
-                _ => Self::Rate(rate),
-            },
-            Obstacle::RetryAfter => Self::RetryAfter,
-            Obstacle::Cost(most) => Self::Cost(most),
-            Obstacle::Breaker => Self::Breaker,
-        }
-    }
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// Why work cannot start, as a clause. `is_shared` says whether a rate is a fleet's.
+    pub(crate) fn explain(self, is_shared: bool) -> String {
+        let used_up = |option, rate| match is_shared {
+            true => {
+                format!("this replica has used up its share of the fleet's {option} = \"{rate}\"")
+            }
+            false => format!("the rate is used up ({option} = \"{rate}\")"),
+        };
         match self {
-            Self::Pipeline(n) => write!(f, "the pipeline is at its limit (max_concurrent = {n})"),
-            Self::Workload(n) => write!(f, "the workload is at its limit (max_concurrent = {n})"),
-            Self::Elastic(n) => write!(f, "the workload is at its elastic limit ({n} for now)"),
-            Self::Tenant(n) => write!(f, "the tenant is at its limit (max_per_tenant = {n})"),
-            Self::Lane(n) => write!(f, "the lane has no thread to spare (max_running = {n})"),
-            Self::Qualifier => f.write_str("a qualifier holds it back"),
-            Self::Rate(key, rate) => write!(f, "the rate is used up ({} = \"{rate}\")", key.name()),
-            Self::RetryAfter => f.write_str("the other side has asked for a pause (Retry-After)"),
-            Self::Cost(n) => write!(f, "its cost does not fit yet (max_cost = {n})"),
-            Self::Breaker => f.write_str("its breaker is open"),
-            Self::Route(n) => write!(f, "its route's bottleneck is at its limit ({n} for now)"),
+            Self::PipelineSlots(n) => {
+                format!("the pipeline is at its limit (max_concurrent = {n})")
+            }
+            Self::WorkloadSlots(n) => {
+                format!("the workload is at its limit (max_concurrent = {n})")
+            }
+            Self::ElasticSlots(n) => format!("the workload is at its elastic limit ({n} for now)"),
+            Self::TenantSlots(n) => format!("the tenant is at its limit (max_per_tenant = {n})"),
+            Self::RouteSlots(n) => format!("its route's bottleneck is at its limit ({n} for now)"),
             Self::FleetSlots(n) => {
-                write!(f, "this replica is at its share of the fleet's slots ({n} for now)")
+                format!("this replica is at its share of the fleet's slots ({n} for now)")
             }
-            Self::FleetRate(key, rate) => {
-                write!(
-                    f,
-                    "this replica has used up its share of the fleet's {} = \"{rate}\"",
-                    key.name()
-                )
-            }
+            Self::LaneThreads(n) => format!("the lane has no thread to spare (max_running = {n})"),
+            Self::Qualifier => "a qualifier holds it back".to_owned(),
+            Self::Rate(rate) => used_up("rate", rate),
+            Self::TenantRate(rate) => used_up("rate_per_tenant", rate),
+            Self::CostRate(rate) => used_up("cost_rate", rate),
+            Self::Cost(n) => format!("its cost does not fit yet (max_cost = {n})"),
+            Self::RetryAfter => "the other side has asked for a pause (Retry-After)".to_owned(),
+            Self::Breaker => "its breaker is open".to_owned(),
+            // These end a wait or a run, and hold nothing back.
+            Self::QueueDepth(_)
+            | Self::MaxLatency(_)
+            | Self::Deadline
+            | Self::Timeout(_)
+            | Self::WaitingBytes(_) => format!("it has hit {self:?}"),
         }
     }
 }

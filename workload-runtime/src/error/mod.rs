@@ -9,7 +9,6 @@ use std::{fmt, io};
 use workload_options::Rate;
 
 pub use limit::Limit;
-pub(crate) use limit::Obstacle;
 
 /// Why a submission produced no result. The message names the pipeline and the limit that was hit.
 #[derive(Clone)]
@@ -96,7 +95,7 @@ impl fmt::Display for Label {
 pub(crate) enum Cause {
     QueueFull {
         depth: usize,
-        limit: Obstacle,
+        limit: Limit,
     },
     Evicted {
         depth: usize,
@@ -112,7 +111,11 @@ pub(crate) enum Cause {
     Panicked(Arc<str>),
     ShutDown,
     NoThread(io::ErrorKind),
-    RateLimited(Obstacle),
+    RateLimited {
+        limit: Limit,
+        /// Whether the rate is a fleet's.
+        is_shared: bool,
+    },
     BreakerOpen,
     TimedOut(Duration),
     TooCostly {
@@ -150,7 +153,7 @@ impl Cause {
             | Self::UnreadBody
             | Self::BodiesWaiting { .. }
             | Self::RouteOverloaded { .. } => ErrorKind::Rejected,
-            Self::RateLimited(_) => ErrorKind::RateLimited,
+            Self::RateLimited { .. } => ErrorKind::RateLimited,
             Self::BreakerOpen => ErrorKind::BreakerOpen,
             Self::TimedOut(_) => ErrorKind::TimedOut,
             Self::MaxLatency(_) | Self::Deadline | Self::Stale => ErrorKind::Expired,
@@ -201,7 +204,7 @@ impl Error {
     /// The limit that the work hit. Where the queue was full, it is what kept the work from starting.
     pub fn limit(&self) -> Option<Limit> {
         Some(match self.cause {
-            Cause::QueueFull { limit, .. } | Cause::RateLimited(limit) => limit.into(),
+            Cause::QueueFull { limit, .. } | Cause::RateLimited { limit, .. } => limit,
             Cause::Evicted { depth } => Limit::QueueDepth(depth),
             Cause::MaxLatency(wait) => Limit::MaxLatency(wait),
             Cause::Deadline => Limit::Deadline,
@@ -249,6 +252,7 @@ impl fmt::Display for Error {
         }
         match &self.cause {
             Cause::QueueFull { depth, limit } => {
+                let limit = limit.explain(false);
                 write!(f, "was rejected: {limit} and the queue is full (max_queue_depth = {depth})")
             }
             Cause::Evicted { depth } => {
@@ -269,7 +273,9 @@ impl fmt::Display for Error {
             Cause::Panicked(message) => write!(f, "panicked: {message:?}"),
             Cause::ShutDown => f.write_str("was refused: the manager is shut down"),
             Cause::NoThread(error) => write!(f, "got no thread from the OS: {error}"),
-            Cause::RateLimited(limit) => write!(f, "would wait too long: {limit}"),
+            Cause::RateLimited { limit, is_shared } => {
+                write!(f, "would wait too long: {}", limit.explain(*is_shared))
+            }
             Cause::BreakerOpen => f.write_str("was refused: its breaker is open"),
             Cause::TimedOut(limit) => write!(f, "ran too long (timeout = {limit:?})"),
             Cause::TooCostly { cost, max_cost } => {

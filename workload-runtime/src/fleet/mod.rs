@@ -1,5 +1,6 @@
 //! Limits that count over several processes. `README.md` states the protocol.
 
+pub(crate) mod demands;
 pub(crate) mod lease;
 pub(crate) mod link;
 mod member;

@@ -1,175 +1,261 @@
 //! The only answer to "may this start?", but for threads, which are the lane's.
 //!
-//! Each kind of limit is one file that implements [`Limit`], and one line in the list in this one.
-//! No work starts without a [`Grant`], and only [`Limits::check`] makes one.
-//!
-//! Each workload's *active* limits are worked out when it is configured, by asking every kind. Work meets
-//! only those, so a limit that it does not have costs it nothing.
+//! No work starts without a [`Grant`], and only the checks in `rules` make one. Each workload's *active* limits
+//! are worked out when it is configured, by asking every kind. Work meets only those, so a limit that it does
+//! not have costs it nothing.
 
-mod active;
 mod breaker;
-mod cost;
+mod claim;
 mod debts;
-mod forecast;
-mod grant;
-mod limit;
+mod kind;
+mod observe;
 mod pace;
-mod partitions;
+mod partition;
 mod pause;
-mod pipeline;
 mod rate;
 mod route;
+mod rules;
 mod run_times;
-mod tenant;
-mod workload;
+mod slots;
 
+use std::mem;
 use std::sync::Arc;
 
-use crate::clock::Nanos;
-use crate::config::{PipelinePlan, Quotas};
-use crate::effect::Effects;
-use crate::error::{Cause, Obstacle};
+use crate::clock::{Clock, Nanos, nanos, seconds};
+use crate::config::{Lane, PipelinePlan, Quotas, WorkloadPlan};
+use crate::contain;
+use crate::control::adaptive::{Controller, RouteKey};
+use crate::control::elastic::LimitAlgorithm;
+use crate::effect::{Effect, Effects};
+use crate::error::{Label, Limit};
 use crate::fingerprint::{Fingerprint, Refusing, Reply};
-use crate::fleet::lease::{Allowance, Usage};
+use crate::fleet::lease::{Allowance, Resource, Usage};
 use crate::index::{PartitionKey, WorkloadIndex};
 use crate::name::PartitionName;
-use crate::report::Forecast;
 use crate::report::snapshot::RouteSnapshot;
-use active::{Active, specialised};
-use forecast::{ImaginedQueue, Prospect};
-pub(crate) use grant::Grant;
-use grant::Kinds;
-pub(crate) use limit::{Ahead, Claim, FinishedRun, LimitScope, Stated, Subject, Surroundings};
-use limit::{Limit, Memory, Nested, NewPartition};
+use crate::report::{AdaptiveChange, shortened};
+use breaker::{Breaker, BreakerPlan};
+pub(crate) use claim::{Ahead, Claim, FinishedRun, LimitScope, SlotUse, Stated, Subject};
+use kind::Kinds;
+pub(crate) use kind::{Grant, LimitKind, Nested};
+pub(crate) use observe::Outlook;
+use observe::SimulatedQueue;
 pub(crate) use pace::CATCH_UP;
-use pace::Turns;
-use partitions::Partitions;
-pub(crate) use route::RouteSlots;
+use partition::{Names, Opening, Partition};
+use rate::{Counts, RateLimit};
+pub(crate) use rules::{Blocked, RoomAt};
+pub(crate) use slots::Slots;
+use slots::{Fault, Fullest, PartitionSlots, TenantSlots};
 
-/// The first limit in the way.
-pub(crate) struct Blocked {
-    pub(crate) kind: LimitKind,
-    pub(crate) obstacle: Obstacle,
+/// Every limit of one pipeline.
+pub(crate) struct Limits {
+    pipeline: ItemLimits,
+    /// The pipeline's `max_concurrent`, or what takes its place once work has named a partition.
+    slot_limit: usize,
+    tenants: TenantSlots,
+    tenant_rate: RateLimit,
+    workloads: Vec<WorkloadLimits>,
+    /// First one for each workload's work that names none.
+    partitions: Vec<Partition>,
+    controller: Controller,
+    simulated: SimulatedQueue,
+    count_only_slots: bool,
+    observes_any: bool,
+    plan: PipelinePlan,
+    labels: Vec<Arc<Label>>,
+    lane: Lane,
+    clock: Clock,
 }
 
-macro_rules! limits {
-    ($($kind:ident => $field:ident: $limit:ty,)*) => {
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-        pub(crate) enum LimitKind { $($kind,)* }
-
-        impl LimitKind {
-            pub(crate) const COUNT: usize = [$(Self::$kind,)*].len();
-            pub(crate) const ALL: [Self; Self::COUNT] = [$(Self::$kind,)*];
-            /// Those that only count slots.
-            const SLOTS: Kinds = Kinds::NONE$(.with(Self::$kind, <$limit>::COUNTS_SLOTS))*;
-
-            #[inline]
-            pub(crate) fn scope(self) -> LimitScope {
-                match self { $(Self::$kind => <$limit>::SCOPE,)* }
-            }
-
-            /// Whether work that it blocks must fail, if a waiting ancestor holds it.
-            pub(crate) fn refuses_nested(self) -> bool {
-                Nested::IsRefused == match self { $(Self::$kind => <$limit>::NESTED,)* }
-            }
-        }
-
-        /// Every limit of one pipeline.
-        pub(crate) struct Limits {
-            $($field: $limit,)*
-            /// For each workload.
-            active: Vec<Active>,
-            /// What follows from those, and from the partitions.
-            count_only_slots: bool,
-            observes_any: bool,
-            partitions: Partitions,
-            imagined: ImaginedQueue,
-            /// For each workload, the running work that has skipped the pipeline's slots, and its own.
-            skipped: Vec<[usize; 2]>,
-            plan: Arc<PipelinePlan>,
-        }
-
-        /// Evaluates `$body` for each of these kinds, with its limit and that one's type.
-        macro_rules! for_each {
-            ($limits:expr, $kinds:expr, |$it:pat_param, $type:ident, $its_kind:pat_param| $body:expr) => {
-                let kinds: Kinds = $kinds;
-                $(if kinds.has(LimitKind::$kind) {
-                    #[allow(dead_code)]
-                    type $type = $limit;
-                    let Limits { $field: $it, .. } = *$limits;
-                    let $its_kind = LimitKind::$kind;
-                    $body;
-                })*
-            };
-        }
-
-        impl Limits {
-            pub(crate) fn new(surroundings: &Surroundings, plan: &PipelinePlan) -> Self {
-                let mut limits = Self {
-                    $($field: <$limit>::new(surroundings, plan),)*
-                    active: Vec::new(),
-                    count_only_slots: true,
-                    observes_any: false,
-                    partitions: Partitions::new(plan),
-                    imagined: ImaginedQueue::default(),
-                    skipped: vec![[0; 2]; plan.workloads.len()],
-                    plan: Arc::new(plan.clone()),
-                };
-                limits.find_active();
-                limits
-            }
-        }
-    };
+/// What a pipeline and a workload both have.
+struct ItemLimits {
+    in_use: usize,
+    /// The running work that an observed limit would have refused, and so does not count.
+    skipped: usize,
+    /// Its share of a fleet's slots. Each partition may use all of it, so that none has more than the limit over
+    /// all replicas.
+    share: usize,
+    cost: u128,
+    max_cost: Option<u64>,
+    rate: RateLimit,
+    cost_rate: RateLimit,
 }
 
-// Narrow limits come before wide ones that hold up the work behind what they block.
-limits! {
-    Pipeline => pipeline: pipeline::PipelineSlots,
-    Workload => workload: workload::WorkloadSlots,
-    Tenant => tenant: tenant::TenantSlots,
-    Breaker => breaker: breaker::Breakers,
-    Route => route: route::RouteSlots,
-    Pause => pause: pause::Pauses,
-    PartitionRate => partition_rate: rate::Rates<rate::CallsOfPartition>,
-    TenantRate => tenant_rate: rate::Rates<rate::CallsOfTenant>,
-    WorkloadCost => workload_cost: cost::Costs<cost::OfWorkload>,
-    WorkloadCostRate => workload_cost_rate: rate::Rates<rate::CostOfWorkload>,
-    PipelineCost => pipeline_cost: cost::Costs<cost::OfPipeline>,
-    PipelineCostRate => pipeline_cost_rate: rate::Rates<rate::CostOfPipeline>,
-    PipelineRate => pipeline_rate: rate::Rates<rate::CallsOfPipeline>,
+struct WorkloadLimits {
+    item: ItemLimits,
+    /// For each thing that work can state.
+    active: [Kinds; Stated::ALL.len()],
+    /// The limits that only count, whether they are active or not.
+    observed: Kinds,
+    /// Whether a limit learns from its runs, so that each must be timed.
+    learns: bool,
+    breaker: Option<BreakerPlan>,
+    open_breakers: usize,
+    names: Names,
+    fleet: Option<Box<InFleet>>,
+}
+
+struct InFleet {
+    fullest: Fullest,
+    clock_offset: f64,
+    /// The one whose elastic limit is evened out with the other replicas'.
+    partition: PartitionKey,
+}
+
+impl ItemLimits {
+    fn new(calls: Counts) -> Self {
+        let (rate, cost_rate) = (RateLimit::new(calls), RateLimit::new(Counts::Cost));
+        Self { in_use: 0, skipped: 0, share: usize::MAX, cost: 0, max_cost: None, rate, cost_rate }
+    }
+
+    fn tune(&mut self, own: Quotas, of_pipeline: Quotas, now: Nanos, effects: &mut Effects) {
+        self.max_cost = own.max_cost;
+        self.rate.tune(own.rate, own.burst, now, effects);
+        self.cost_rate.tune(own.cost_rate, 1, now, effects);
+        self.cost_rate.bound_cost(own.max_cost.or(of_pipeline.max_cost));
+    }
+}
+
+fn new_algorithm(plan: &WorkloadPlan) -> Option<Box<dyn LimitAlgorithm>> {
+    Some(plan.elastic.as_ref()?.algorithm.as_ref()?.0())
+}
+
+/// The limit of a partition whose workload has none.
+fn default_limit(plan: &PipelinePlan) -> usize {
+    let is_derived = plan.max_concurrent_if_split.is_some() && !plan.is_observed;
+    if is_derived { plan.max_concurrent } else { usize::MAX }
 }
 
 impl Limits {
-    /// Says whether other limits are active or observed now, so that running work must `catch_up`.
-    pub(crate) fn tune(&mut self, plan: &PipelinePlan, now: Nanos) -> bool {
-        self.plan = Arc::new(plan.clone());
-        for_each!(self, Kinds::ALL, |ref mut limit, L, _| limit.tune(plan, now));
-        self.imagined.forget_lines();
-        let before = std::mem::take(&mut self.active);
-        self.find_active();
-        self.active != before
+    pub(crate) fn new(plan: &PipelinePlan, lane: Lane, clock: Clock) -> Self {
+        let workloads = plan.workloads.iter().enumerate().map(|(place, own)| WorkloadLimits {
+            item: ItemLimits::new(Counts::CallsOfPartition),
+            active: Default::default(),
+            observed: Kinds::default(),
+            learns: false,
+            breaker: None,
+            open_breakers: 0,
+            names: Names::default(),
+            fleet: own.fleet.map(|_| {
+                let partition = PartitionKey::new(place);
+                Box::new(InFleet { fullest: Fullest::default(), clock_offset: 0.0, partition })
+            }),
+        });
+        let partitions = plan.workloads.iter().enumerate().map(|(place, own)| {
+            Partition::new(
+                WorkloadIndex::new(place),
+                PartitionSlots::new(own, new_algorithm(own)),
+                0,
+            )
+        });
+        let mut limits = Self {
+            pipeline: ItemLimits::new(Counts::Calls),
+            slot_limit: 0,
+            tenants: TenantSlots::default(),
+            tenant_rate: RateLimit::new(Counts::CallsOfTenant),
+            workloads: workloads.collect(),
+            partitions: partitions.collect(),
+            controller: Controller::new(plan.is_observed),
+            simulated: SimulatedQueue::default(),
+            count_only_slots: true,
+            observes_any: false,
+            plan: plan.clone(),
+            labels: plan.labels(),
+            lane,
+            clock,
+        };
+        limits.apply_plan(0, &mut Effects::new());
+        limits
     }
 
-    fn find_active(&mut self) {
-        for (place, own) in self.plan.workloads.iter().enumerate() {
-            let (workload, mut active) = (WorkloadIndex::new(place), Active::default());
-            for_each!(self, Kinds::ALL, |ref limit, L, kind| {
-                let follows_pipeline = L::IS_OF_PIPELINE || workload == WorkloadIndex::DIRECT;
-                let is_observed =
-                    if follows_pipeline { self.plan.is_observed } else { own.is_observed };
-                active.add(kind, limit, workload, is_observed);
-            });
-            self.active.push(active);
+    /// Says whether other limits are active or observed now, so that running work must `catch_up`.
+    pub(crate) fn tune(&mut self, plan: &PipelinePlan, now: Nanos, effects: &mut Effects) -> bool {
+        let workloads = (0..self.workloads.len()).map(WorkloadIndex::new);
+        let before = Vec::from_iter(workloads.clone().map(|it| self.slots(Some(it)).limit));
+        self.plan = plan.clone();
+        let has_other_limits = self.apply_plan(now, effects);
+        for (it, before) in workloads.zip(before) {
+            effects.extend(Effect::limit_changed(
+                &self.labels[it],
+                before,
+                self.slots(Some(it)).limit,
+            ));
         }
-        self.observes_any = self.active.iter().any(|it| !it.observed().is_empty());
-        self.count_only_slots &= !self.observes_any
-            && self.active.iter().all(|it| it.kinds(Stated::Nothing).is_within(LimitKind::SLOTS));
+        has_other_limits
+    }
+
+    fn apply_plan(&mut self, now: Nanos, effects: &mut Effects) -> bool {
+        let plan = &self.plan;
+        let is_split = self.partitions.len() > self.workloads.len();
+        self.slot_limit =
+            if is_split { plan.slots_of_all_partitions() } else { plan.max_concurrent };
+        self.pipeline.tune(plan.quotas, plan.quotas, now, effects);
+        self.tenant_rate.tune(plan.rate_per_tenant, plan.quotas.burst, now, effects);
+        for (limits, own) in self.workloads.iter_mut().zip(&plan.workloads) {
+            limits.item.tune(own.quotas, plan.quotas, now, effects);
+            let timeout = own.quotas.timeout.or(plan.quotas.timeout).map(nanos);
+            limits.breaker = own.breaker.map(|it| BreakerPlan { open_for: nanos(it), timeout });
+            limits.open_breakers *= usize::from(own.breaker.is_some());
+        }
+        for Partition { workload, slots, breaker, .. } in &mut self.partitions {
+            slots.tune(&plan.workloads[*workload], default_limit(plan));
+            if self.workloads[*workload].breaker.is_none() {
+                *breaker = Breaker::new(now);
+            }
+        }
+        self.controller.set_observed(plan.is_observed, seconds(now));
+        self.simulated.forget_lines();
+        self.find_active()
+    }
+
+    /// Says whether they have changed.
+    fn find_active(&mut self) -> bool {
+        let mut has_changed = false;
+        for (place, own) in self.plan.workloads.iter().enumerate() {
+            let workload = WorkloadIndex::new(place);
+            let active =
+                Stated::ALL.map(|stated| Kinds::that(|kind| self.applies(kind, workload, stated)));
+            let observed = Kinds::that(|kind| {
+                match kind.is_of_pipeline() || workload == WorkloadIndex::DIRECT {
+                    true => self.plan.is_observed,
+                    false => own.is_observed,
+                }
+            });
+            let limits = &mut self.workloads[workload];
+            has_changed |= (limits.active, limits.observed) != (active, observed);
+            (limits.active, limits.observed) = (active, observed);
+            limits.learns = own.elastic.is_some()
+                || own.breaker.is_some()
+                || limits.always().has(LimitKind::Route);
+            self.count_only_slots &=
+                observed.is_empty() && limits.always().without(Kinds::SLOTS).is_empty();
+        }
+        self.observes_any = self.workloads.iter().any(|it| !it.observed.is_empty());
+        has_changed
     }
 
     #[inline(always)]
-    fn kinds(&self, claim: Claim<'_>) -> Kinds {
-        self.active[claim.workload].kinds(claim.stated)
+    fn item(&self, kind: LimitKind, of: WorkloadIndex) -> &ItemLimits {
+        if kind.is_of_pipeline() { &self.pipeline } else { &self.workloads[of].item }
     }
+
+    #[inline(always)]
+    fn item_mut(&mut self, kind: LimitKind, of: WorkloadIndex) -> &mut ItemLimits {
+        if kind.is_of_pipeline() { &mut self.pipeline } else { &mut self.workloads[of].item }
+    }
+
+    /// A workload's, or else the pipeline's.
+    #[inline]
+    fn item_of(&self, of: Option<WorkloadIndex>) -> &ItemLimits {
+        of.map_or(&self.pipeline, |it| &self.workloads[it].item)
+    }
+
+    #[inline]
+    fn enforces(&self, kind: LimitKind, workload: WorkloadIndex) -> bool {
+        !(self.observes_any && self.workloads[workload].observed.has(kind))
+    }
+
+    // What follows from the active limits.
 
     /// Whether all that can hold up work here is a count of slots. Then only an end makes room. It never
     /// becomes so again, since work may still be set aside for a limit that has been removed.
@@ -178,330 +264,45 @@ impl Limits {
         self.count_only_slots
     }
 
-    /// Whether the workload's work meets only the commonest limits, and they are fixed and enforced.
-    pub(crate) fn are_common(&self, workload: WorkloadIndex) -> bool {
-        let active = &self.active[workload];
-        active.kinds(Stated::Nothing) == Kinds::COMMON && !active.learns() && !self.observes_any
-    }
-
-    /// Whether the limits of work that states nothing must be told the exact time.
-    #[inline(always)]
-    pub(crate) fn need_time(&self, workload: WorkloadIndex) -> bool {
-        let active = &self.active[workload];
-        active.learns() || !active.kinds(Stated::Nothing).is_within(LimitKind::SLOTS)
-    }
-
-    /// A limit with no room lets work pass only if that `can_borrow` it.
-    #[inline(always)]
-    pub(crate) fn check(
-        &self,
-        claim: Claim<'_>,
-        now: Nanos,
-        can_borrow: impl Fn(LimitKind) -> bool,
-    ) -> Result<Grant, Blocked> {
-        specialised(
-            self.kinds(claim),
-            #[inline(always)]
-            move |kinds| {
-                let mut grant = Grant::of(kinds);
-                for_each!(self, kinds, |ref limit, L, kind| if let Err(obstacle) =
-                    limit.check(claim, now)
-                {
-                    if L::NESTED == Nested::Borrows && can_borrow(kind) {
-                        grant.borrowed.set(kind, true);
-                    } else if self.enforces(kind, claim.workload) {
-                        return Err(Blocked { kind, obstacle });
-                    }
-                });
-                Ok(grant)
-            },
-        )
-    }
-
-    /// The same, but work may exceed a limit on what runs at once if it `may_exceed` that.
-    pub(crate) fn check_exceeding(
-        &self,
-        claim: Claim<'_>,
-        now: Nanos,
-        mut may_exceed: impl FnMut(&Blocked) -> bool,
-    ) -> Option<Grant> {
-        for_each!(self, self.kinds(claim), |ref limit, L, kind| if let Err(obstacle) =
-            limit.check(claim, now)
-            && self.enforces(kind, claim.workload)
-            && (L::NESTED == Nested::Waits || !may_exceed(&Blocked { kind, obstacle }))
-        {
-            return None;
-        });
-        Some(Grant::of(self.kinds(claim)))
-    }
-
-    /// Whether the limits of one scope have room.
-    pub(crate) fn has_room(&self, scope: LimitScope, claim: Claim<'_>, now: Nanos) -> bool {
-        for_each!(self, self.kinds(claim), |ref limit, L, kind| {
-            if L::SCOPE == scope
-                && limit.check(claim, now).is_err()
-                && self.enforces(kind, claim.workload)
-            {
-                return false;
-            }
-        });
-        true
-    }
-
-    /// When the last of the limits that time opens will have room, and which that is.
-    /// `ahead` gives `None` for the scopes that do not matter.
-    pub(crate) fn room_at(
-        &self,
-        claim: Claim<'_>,
-        now: Nanos,
-        ahead: impl Fn(LimitScope) -> Option<Ahead>,
-    ) -> Option<(Nanos, Obstacle)> {
-        self.last_room(claim, now, false, ahead)
-    }
-
-    /// The same, if all goes as well as it can.
-    pub(crate) fn soonest_room(
-        &self,
-        claim: Claim<'_>,
-        now: Nanos,
-        ahead: impl Fn(LimitScope) -> Ahead,
-    ) -> Option<(Nanos, Obstacle)> {
-        self.last_room(claim, now, true, |scope| Some(ahead(scope)))
-    }
-
-    fn last_room(
-        &self,
-        claim: Claim<'_>,
-        now: Nanos,
-        is_hopeful: bool,
-        ahead: impl Fn(LimitScope) -> Option<Ahead>,
-    ) -> Option<(Nanos, Obstacle)> {
-        let mut last: Option<(Nanos, Obstacle)> = None;
-        for_each!(self, self.kinds(claim), |ref limit, L, kind| {
-            let room = if is_hopeful { L::soonest_room } else { L::room_at };
-            let ahead = ahead(L::SCOPE).filter(|_| self.enforces(kind, claim.workload));
-            let own = ahead.and_then(|ahead| room(limit, claim, ahead, now));
-            last = own.filter(|(at, _)| *at > last.map_or(now, |(last, _)| last)).or(last);
-        });
-        last
-    }
-
-    /// Why work that cannot start must not wait either.
-    pub(crate) fn refusal(
-        &self,
-        claim: Claim<'_>,
-        now: Nanos,
-        ahead: impl Fn(LimitScope) -> Ahead,
-    ) -> Option<Cause> {
-        let mut cause = None;
-        for_each!(self, self.kinds(claim), |ref limit, L, kind| if self
-            .enforces(kind, claim.workload)
-        {
-            cause = cause.or_else(|| limit.refusal(claim, ahead(L::SCOPE), now));
-        });
-        cause
-    }
-
-    #[inline(always)]
-    pub(crate) fn acquire(&mut self, claim: Claim<'_>, grant: Grant, now: Nanos) {
-        specialised(
-            grant.owned(),
-            #[inline(always)]
-            move |kinds| {
-                for_each!(self, kinds, |ref mut limit, L, _| limit.acquire(claim, now));
-            },
-        );
-    }
-
-    /// When work that has its slot may start, if that is not now.
-    #[inline]
-    pub(crate) fn turns(&self, claim: Claim<'_>, now: Nanos) -> Option<Turns> {
-        let mut last = None::<Turns>;
-        for_each!(self, self.kinds(claim), |ref limit, L, kind| if let Some(own) =
-            limit.turns(claim, now)
-            && self.enforces(kind, claim.workload)
-        {
-            let other = last.unwrap_or(own);
-            last = Some(Turns { next: own.next.max(other.next), free: own.free.max(other.free) });
-        });
-        last
-    }
-
-    pub(crate) fn take_turn(&mut self, claim: Claim<'_>, now: Nanos) {
-        for_each!(self, self.kinds(claim), |ref mut limit, L, _| limit.take_turn(claim, now));
-    }
-
-    #[inline(always)]
-    pub(crate) fn start(&mut self, claim: Claim<'_>, grant: Grant, now: Nanos) {
-        specialised(
-            grant.owned(),
-            #[inline(always)]
-            move |kinds| {
-                for_each!(self, kinds, |ref mut limit, L, _| limit.start(claim, now));
-            },
-        );
-    }
-
-    #[inline(always)]
-    pub(crate) fn release(&mut self, claim: Claim<'_>, grant: Grant, granted: Nanos, now: Nanos) {
-        specialised(
-            grant.owned(),
-            #[inline(always)]
-            move |kinds| {
-                for_each!(self, kinds, |ref mut limit, L, _| limit.release(claim, now));
-                if kinds.has(LimitKind::Route) {
-                    self.route.ended(claim, granted, now);
-                }
-                if kinds != Kinds::COMMON {
-                    self.count_skipped(claim, grant, -1);
-                }
-            },
-        );
-    }
-
-    #[inline(always)]
-    pub(crate) fn learns_from(&self, workload: WorkloadIndex) -> bool {
-        self.active[workload].learns()
-    }
-
-    pub(crate) fn learn(
-        &mut self,
-        claim: Claim<'_>,
-        grant: Grant,
-        run: &FinishedRun,
-        to: &mut Effects,
-    ) {
-        for_each!(self, grant.owned(), |ref mut limit, L, _| limit.learn(claim, run, to));
-    }
-
-    // `observe`.
-
     #[inline]
     pub(crate) fn observes_any(&self) -> bool {
         self.observes_any
     }
 
+    /// Whether the workload's work meets only the commonest limits, and they are fixed and enforced.
+    pub(crate) fn are_common(&self, workload: WorkloadIndex) -> bool {
+        let own = &self.workloads[workload];
+        own.always() == Kinds::COMMON && !own.learns && !self.observes_any
+    }
+
+    /// Whether the limits of work that states nothing must be told the exact time.
+    #[inline(always)]
+    pub(crate) fn need_time(&self, workload: WorkloadIndex) -> bool {
+        let own = &self.workloads[workload];
+        own.learns || !own.always().without(Kinds::SLOTS).is_empty()
+    }
+
+    #[inline(always)]
+    pub(crate) fn learns_from(&self, workload: WorkloadIndex) -> bool {
+        self.workloads[workload].learns
+    }
+
+    /// Whether the workload's waiting work must be known by partition: to tell partitions apart, since a
+    /// breaker may come to refuse it, or since it may fill the queue while it waits for its own rate.
     #[inline]
-    fn enforces(&self, kind: LimitKind, workload: WorkloadIndex) -> bool {
-        !(self.observes_any && self.active[workload].observed().has(kind))
-    }
-
-    /// What the observed limits would have done with work that starts now. `run` is the usual run time.
-    pub(crate) fn forecast(
-        &mut self,
-        claim: Claim<'_>,
-        grant: &mut Grant,
-        [now, deadline, run]: [Nanos; 3],
-    ) -> Option<Forecast> {
-        let (observed, queue) = (self.active[claim.workload].observed(), &self.imagined);
-        let (mut prospect, mut skipped) = (Prospect::default(), Kinds::default());
-        for_each!(self, grant.owned(), |ref limit, L, kind| if observed.has(kind) {
-            let obstacle = limit.check(claim, now).err();
-            skipped.set(kind, !L::SEES_ALL_WORK);
-            prospect.is_refused |=
-                obstacle.and_then(|_| limit.refusal(claim, Ahead::default(), now)).is_some();
-            if L::NESTED != Nested::Waits {
-                let size = obstacle.and_then(|it| it.calls_at_once(claim.cost)).or(match kind {
-                    LimitKind::Pipeline => Some(self.pipeline.slots().1 as f64),
-                    LimitKind::Workload => Some(self.workload.slots(claim.partition).1 as f64),
-                    _ => None,
-                });
-                let (key, state) = ((kind, L::SCOPE.subject(claim)), (obstacle.is_some(), size));
-                queue.consider(key, state, (now, run), &mut prospect);
-            } else if let Some((at, _)) = limit.soonest_room(claim, Ahead::default(), now) {
-                prospect.start = prospect.start.max(at);
-            }
-        });
-        let queue = Some(&mut self.imagined).filter(|_| !observed.is_empty())?;
-        let forecast = queue.join(prospect, &self.plan, [claim.since, now, deadline]);
-        if forecast == Some(Forecast::Refused) {
-            grant.skipped = skipped;
-            self.count_skipped(claim, *grant, 1);
-        }
-        forecast
-    }
-
-    /// Has running work count against the slots and costs that are active or enforced only now.
-    pub(crate) fn catch_up(&mut self, claim: Claim<'_>, grant: &mut Grant, now: Nanos) {
-        let observed = self.active[claim.workload].observed();
-        self.count_skipped(claim, *grant, -1);
-        for_each!(self, self.kinds(claim), |ref mut limit, L, kind| {
-            let is_due = !grant.met.has(kind) || (grant.skipped.has(kind) && !observed.has(kind));
-            grant.met.set(kind, true);
-            if is_due && L::NESTED != Nested::Waits {
-                grant.skipped.set(kind, false);
-                limit.acquire(claim, now);
-            }
-        });
-        self.count_skipped(claim, *grant, 1);
+    pub(crate) fn goes_by_partition(&self, workload: WorkloadIndex) -> bool {
+        let kinds = [LimitKind::Breaker, LimitKind::PartitionRate, LimitKind::WorkloadCostRate];
+        !self.count_only_slots
+            && (self.is_split(workload)
+                || kinds.into_iter().any(|it| self.workloads[workload].always().has(it)))
     }
 
     #[inline]
-    fn count_skipped(&mut self, claim: Claim<'_>, grant: Grant, change: isize) {
-        let counts = self.skipped[claim.workload].iter_mut();
-        for (count, kind) in counts.zip([LimitKind::Pipeline, LimitKind::Workload]) {
-            *count = count.wrapping_add_signed(change * isize::from(grant.skipped.has(kind)));
-        }
-    }
-
-    /// The running work that `slots` leaves out.
-    pub(crate) fn skipped(&self, of: Option<WorkloadIndex>) -> usize {
-        match of {
-            Some(workload) => self.skipped[workload][1],
-            None => self.skipped.iter().map(|counts| counts[0]).sum(),
-        }
-    }
-
-    /// How much of this work can run at once, if `spare_cost` is to stay free.
-    pub(crate) fn enforced_slots(&self, claim: Claim<'_>, spare_cost: u64) -> usize {
-        let fitting = |quotas: Quotas| {
-            let calls = |most: u64| most.saturating_sub(spare_cost) / claim.cost.max(1);
-            let calls = quotas.max_cost.map_or(u64::MAX, calls);
-            calls.try_into().unwrap_or(usize::MAX)
-        };
-        let slots = [
-            (LimitKind::Pipeline, self.slots(None).1),
-            (LimitKind::Workload, self.partition_limit(claim.partition)),
-            (LimitKind::Tenant, claim.tenant.and(self.tenant.limit()).unwrap_or(usize::MAX)),
-            (LimitKind::PipelineCost, fitting(self.plan.quotas)),
-            (LimitKind::WorkloadCost, fitting(self.plan.workloads[claim.workload].quotas)),
-        ];
-        let enforced = slots.into_iter().filter(|(kind, _)| self.enforces(*kind, claim.workload));
-        enforced.fold(usize::MAX, |least, (_, slots)| least.min(slots))
-    }
-
-    // A fleet.
-
-    pub(crate) fn plan(&self) -> &PipelinePlan {
-        &self.plan
-    }
-
-    pub(crate) fn follow_fleet(
-        &mut self,
-        item: Option<WorkloadIndex>,
-        allowance: &Allowance,
-        now: Nanos,
-    ) {
-        for_each!(self, Kinds::ALL, |ref mut limit, L, _| limit.follow_fleet(item, allowance, now));
-    }
-
-    pub(crate) fn tell_fleet(&self, item: Option<WorkloadIndex>, usage: &mut Usage, now: Nanos) {
-        for_each!(self, Kinds::ALL, |ref limit, L, _| limit.tell_fleet(item, usage, now));
-    }
-
-    /// What counts against an item's share.
-    #[inline]
-    pub(crate) fn in_use(&self, of: Option<WorkloadIndex>) -> usize {
-        let counted = of.map_or(self.pipeline.slots().0, |it| self.workload.in_use_of_share(it));
-        counted + if self.observes_any() { self.skipped(of) } else { 0 }
+    pub(crate) fn goes_by_tenant(&self) -> bool {
+        self.tenant_rate.is_set()
     }
 
     // Partitions.
-
-    #[inline]
-    pub(crate) fn partition_name(&self, partition: PartitionKey) -> Option<&Arc<str>> {
-        self.partitions.name(partition)
-    }
 
     /// The copy of a workload's limits for this name. It lasts until the next call, or while work is in it.
     #[inline]
@@ -512,8 +313,10 @@ impl Limits {
         now: Nanos,
         effects: &mut Effects,
     ) -> PartitionKey {
-        let known = self.partitions.find(workload, name.hash(), now);
-        known.unwrap_or_else(|| self.open_partition(workload, name, now, effects))
+        let known = self.workloads[workload].names.find(name.hash());
+        let key = known.unwrap_or_else(|| self.open_partition(workload, name, now, effects));
+        self.partitions[key].last_used = now;
+        key
     }
 
     fn open_partition(
@@ -523,24 +326,126 @@ impl Limits {
         now: Nanos,
         effects: &mut Effects,
     ) -> PartitionKey {
-        let idle = self.partitions.next_idle(workload, now);
-        let most = if self.partitions.is_full(workload) { Memory::Useful } else { Memory::None };
-        let forgotten = idle.into_iter().find(|key| self.memory(*key, now) <= most);
-        let (key, name) = match self.partitions.add(workload, name, forgotten, now) {
-            Ok(new) => new,
-            Err(shared) => return shared,
+        let own = &mut self.workloads[workload];
+        let (key, name) = match own.names.add(name.hash(), &self.partitions, own.breaker, now) {
+            Opening::Own(key) => (key, Some(shortened(name.text()).into())),
+            Opening::FirstShared(key) => (key, None),
+            Opening::Shared(key) => return key,
         };
-        let new = NewPartition { key, workload, name: &name, now };
-        for_each!(self, Kinds::ALL, |ref mut limit, L, _| limit.open(&new, effects));
-        self.count_only_slots = false;
+        // A client that calls one host has its work in that partition.
+        if let Some(fleet) = &mut own.fleet
+            && own.item.in_use == 0
+            && fleet.partition == PartitionKey::unnamed(workload)
+        {
+            fleet.partition = key;
+        }
+        let (plan, is_route) = (&self.plan.workloads[workload], own.always().has(LimitKind::Route));
+        let algorithm = contain::pure(|| new_algorithm(plan)).unwrap_or_else(|fault| {
+            effects.extend(self.dismiss(workload, &fault, ()));
+            None
+        });
+        let mut new = Partition {
+            name,
+            is_route,
+            ..Partition::new(workload, PartitionSlots::new(plan, algorithm), now)
+        };
+        new.slots.tune(plan, default_limit(&self.plan));
+        if let Some(place) = self.partitions.get_mut(key.get()) {
+            let mut old = mem::replace(place, new);
+            self.workloads[workload].open_breakers -= usize::from(old.breaker.is_open());
+            effects.extend(
+                old.slots.elastic().is_some().then(|| Effect::Discard(Box::new(old.slots))),
+            );
+        } else {
+            self.partitions.push(new);
+        }
+        self.tell_route(key, |it, route| it.open(route, seconds(now)));
+        (self.slot_limit, self.count_only_slots) = (self.plan.slots_of_all_partitions(), false);
         key
     }
 
-    fn memory(&self, partition: PartitionKey, now: Nanos) -> Memory {
-        let mut most = Memory::None;
-        for_each!(self, Kinds::ALL, |ref limit, L, _| most =
-            most.max(limit.memory(partition, now)));
-        most
+    #[inline]
+    pub(crate) fn partition_name(&self, partition: PartitionKey) -> Option<&Arc<str>> {
+        self.partitions[partition].name.as_ref()
+    }
+
+    /// Work has been accepted into a named partition, or has left it.
+    #[inline]
+    pub(crate) fn count_use(&mut self, partition: PartitionKey, change: isize) {
+        let users = &mut self.partitions[partition].users;
+        *users = users.wrapping_add_signed(change);
+    }
+
+    /// Whether any of the workload's work has named a partition.
+    #[inline]
+    pub(crate) fn is_split(&self, workload: WorkloadIndex) -> bool {
+        self.named_partitions(workload) > 0
+    }
+
+    #[inline]
+    pub(crate) fn named_partitions(&self, workload: WorkloadIndex) -> usize {
+        self.workloads[workload].names.len()
+    }
+
+    #[inline(always)]
+    fn count_in_partition(&mut self, claim: &Claim<'_>, change: isize) {
+        let (slots, own) =
+            (&mut self.partitions[claim.partition].slots, &mut self.workloads[claim.workload]);
+        slots.count(change);
+        own.item.in_use = own.item.in_use.wrapping_add_signed(change);
+        if let Some(fleet) = &mut own.fleet {
+            fleet.fullest.count(slots.get().in_use - usize::from(change > 0), change);
+        }
+    }
+
+    fn change_breaker(
+        &mut self,
+        claim: &Claim<'_>,
+        change: impl FnOnce(&mut Breaker, BreakerPlan),
+    ) {
+        let (breaker, own) =
+            (&mut self.partitions[claim.partition].breaker, &mut self.workloads[claim.workload]);
+        let Some(plan) = own.breaker else { return };
+        own.open_breakers -= usize::from(breaker.is_open());
+        change(breaker, plan);
+        own.open_breakers += usize::from(breaker.is_open());
+    }
+
+    #[inline]
+    pub(crate) fn open_breakers(&self, workload: WorkloadIndex) -> usize {
+        self.workloads[workload].open_breakers
+    }
+
+    fn teach_elastic(&mut self, claim: &Claim<'_>, run: &FinishedRun, effects: &mut Effects) {
+        let slots = &mut self.partitions[claim.partition].slots;
+        let Some(elastic) = slots.elastic() else { return };
+        if let Some(fleet) = &self.workloads[claim.workload].fleet {
+            elastic.follow_fleet(None, fleet.clock_offset);
+        }
+        let (before, fault) =
+            (slots.get().limit, slots.learn(run, self.clock.since_epoch(run.ended)));
+        if let Some(change) =
+            Effect::limit_changed(&self.labels[claim.workload], before, slots.get().limit)
+        {
+            effects.push(change);
+        }
+        if let Some(Fault(fault, algorithm)) = fault {
+            effects.extend(self.dismiss(claim.workload, &fault, algorithm));
+        }
+    }
+
+    fn dismiss(
+        &self,
+        of: WorkloadIndex,
+        fault: &str,
+        algorithm: impl Send + 'static,
+    ) -> [Effect; 2] {
+        Effect::dismiss(
+            &format!("limit algorithm of {}", self.labels[of]),
+            self.lane,
+            fault,
+            algorithm,
+        )
     }
 
     pub(crate) fn hear(
@@ -550,100 +455,157 @@ impl Limits {
         reply: Reply,
         now: Nanos,
     ) -> Refusing {
-        self.pause.hear(partition, call, reply, now)
+        self.partitions[partition].pause.hear(call, reply, now)
     }
 
-    /// Work has been accepted into a named partition, or has left it.
-    #[inline]
-    pub(crate) fn count_use(&mut self, partition: PartitionKey, change: isize) {
-        self.partitions.count_use(partition, change);
-    }
+    // The adaptive layer's routes, whose limits also go by arrivals and by time.
 
-    /// Whether any of the workload's work has named a partition.
     #[inline]
-    pub(crate) fn is_split(&self, workload: WorkloadIndex) -> bool {
-        self.partitions.is_split(workload)
-    }
-
-    /// Whether the workload's waiting work must be known by partition: to tell partitions apart, since a
-    /// breaker may come to refuse it, or since it may fill the queue while it waits for its own rate.
-    #[inline]
-    pub(crate) fn goes_by_partition(&self, workload: WorkloadIndex) -> bool {
-        let kinds = [LimitKind::Breaker, LimitKind::PartitionRate, LimitKind::WorkloadCostRate];
-        !self.count_only_slots
-            && (self.is_split(workload) || kinds.into_iter().any(|kind| self.has(kind, workload)))
+    pub(crate) fn controller(&mut self) -> Option<&mut Controller> {
+        Some(&mut self.controller).filter(|_| self.plan.is_adaptive)
     }
 
     #[inline]
-    pub(crate) fn goes_by_tenant(&self) -> bool {
-        self.has(LimitKind::TenantRate, WorkloadIndex::DIRECT)
+    pub(crate) fn route(&self, partition: PartitionKey) -> Option<(&Controller, RouteKey)> {
+        (self.plan.is_adaptive && self.partitions[partition].is_route)
+            .then_some((&self.controller, RouteKey(partition.get())))
+    }
+
+    #[inline(always)]
+    pub(crate) fn tell_route(
+        &mut self,
+        partition: PartitionKey,
+        event: impl FnOnce(&mut Controller, RouteKey),
+    ) {
+        if let Some((_, key)) = self.route(partition) {
+            event(&mut self.controller, key);
+        }
+    }
+
+    fn full_route(&self, partition: PartitionKey, now: Nanos) -> Option<Limit> {
+        let (it, key) = self.route(partition)?;
+        if it.has_room(key) { it.would_refuse(key, seconds(now)) } else { it.limit(key) }
+            .map(Limit::RouteSlots)
     }
 
     #[inline]
-    fn has(&self, kind: LimitKind, workload: WorkloadIndex) -> bool {
-        self.active[workload].kinds(Stated::Nothing).has(kind)
+    pub(crate) fn next_route_change(&mut self) -> Option<AdaptiveChange> {
+        Some(route::describe_change(self.controller.next_change()?, &self.partitions))
     }
 
-    #[inline]
-    pub(crate) fn has_open_breaker(&self, workload: WorkloadIndex) -> bool {
-        !self.count_only_slots && self.breaker.open_in(workload) > 0
+    pub(crate) fn limited_routes(&self, most: usize) -> Vec<RouteSnapshot> {
+        route::describe_limited(&self.controller, &self.partitions, most)
     }
 
-    /// The limits of the adaptive layer's routes, which also go by arrivals and by time.
+    // A fleet. An item is a workload, or else the pipeline.
+
+    pub(crate) fn plan(&self) -> &PipelinePlan {
+        &self.plan
+    }
+
+    pub(crate) fn follow_fleet(&mut self, item: Option<WorkloadIndex>, allowance: &Allowance) {
+        let own = item.map_or(&mut self.pipeline, |it| &mut self.workloads[it].item);
+        own.share = allowance.slots.unwrap_or(usize::MAX);
+        own.rate.follow_fleet(allowance.buckets[0]);
+        own.cost_rate.follow_fleet(allowance.buckets[1]);
+        let Some(fleet) = item.and_then(|it| self.workloads[it].fleet.as_mut()) else { return };
+        fleet.clock_offset = allowance.clock_offset;
+        if let Some(elastic) = self.partitions[fleet.partition].slots.elastic() {
+            elastic.follow_fleet(allowance.level, allowance.clock_offset);
+        }
+    }
+
+    /// Adds the limits' part to a reading for the fleet.
+    pub(crate) fn tell_fleet(&mut self, item: Option<WorkloadIndex>, usage: &mut Usage) {
+        let own = self.item_of(item);
+        usage.buckets = [&own.rate, &own.cost_rate].map(|it| it.bucket().unwrap_or_default());
+        let Some((workload, fleet)) =
+            item.and_then(|it| Some((it, self.workloads[it].fleet.as_ref()?)))
+        else {
+            return;
+        };
+        let slots = &mut self.partitions[fleet.partition].slots;
+        usage.limits[Resource::Elastic as usize] =
+            self.plan.workloads[workload].elastic.as_ref().map(|it| it.max as f64);
+        (usage.elastic_limit, usage.level) =
+            (slots.get().limit, slots.elastic().and_then(|it| it.found_level()));
+    }
+
+    /// What counts against an item's share.
     #[inline]
-    pub(crate) fn routes(&mut self) -> Option<&mut RouteSlots> {
-        Some(&mut self.route).filter(|it| it.is_adaptive())
+    pub(crate) fn in_use_of_share(&self, item: Option<WorkloadIndex>) -> usize {
+        let fleet = item.and_then(|it| self.workloads[it].fleet.as_ref());
+        fleet.map_or(self.pipeline.in_use, |it| it.fullest.in_use()) + self.item_of(item).skipped
     }
 
     // Figures.
 
     #[inline]
     pub(crate) fn has_free_slot(&self) -> bool {
-        let (in_use, limit) = self.pipeline.slots();
-        in_use < limit || !self.enforces(LimitKind::Pipeline, WorkloadIndex::DIRECT)
+        let Slots { in_use, limit } = self.slots(None);
+        in_use < limit || !self.enforces(LimitKind::PipelineSlots, WorkloadIndex::DIRECT)
     }
 
     /// Whether a queue should look at this workload's work. It may, and find no room.
     #[inline]
     pub(crate) fn may_have_slot_for(&self, workload: WorkloadIndex) -> bool {
-        let (in_use, limit) = self.workload.slots(PartitionKey::unnamed(workload));
-        in_use < limit || self.is_split(workload) || !self.enforces(LimitKind::Workload, workload)
+        let Slots { in_use, limit } = self.partition_slots(PartitionKey::unnamed(workload));
+        in_use < limit
+            || self.is_split(workload)
+            || !self.enforces(LimitKind::WorkloadSlots, workload)
     }
 
-    /// The slots in use and their number, of a workload or else of the whole pipeline.
+    /// Of a workload, or else of the whole pipeline.
     #[inline]
-    pub(crate) fn slots(&self, of: Option<WorkloadIndex>) -> (usize, usize) {
-        let (in_use, limit) = self.pipeline.slots();
-        let Some(workload) = of else { return (in_use, limit) };
-        let own = self.partition_limit(PartitionKey::unnamed(workload));
-        (
-            self.workload.in_use(workload),
-            if self.is_split(workload) { limit } else { limit.min(own) },
-        )
+    pub(crate) fn slots(&self, of: Option<WorkloadIndex>) -> Slots {
+        let limit = self.slot_limit.min(self.pipeline.share);
+        let own = of
+            .filter(|it| !self.is_split(*it))
+            .map(|it| self.partition_limit(PartitionKey::unnamed(it)));
+        Slots { in_use: self.item_of(of).in_use, limit: own.map_or(limit, |own| own.min(limit)) }
+    }
+
+    #[inline]
+    fn partition_slots(&self, key: PartitionKey) -> Slots {
+        let Partition { workload, slots, .. } = &self.partitions[key];
+        Slots { limit: slots.get().limit.min(self.workloads[*workload].item.share), ..slots.get() }
     }
 
     pub(crate) fn partition_limit(&self, partition: PartitionKey) -> usize {
-        self.route.limit(partition).unwrap_or(self.workload.slots(partition).1)
+        let of_route = self.route(partition).and_then(|(controller, key)| controller.limit(key));
+        of_route.unwrap_or(self.partition_slots(partition).limit)
     }
 
-    pub(crate) fn max_per_tenant(&self) -> Option<usize> {
-        self.tenant.limit()
+    /// How much of this work can run at once, if `spare_cost` is to stay free.
+    pub(crate) fn enforced_slots(&self, claim: &Claim<'_>, spare_cost: u64) -> usize {
+        let fitting = |of: &ItemLimits| {
+            usize::try_from(of.max_cost?.saturating_sub(spare_cost) / claim.cost.max(1)).ok()
+        };
+        let slots = [
+            (LimitKind::PipelineSlots, Some(self.slots(None).limit)),
+            (LimitKind::WorkloadSlots, Some(self.partition_limit(claim.partition))),
+            (LimitKind::TenantSlots, claim.tenant.and(self.plan.max_per_tenant)),
+            (LimitKind::PipelineCost, fitting(&self.pipeline)),
+            (LimitKind::WorkloadCost, fitting(&self.workloads[claim.workload].item)),
+        ];
+        let enforced = slots.into_iter().filter(|(kind, _)| self.enforces(*kind, claim.workload));
+        enforced.filter_map(|(_, slots)| slots).min().unwrap_or(usize::MAX)
+    }
+
+    /// With the work that `slots` leaves out.
+    pub(crate) fn running(&self, of: Option<WorkloadIndex>) -> usize {
+        self.item_of(of).in_use + self.item_of(of).skipped
     }
 
     pub(crate) fn cost(&self, of: Option<WorkloadIndex>) -> u64 {
-        match of {
-            Some(workload) => self.workload_cost.in_use(workload),
-            None => self.pipeline_cost.in_use(WorkloadIndex::DIRECT),
-        }
+        self.item_of(of).cost.try_into().unwrap_or(u64::MAX)
     }
+}
 
-    /// How many of the workload's breakers are open, and how many named partitions it has.
-    pub(crate) fn census(&self, workload: WorkloadIndex) -> (usize, usize) {
-        (self.breaker.open_in(workload), self.partitions.len(workload))
-    }
-
-    /// The routes that have a limit at the moment.
-    pub(crate) fn limited_routes(&self, most: usize) -> Vec<RouteSnapshot> {
-        self.route.describe(most)
+impl WorkloadLimits {
+    /// The limits that even work which states nothing meets.
+    #[inline(always)]
+    fn always(&self) -> Kinds {
+        self.active[Stated::Nothing as usize]
     }
 }

@@ -15,6 +15,8 @@ pub(crate) const CATCH_UP: Nanos = 10_000_000;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Pace {
     rate: Rate,
+    /// The time for one unit, which spares most calls a division.
+    interval: Nanos,
     tolerance: Nanos,
 }
 
@@ -31,7 +33,7 @@ pub(super) struct Debt {
 
 /// When work may next start, and when if it lets all go first that has been given a turn.
 #[derive(Clone, Copy)]
-pub(crate) struct Turns {
+pub(crate) struct StartTimes {
     pub(crate) next: Nanos,
     pub(crate) free: Nanos,
 }
@@ -44,7 +46,12 @@ impl Debt {
 
 impl Pace {
     pub(super) fn new(rate: Rate, burst: u32) -> Self {
-        Self { rate, tolerance: rate.time_for(1).saturating_mul(u64::from(burst) - 1).min(LONGEST) }
+        let interval = rate.time_for(1);
+        Self {
+            rate,
+            interval,
+            tolerance: interval.saturating_mul(u64::from(burst) - 1).min(LONGEST),
+        }
     }
 
     pub(super) fn rate(self) -> Rate {
@@ -53,7 +60,8 @@ impl Pace {
 
     #[inline]
     fn after(self, from: Nanos, units: u64) -> Nanos {
-        from.saturating_add(self.rate.time_for(units)).min(LONGEST)
+        let time = if units == 1 { self.interval } else { self.rate.time_for(units) };
+        from.saturating_add(time).min(LONGEST)
     }
 
     /// When work may have its slot that has these units ahead of it.
@@ -73,8 +81,8 @@ impl Pace {
 
     /// If work that has its slot must not start now.
     #[inline]
-    pub(super) fn turns(self, debt: Debt, now: Nanos) -> Option<Turns> {
-        (debt.started > now + self.tolerance).then(|| Turns {
+    pub(super) fn start_times(self, debt: Debt, now: Nanos) -> Option<StartTimes> {
+        (debt.started > now + self.tolerance).then(|| StartTimes {
             next: debt.started - self.tolerance,
             free: debt.started.max(debt.promised) - self.tolerance,
         })
@@ -97,7 +105,7 @@ impl Pace {
         let owed = (debt.granted + debt.written_off).saturating_sub(now);
         let scale = self.rate.per_second() / to.rate.per_second();
         let owed = ((owed as f64 * scale).ceil() as Nanos).min(LONGEST);
-        let wait = debt.granted.saturating_sub(now + self.tolerance).max(to.rate.time_for(1));
+        let wait = debt.granted.saturating_sub(now + self.tolerance).max(to.interval);
         let kept = owed.min(to.tolerance.saturating_add(wait));
         let granted = (now + kept).min(LONGEST);
         Debt { granted, written_off: owed - kept, ..Debt::default() }

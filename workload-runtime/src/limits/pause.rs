@@ -6,13 +6,10 @@
 
 use std::sync::Arc;
 
-use super::limit::{Ahead, Claim, Limit, LimitScope, Memory, NewPartition, Stated, Surroundings};
+use super::Claim;
+use super::partition::Memory;
 use crate::clock::{Nanos, nanos};
-use crate::config::PipelinePlan;
-use crate::effect::Effects;
-use crate::error::Obstacle;
 use crate::fingerprint::{Fingerprint, Pattern, Refusing, Reply};
-use crate::index::{PartitionKey, WorkloadIndex};
 
 /// No pause is longer, and nothing that a host has done counts for longer.
 const MINUTE: Nanos = 60_000_000_000;
@@ -27,11 +24,9 @@ const TIME_TO_SHOW: Nanos = 1_000_000_000;
 /// Probes are as far apart as the refusals have lasted, and at least this.
 const LEAST_PROBE_GAP: Nanos = 10_000_000;
 
-pub(super) struct Pauses(Vec<Host>);
-
 #[derive(Default)]
-struct Host {
-    /// Until it has, nothing speaks against its word, and its first refusal is believed.
+pub(super) struct Pause {
+    /// Until the host has, nothing speaks against its word, and its first refusal is believed.
     has_served: bool,
     refusals: Option<Box<Refusals>>,
 }
@@ -109,15 +104,9 @@ impl Refusals {
     }
 }
 
-impl Pauses {
-    pub(super) fn hear(
-        &mut self,
-        partition: PartitionKey,
-        call: &Arc<Fingerprint>,
-        reply: Reply,
-        now: Nanos,
-    ) -> Refusing {
-        let Host { has_served, refusals } = &mut self.0[partition];
+impl Pause {
+    pub(super) fn hear(&mut self, call: &Arc<Fingerprint>, reply: Reply, now: Nanos) -> Refusing {
+        let Self { has_served, refusals } = self;
         refusals.take_if(|it| now - it.last > MINUTE);
         match reply {
             Reply::Served => {
@@ -136,56 +125,27 @@ impl Pauses {
         }
     }
 
+    /// When the next call like this one may go, if those are held back.
     #[inline]
-    fn streak_like(&self, claim: Claim<'_>) -> Option<&Streak> {
-        let Host { has_served, refusals } = &self.0[claim.partition];
-        let (streak, times) = (&refusals.as_ref()?.streak, if *has_served { TIMES } else { 1 });
+    pub(super) fn held_until(&self, claim: &Claim<'_>) -> Option<Nanos> {
+        let (streak, times) =
+            (&self.refusals.as_ref()?.streak, if self.has_served { TIMES } else { 1 });
         (streak.held_until > 0 && streak.pattern.covers(claim.fingerprint?, times))
-            .then_some(streak)
-    }
-}
-
-impl Limit for Pauses {
-    const SCOPE: LimitScope = LimitScope::Paused;
-
-    fn new(_: &Surroundings, plan: &PipelinePlan) -> Self {
-        Self(plan.workloads.iter().map(|_| Host::default()).collect())
-    }
-
-    fn tune(&mut self, _: &PipelinePlan, _: Nanos) {}
-
-    fn applies_to(&self, _: WorkloadIndex, stated: Stated) -> bool {
-        stated == Stated::Outbound
-    }
-
-    #[inline]
-    fn check(&self, claim: Claim<'_>, now: Nanos) -> Result<(), Obstacle> {
-        match self.streak_like(claim) {
-            Some(streak) if streak.held_until > now => Err(Obstacle::RetryAfter),
-            _ => Ok(()),
-        }
-    }
-
-    fn room_at(&self, claim: Claim<'_>, _: Ahead, _: Nanos) -> Option<(Nanos, Obstacle)> {
-        Some((self.streak_like(claim)?.held_until, Obstacle::RetryAfter))
+            .then_some(streak.held_until)
     }
 
     /// It may be a probe, and then the next must wait.
     #[inline]
-    fn acquire(&mut self, claim: Claim<'_>, now: Nanos) {
-        if self.streak_like(claim).is_some_and(|streak| streak.held_until <= now)
-            && let Some(refusals) = &mut self.0[claim.partition].refusals
+    pub(super) fn acquire(&mut self, claim: &Claim<'_>, now: Nanos) {
+        if self.held_until(claim).is_some_and(|until| until <= now)
+            && let Some(refusals) = &mut self.refusals
         {
             refusals.streak.hold(now);
         }
     }
 
-    fn open(&mut self, new: &NewPartition<'_>, _: &mut Effects) {
-        new.put(&mut self.0, Host::default());
-    }
-
-    fn memory(&self, partition: PartitionKey, now: Nanos) -> Memory {
-        match &self.0[partition].refusals {
+    pub(super) fn memory(&self, now: Nanos) -> Memory {
+        match &self.refusals {
             Some(refusals) if refusals.streak.asked_until > now => Memory::Needed,
             _ => Memory::None,
         }

@@ -9,7 +9,7 @@ use workload_options::Rate;
 
 pub use crate::config::Quotas;
 use crate::config::{Lane, QueueDiscipline};
-use crate::error::{Label, Limit, Obstacle};
+use crate::error::{Label, Limit};
 pub use crate::report::{AdaptiveChange, CallerSnapshot, Overload};
 use crate::report::{Profile, Stats};
 
@@ -99,7 +99,9 @@ pub struct PipelineSnapshot {
     pub tenants: Vec<CallerSnapshot>,
     /// The same for partitions, and for the adaptive layer's routes.
     pub partitions: Vec<CallerSnapshot>,
-    pub(crate) obstacle: Option<Obstacle>,
+    pub(crate) binding_limit: Option<Limit>,
+    /// Whether that is a rate of a fleet.
+    pub(crate) is_binding_shared: bool,
     pub(crate) profile: Profile,
 }
 
@@ -271,13 +273,13 @@ impl Snapshot {
 impl PipelineSnapshot {
     /// The limit that holds up the work that has waited longest.
     pub fn binding_limit(&self) -> Option<Limit> {
-        self.obstacle.map(Limit::from)
+        self.binding_limit
     }
 
     /// The same in words.
     #[doc(hidden)]
-    pub fn described_obstacle(&self) -> Option<String> {
-        self.obstacle.map(|it| it.to_string())
+    pub fn described_binding_limit(&self) -> Option<String> {
+        self.binding_limit.map(|it| it.explain(self.is_binding_shared))
     }
 
     /// Its time-out, rates and cost, where it has them.

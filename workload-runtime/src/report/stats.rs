@@ -144,7 +144,7 @@ impl Reason {
             Cause::Panicked(_) => Self::Panicked,
             Cause::ShutDown => Self::ShutDown,
             Cause::NoThread(_) => Self::NoThread,
-            Cause::RateLimited(_) => Self::RateLimited,
+            Cause::RateLimited { .. } => Self::RateLimited,
             Cause::BreakerOpen => Self::BreakerOpen,
             Cause::TooCostly { .. } | Cause::TooCostlyForRate { .. } | Cause::NestedCost { .. } => {
                 Self::TooCostly

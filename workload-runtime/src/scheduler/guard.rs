@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::{Scheduler, perform};
-use crate::admission::{Admission, Assignment, Kind, Section};
+use crate::admission::{Admission, Assignment, FastPath, Kind, Section};
 use crate::config::{Lane, PipelineId};
 use crate::contain;
 use crate::effect::{Effect, Effects};
@@ -78,7 +78,7 @@ impl Scheduler {
         mut admission: MutexGuard<'_, Admission>,
         id: PipelineId,
     ) {
-        let Some(waker) = admission.grant_next_plain() else {
+        let Some(waker) = FastPath(&mut admission).grant_next() else {
             return self.in_locked(id, admission, |_, _| ());
         };
         drop(admission);
@@ -359,12 +359,12 @@ impl<'a> Guard<'a> {
         }
         let Some(lane) = self.section.lane_if_locked() else {
             let Some((_, admission)) = &mut self.pipeline else { return };
-            return admission.check_invariants(&mut self.section);
+            return admission.view().check_invariants(&mut self.section);
         };
         lane.check_invariants();
         for id in self.scheduler.pipelines_of(self.lane) {
             let (admission, section) = self.pipeline(id.index);
-            admission.check_invariants(section);
+            admission.view().check_invariants(section);
         }
     }
 }

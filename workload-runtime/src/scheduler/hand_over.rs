@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::frame::{self, Role};
 use super::{Frame, Guard, Scheduler};
-use crate::admission::{Ending, Submission};
+use crate::admission::{Ending, Kind, Newcomer, Submission};
 use crate::call::CallContext;
 use crate::config::{Lane, Target};
 use crate::contain;
@@ -84,7 +84,8 @@ impl ProducerThread {
         }
         with_next_producer(guard, id.lane, next, |guard| {
             let (admission, section) = guard.pipeline(id.index);
-            let approval = admission.approve(section, job)?;
+            let approval =
+                Newcomer::new(admission, section, job, Kind::Closure).approve(section)?;
             self.closure.inspect(|closure| section.lane().give_up_thread(*closure));
             let thread = self.closure.map_or(ThreadSource::Caller, |_| ThreadSource::Quota);
             Some(admission.start_approved(section, approval, thread, None))
@@ -133,7 +134,8 @@ fn with_next_producer<R>(
     let label = Some(Arc::clone(next.label));
     let (own_queue, section) = guard.pipeline(OWN_QUEUE);
     let submission = Submission { label, ..Submission::unrelated(Target::own_queue(lane)) };
-    let approval = own_queue.approve(section, &submission)?;
+    let approval =
+        Newcomer::new(own_queue, section, &submission, Kind::Closure).approve(section)?;
     let result = first(guard)?;
     let (own_queue, section) = guard.pipeline(OWN_QUEUE);
     own_queue.start_approved(section, approval, ThreadSource::Quota, Some((next.job)()));

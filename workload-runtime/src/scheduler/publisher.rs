@@ -46,7 +46,8 @@ impl Publisher {
         self.is_due.store(false, Ordering::Relaxed);
         self.publish.inspect(|publish| scheduler.post(*publish));
         // Running work changes figures that no pipeline sees: a strategy's counts.
-        let is_busy = |id| scheduler.pipeline(id).admission.lock().counters().unfinished() > 0;
+        let is_busy =
+            |id| scheduler.pipeline(id).admission.lock().view().counters().unfinished() > 0;
         if scheduler.all_pipelines().any(is_busy) && self.claim() {
             self.schedule(scheduler);
         }

@@ -34,7 +34,7 @@ fn close_pipelines(scheduler: &Arc<Scheduler>) -> (usize, Vec<String>) {
             let waiting = admission.close();
             refused += waiting;
             with_waiters.extend((waiting > 0).then_some(id));
-            running.extend(admission.running(section, usize::MAX));
+            running.extend(admission.view().running(usize::MAX, section.now));
         }
         guard.lane().close();
         effects.extend(guard.into_effects());

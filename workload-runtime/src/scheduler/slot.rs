@@ -8,7 +8,8 @@ use std::task::{Poll, Waker};
 use super::poll_timer::PollTimer;
 use super::{Scheduler, SchedulerRef, Scope, frame};
 use crate::admission::{
-    Admission, Admitted, AtOnce, Ending, Kind, Payload, Section, Start, Submission, WaitPolicy,
+    Admission, Admitted, AtOnce, Ending, FastPath, Kind, Newcomer, Payload, Section, Start,
+    Submission, WaitPolicy,
 };
 use crate::call::{CallContext, CallParams};
 use crate::clock::Nanos;
@@ -145,7 +146,7 @@ impl Slot {
         let mut admission = scheduler.lock_admission(target.pipeline);
         if self.params.is_plain()
             && !self.params.is_request
-            && let Some(id) = admission.start_plain(target.workload, &self.scope.call)
+            && let Some(id) = FastPath(&mut admission).start(target.workload, &self.scope.call)
         {
             drop(admission);
             scheduler.after_fast_path(target.pipeline);
@@ -174,7 +175,8 @@ impl Slot {
             admission,
             #[inline(always)]
             |admission, section| {
-                match admission.start_at_once(section, target.workload, (call, &self.params)) {
+                match admission.start_at_once::<false>(section, target.workload, call, &self.params)
+                {
                     Some(AtOnce::Running(id, due)) => return Some(Ok(Found::Running(id, due))),
                     Some(AtOnce::AfterTurn(id)) => return Some(Ok(Found::Turn(id))),
                     None => section.read_clock(&scheduler.clock),
@@ -185,7 +187,8 @@ impl Slot {
                 if self.params.is_plain()
                     && !(self.params.is_request
                         || (is_inside && frame::innermost_holder(scheduler).is_some()))
-                    && let Some(id) = admission.wait_plain(section, target.workload, call, waker)
+                    && let Some(id) =
+                        FastPath(admission).wait(section, target.workload, call, waker)
                 {
                     return Some(Ok(Found::waiting(id, &[])));
                 }
@@ -234,8 +237,10 @@ impl Slot {
             Submission { call, params, lineage, wait_policy, ..Submission::unrelated(target) };
         let payload = &mut || Payload::Waker(waker.clone());
         let waiters = &submission.lineage.holders;
-        match admission.admit(section, &submission, (Kind::Future, start), payload)? {
-            Admitted::Granted(id) if admission.starts_after_turn(id) => Ok(Found::Turn(id)),
+        match Newcomer::new(admission, section, &submission, Kind::Future)
+            .admit(section, start, payload)?
+        {
+            Admitted::Granted(id) if admission.view().starts_after_turn(id) => Ok(Found::Turn(id)),
             Admitted::Granted(id) => look(admission, section, (id, waiters), goal, waker),
             waiting => Ok(Found::waiting(waiting.id(), waiters)),
         }
@@ -248,7 +253,7 @@ impl Slot {
             }
             SlotState::Waiting(id) | SlotState::Turn(id) => {
                 let mut admission = self.scheduler().lock_admission(id.pipeline);
-                if admission.start_granted_plain(id.key) {
+                if FastPath(&mut admission).start_granted(id.key) {
                     drop(admission);
                     self.scheduler().after_fast_path(id.pipeline);
                     self.state = SlotState::Running(id);
@@ -269,7 +274,8 @@ impl Slot {
 
     /// An executor may poll a task that another has woken ahead of its backlog, as tokio does.
     fn is_turn_due(&self, id: WorkId) -> bool {
-        self.scheduler().in_pipeline(id.pipeline, |admission, _| admission.starts_after_turn(id))
+        self.scheduler()
+            .in_pipeline(id.pipeline, |admission, _| admission.view().starts_after_turn(id))
     }
 
     #[inline(never)]
@@ -379,7 +385,7 @@ impl Slot {
         };
         let scheduler = self.scheduler();
         let mut admission = scheduler.lock_admission(id.pipeline);
-        if self.times_polls || !admission.finish_plain(id.key) {
+        if self.times_polls || !FastPath(&mut admission).finish(id.key) {
             return self.finish_locked(admission, id);
         }
         if admission.must_dispatch() {
@@ -442,7 +448,7 @@ impl Slot {
     /// Gives a held slot back, after its holder has done the work by itself.
     pub(crate) fn report(mut self, outcome: Outcome) {
         let SlotState::Held(id) = mem::replace(&mut self.state, SlotState::Ended) else { return };
-        let report = RunReport::default().or(Judgement::Is(outcome));
+        let report = RunReport::of(Judgement::Is(outcome));
         self.scheduler().in_pipeline(id.pipeline, |it, s| it.finish_permit(s, id, report));
     }
 

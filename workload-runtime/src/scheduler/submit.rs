@@ -6,7 +6,7 @@ use std::task::Waker;
 
 use super::handles::Shard;
 use super::{Guard, Scheduler, frame, worker};
-use crate::admission::{Admitted, Kind, Payload, Place, Start, Submission, WaitPolicy};
+use crate::admission::{Admitted, Kind, Newcomer, Payload, Place, Start, Submission, WaitPolicy};
 use crate::call::CallContext;
 use crate::config::Target;
 use crate::contain;
@@ -125,8 +125,11 @@ impl Scheduler {
         let mut guard = guard.caught_up(pipeline.index, Kind::Closure);
         let (admission, section) = guard.pipeline(pipeline.index);
         let payload = &mut || Payload::Job(job());
-        let admitted =
-            admission.admit(section, submission, (Kind::Closure, Start::Promptly), payload);
+        let admitted = Newcomer::new(admission, section, submission, Kind::Closure).admit(
+            section,
+            Start::Promptly,
+            payload,
+        );
         if admitted.is_ok() && submission.is_plain() {
             admission.open_inbox(section);
         }
@@ -156,7 +159,7 @@ impl Scheduler {
         let id = submission.target.pipeline;
         let mut guard = self.lock_caught_up(id, kind);
         let (admission, section) = guard.pipeline(id.index);
-        let refusal = admission.refuse_early(section, submission, kind);
+        let refusal = Newcomer::new(admission, section, submission, kind).refuse_early(section);
         drop(guard);
         refusal.inspect(|error| self.hooks.notice(Notice::Refused(error)))
     }
@@ -165,7 +168,7 @@ impl Scheduler {
         let id = submission.target.pipeline;
         let mut guard = self.lock_caught_up(id, Kind::Closure);
         let (admission, section) = guard.pipeline(id.index);
-        admission.is_overloaded(section, submission)
+        Newcomer::new(admission, section, submission, Kind::Closure).finds_no_room(section)
     }
 
     /// Cancels a closure that has not started.
@@ -186,7 +189,7 @@ impl Scheduler {
             Some(_) => self.lock_lane(at.lane()),
             None => self.lock_caught_up(at.pipeline, Kind::Closure),
         };
-        let id = guard.pipeline(at.pipeline.index).0.find_task(task);
+        let id = guard.pipeline(at.pipeline.index).0.view().find_task(task);
         (guard, id)
     }
 }
@@ -238,8 +241,7 @@ impl Host for Shard {
         let waiters = self.current_holders();
         let (mut guard, id) = self.lock_task(target, task);
         let (admission, section) = guard.pipeline(target.pipeline.index);
-        id.inspect(|id| admission.lend_thread_to_permit(section, *id, &waiters));
-        let assignment = id.and_then(|id| admission.help(section, id, waker));
+        let assignment = id.and_then(|id| admission.help(section, id, waker, &waiters));
         drop(guard);
         if let Some(assignment) = assignment {
             // The closure runs on this stack, so its submitter waits for it from the start.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Scheduler;
-use crate::admission::{Kind, Submission};
+use crate::admission::{Kind, Newcomer, Submission};
 use crate::config::{LanePlan, PipelineId, PipelinePlan, Target};
 use crate::index::WorkloadIndex;
 use crate::report::snapshot::{LaneSnapshot, PipelineSnapshot, WorkloadSnapshot};
@@ -20,7 +20,7 @@ pub(crate) fn stats(
 ) -> Stats {
     let mut guard = scheduler.lock_caught_up(id, Kind::Closure);
     let (admission, section) = guard.pipeline(id.index);
-    let (counts, now) = (admission.counts(section, of), section.now);
+    let (counts, now) = (admission.view().counts(section.lane(), of), section.now);
     drop(guard);
     let mut recent = RecentTimes::new(now);
     let places = of.map_or(0..scheduler.pipeline(id).labels.len(), |it| it.get()..it.get() + 1);
@@ -31,19 +31,22 @@ pub(crate) fn stats(
 fn times(scheduler: &Scheduler, id: PipelineId, of: WorkloadIndex) -> [Times; 3] {
     let admission = &scheduler.pipeline(id).admission;
     admission.let_waiters_in();
-    admission.lock().counters().times(of)
+    admission.lock().view().counters().times(of)
 }
 
 /// How many closures have come through the inboxes.
 pub(crate) fn arrivals(scheduler: &Scheduler) -> u64 {
-    scheduler.all_pipelines().map(|id| scheduler.pipeline(id).admission.lock().arrivals()).sum()
+    scheduler
+        .all_pipelines()
+        .map(|id| scheduler.pipeline(id).admission.lock().view().arrivals())
+        .sum()
 }
 
 pub(crate) fn snapshot(scheduler: &Arc<Scheduler>, plan: &LanePlan) -> LaneSnapshot {
     let pipelines = scheduler.pipelines_of(plan.lane).zip(&plan.pipelines);
     let is_shown = |(id, plan): &(_, &PipelinePlan)| {
         !plan.is_hidden
-            || scheduler.pipeline(*id).admission.lock().counters().counts(None).submitted > 0
+            || scheduler.pipeline(*id).admission.lock().view().counters().counts(None).submitted > 0
     };
     let cap = scheduler.lock_lane(plan.lane).lane().max_running();
     let reserved = plan.pipelines.iter().map(|it| it.core_threads).fold(0, usize::saturating_add);
@@ -76,41 +79,54 @@ fn snapshot_of(
     let mut guard = scheduler.lock_caught_up(id, Kind::Closure);
     let (admission, section) = guard.pipeline(id.index);
     let probe = Submission::unrelated(Target { pipeline: id, workload: WorkloadIndex::DIRECT });
-    let overloaded = admission.is_overloaded(section, &probe);
-    let (running, waiting) = (admission.running(section, NAMED), admission.waiting(section, NAMED));
+    let overloaded =
+        Newcomer::new(admission, section, &probe, Kind::Closure).finds_no_room(section);
+    let (running, waiting) = (
+        admission.view().running(NAMED, section.now),
+        admission.view().waiting(NAMED, section.now),
+    );
     let workloads = (0..plan.workloads.len()).map(WorkloadIndex::new);
-    let limited_routes = admission.limited_routes(NAMED);
+    let limited_routes = admission.view().limits().limited_routes(NAMED);
+    let limits = admission.view().limits();
     let read = |it| {
-        let counts = admission.counts(section, Some(it));
-        (it, counts, admission.counters().outcomes(it), admission.census(it))
+        let counts = admission.view().counts(section.lane(), Some(it));
+        (
+            it,
+            counts,
+            admission.view().counters().outcomes(it),
+            limits.open_breakers(it),
+            limits.named_partitions(it),
+        )
     };
     let (workloads, counts) =
-        (Vec::from_iter(workloads.map(read)), admission.counts(section, None));
-    let (obstacle, counters) = (admission.binding_limit(section), admission.counters());
+        (Vec::from_iter(workloads.map(read)), admission.view().counts(section.lane(), None));
+    let (binding, counters) =
+        (admission.view().binding_limit(section), admission.view().counters());
     let (profile, log) = (counters.profile().clone(), counters.overloads().clone());
     let (now, mut of_all) = (section.now, RecentTimes::new(section.now));
     drop(guard);
 
-    let workloads = workloads.into_iter().map(|(workload, counts, outcomes, census)| {
-        let (mut times, mut recent) = (times(scheduler, id, workload), RecentTimes::new(now));
-        recent.add(&mut times);
-        of_all.add(&mut times);
-        let [wait_times, run_times, executor_delays] = times.map(|times| times.buckets());
-        WorkloadSnapshot {
-            name: plan.workloads[workload].label.clone(),
-            elastic: plan.workloads[workload].elastic.is_some(),
-            observed: plan.workloads[workload].is_observed,
-            stats: recent.complete(counts),
-            outcomes,
-            wait_times,
-            run_times,
-            executor_delays,
-            quotas: plan.workloads[workload].quotas,
-            has_breaker: plan.workloads[workload].breaker.is_some(),
-            open_breakers: census.0,
-            partitions: census.1,
-        }
-    });
+    let workloads =
+        workloads.into_iter().map(|(workload, counts, outcomes, open_breakers, partitions)| {
+            let (mut times, mut recent) = (times(scheduler, id, workload), RecentTimes::new(now));
+            recent.add(&mut times);
+            of_all.add(&mut times);
+            let [wait_times, run_times, executor_delays] = times.map(|times| times.buckets());
+            WorkloadSnapshot {
+                name: plan.workloads[workload].label.clone(),
+                elastic: plan.workloads[workload].elastic.is_some(),
+                observed: plan.workloads[workload].is_observed,
+                stats: recent.complete(counts),
+                outcomes,
+                wait_times,
+                run_times,
+                executor_delays,
+                quotas: plan.workloads[workload].quotas,
+                has_breaker: plan.workloads[workload].breaker.is_some(),
+                open_breakers,
+                partitions,
+            }
+        });
     let [tenants, partitions] = log.callers(now);
     PipelineSnapshot {
         most_threads,
@@ -119,7 +135,8 @@ fn snapshot_of(
         overloads: log.overloads(&scheduler.clock, now),
         tenants,
         partitions,
-        obstacle,
+        binding_limit: binding.map(|(limit, _)| limit),
+        is_binding_shared: binding.is_some_and(|(_, is_shared)| is_shared),
         profile,
         name: plan.label.clone(),
         description: plan.description.clone(),

@@ -6,7 +6,7 @@ use std::{io, mem};
 
 use super::frame::Role;
 use super::{Frame, Guard, Scheduler, SchedulerRef, perform};
-use crate::admission::{Assignment, Ending};
+use crate::admission::{Assignment, Ending, FastPath};
 use crate::clock::{Nanos, nanos};
 use crate::config::{Lane, PipelineId};
 use crate::contain::Panic;
@@ -146,7 +146,7 @@ impl<'a> Worker<'a> {
         };
         if (MODELLED || self.is_eager) && guard.lane().pool().may_spin() {
             self.is_watching = true;
-            guard.pipeline(self.last_served.index).0.watch();
+            guard.pipeline(self.last_served.index).0.set_watching(true);
         }
         guard
     }
@@ -160,8 +160,9 @@ impl<'a> Worker<'a> {
             let result = run(assignment, None);
             let now = scheduler.clock.now();
             let (mut lane, mut admission) = (threads.lock(), pipeline.lock());
-            let next =
-                result.is_ok().then(|| admission.take_next_in_place(&mut lane, assignment, now));
+            let next = result
+                .is_ok()
+                .then(|| FastPath(&mut admission).take_next_in_place(&mut lane, assignment, now));
             let Some(finished) = next.flatten() else {
                 return (result, Guard::of_locks(scheduler, id, (lane, admission), now));
             };
@@ -187,7 +188,7 @@ impl<'a> Worker<'a> {
     #[inline]
     fn stop_watching(&mut self, guard: &mut Guard<'_>) {
         if mem::take(&mut self.is_watching) {
-            guard.pipeline(self.last_served.index).0.unwatch();
+            guard.pipeline(self.last_served.index).0.set_watching(false);
         }
     }
 
@@ -235,7 +236,7 @@ impl<'a> Worker<'a> {
         };
         let mut guard = self.scheduler.lock_lane(self.last_served.lane);
         guard.lane().pool().end_spinning();
-        guard.pipeline(self.last_served.index).0.look_again();
+        guard.pipeline(self.last_served.index).0.note_change();
         if is_over {
             self.stop_watching(&mut guard);
         }

@@ -101,7 +101,7 @@ fn pipeline(lane: &str, pipeline: &PipelineSnapshot) -> Value {
         "overloaded": pipeline.overloaded,
         "observed": pipeline.observed,
         "most_threads": pipeline.most_threads,
-        "binding_limit": pipeline.described_obstacle(),
+        "binding_limit": pipeline.described_binding_limit(),
         "overloads": list(&pipeline.overloads, overload),
         "tenants": list(&pipeline.tenants, caller),
         "partitions": list(&pipeline.partitions, caller),

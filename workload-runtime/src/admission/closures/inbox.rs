@@ -26,11 +26,11 @@ use crate::task::Job;
 /// The arrivals that a closed inbox keeps memory for.
 const KEPT: usize = 4096;
 
-pub(super) struct Arrival {
-    pub(super) job: Job,
-    pub(super) workload: WorkloadIndex,
-    pub(super) call: CallContext,
-    pub(super) since: Nanos,
+pub(crate) struct Arrival {
+    pub(crate) job: Job,
+    pub(crate) workload: WorkloadIndex,
+    pub(crate) call: CallContext,
+    pub(crate) since: Nanos,
 }
 
 /// The submitters' side.
@@ -84,7 +84,7 @@ impl Inbox {
 }
 
 /// The pipeline's side.
-pub(super) struct InboxReader {
+pub(crate) struct InboxReader {
     inbox: Arc<CachePadded<Inbox>>,
     /// The oldest arrivals. It is empty only if the inbox was when it was last looked at.
     batch: VecDeque<Arrival>,
@@ -98,7 +98,7 @@ pub(super) struct InboxReader {
 }
 
 impl InboxReader {
-    pub(super) fn new(inbox: Arc<CachePadded<Inbox>>) -> Self {
+    pub(crate) fn new(inbox: Arc<CachePadded<Inbox>>) -> Self {
         let batch = VecDeque::new();
         Self {
             inbox,
@@ -112,24 +112,24 @@ impl InboxReader {
     }
 
     #[inline]
-    pub(super) fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.is_open
     }
 
     /// Whether there may be arrivals.
     #[inline]
-    pub(super) fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         self.may_have_more || !self.batch.is_empty()
     }
 
     /// Sets aside what the arrivals leave of the queue's `room`, and says whether that is any.
-    pub(super) fn open(&mut self, room: usize, now: Nanos) -> bool {
+    pub(crate) fn open(&mut self, room: usize, now: Nanos) -> bool {
         self.is_open = true;
         self.look(room, now)
     }
 
     #[inline]
-    pub(super) fn close(&mut self, now: Nanos) {
+    pub(crate) fn close(&mut self, now: Nanos) {
         if std::mem::take(&mut self.is_open) {
             self.look(0, now);
         }
@@ -137,7 +137,7 @@ impl InboxReader {
 
     /// The oldest arrival. An open inbox may get the rest of the queue's `room` on the way.
     #[inline]
-    pub(super) fn front(&mut self, room: usize, now: Nanos) -> Option<&Arrival> {
+    pub(crate) fn front(&mut self, room: usize, now: Nanos) -> Option<&Arrival> {
         if self.batch.is_empty() && self.may_have_more {
             self.look(if self.is_open { room } else { 0 }, now);
         }
@@ -145,7 +145,7 @@ impl InboxReader {
     }
 
     #[inline(always)]
-    pub(super) fn pop(&mut self) -> Arrival {
+    pub(crate) fn pop(&mut self) -> Arrival {
         self.taken += 1;
         let arrival = self.batch.pop_front().expect("it has been seen at the front");
         if self.batch.is_empty() && self.batch.capacity() > KEPT && !self.is_open {
@@ -156,7 +156,7 @@ impl InboxReader {
 
     /// No arrival came much earlier than this.
     #[inline]
-    pub(super) fn oldest_since(&self) -> Option<Nanos> {
+    pub(crate) fn oldest_since(&self) -> Option<Nanos> {
         self.batch.front().map(|it| it.since).or(self.may_have_more.then_some(self.looked_at))
     }
 
@@ -178,22 +178,17 @@ impl InboxReader {
     }
 
     #[inline]
-    pub(super) fn is_watched(&self) -> bool {
+    pub(crate) fn is_watched(&self) -> bool {
         self.watchers > 0
     }
 
     #[inline]
-    pub(super) fn watch(&mut self) {
-        self.watchers += 1;
-    }
-
-    #[inline]
-    pub(super) fn unwatch(&mut self) {
-        self.watchers -= 1;
+    pub(crate) fn count_watcher(&mut self, is_new: bool) {
+        self.watchers = if is_new { self.watchers + 1 } else { self.watchers - 1 };
     }
 
     /// How many closures have come this way.
-    pub(super) fn taken(&self) -> u64 {
+    pub(crate) fn taken(&self) -> u64 {
         self.taken
     }
 }

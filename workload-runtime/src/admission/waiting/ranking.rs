@@ -4,8 +4,8 @@
 //! ends after O(log n) questions with every entry still in the heap, which no library sort or tree
 //! promises for an inconsistent order.
 
-use super::entry::{Entries, EntryState};
-use super::request::Request;
+use crate::admission::entry::{Entries, EntryState};
+use crate::admission::request::Request;
 use crate::index::EntryKey;
 
 /// Whether the first goes before the second.

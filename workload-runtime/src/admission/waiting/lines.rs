@@ -10,7 +10,7 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use super::request::Request;
+use crate::admission::request::Request;
 use crate::clock::Nanos;
 use crate::index::{EntryKey, PartitionKey};
 use crate::limits::{LimitScope, Subject};
@@ -61,19 +61,19 @@ impl Line {
 }
 
 /// A line for each partition or tenant that has work waiting, parked or not.
-pub(super) struct Waiting<K> {
+pub(super) struct LinesBy<K> {
     lines: FxHashMap<K, Line>,
     by_length: BTreeSet<(usize, K)>,
     total: usize,
 }
 
-impl<K> Default for Waiting<K> {
+impl<K> Default for LinesBy<K> {
     fn default() -> Self {
         Self { lines: FxHashMap::default(), by_length: BTreeSet::new(), total: 0 }
     }
 }
 
-impl<K: Copy + Ord + Hash> Waiting<K> {
+impl<K: Copy + Ord + Hash> LinesBy<K> {
     fn add(&mut self, key: K, place: Place) {
         let line = self.lines.entry(key).or_default();
         self.by_length.remove(&(line.len(), key));
@@ -113,8 +113,8 @@ struct Parked {
 #[derive(Default)]
 pub(super) struct Lines {
     /// For those that limits go by.
-    partitions: Waiting<PartitionKey>,
-    tenants: Waiting<NameHash>,
+    partitions: LinesBy<PartitionKey>,
+    tenants: LinesBy<NameHash>,
     parked: BTreeMap<Subject, Parked>,
     /// When time will have made room for a subject.
     by_time: BTreeSet<(Nanos, Subject)>,
@@ -148,11 +148,11 @@ impl Lines {
         self.partitions.of(partition)
     }
 
-    pub(super) fn partitions(&self) -> &Waiting<PartitionKey> {
+    pub(super) fn partitions(&self) -> &LinesBy<PartitionKey> {
         &self.partitions
     }
 
-    pub(super) fn tenants(&self) -> &Waiting<NameHash> {
+    pub(super) fn tenants(&self) -> &LinesBy<NameHash> {
         &self.tenants
     }
 
@@ -195,7 +195,7 @@ impl Lines {
 
     pub(super) fn note_changes_beside(&mut self, request: &Request) {
         for scope in [LimitScope::Paused, LimitScope::Tenant, LimitScope::Partition] {
-            self.note_change(scope.subject(request.claim()));
+            self.note_change(scope.subject(&request.claim()));
         }
     }
 

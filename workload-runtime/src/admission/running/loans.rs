@@ -16,30 +16,39 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::entry::Entries;
-use super::request::{Kind, Request};
+use crate::admission::entry::Entries;
+use crate::admission::request::{Kind, Request};
 use crate::clock::Nanos;
+use crate::error::{Cause, Limit};
 use crate::index::{EntryKey, PartitionKey};
-use crate::limits::{Claim, LimitKind, LimitScope, Subject};
+use crate::limits::{Claim, LimitKind, LimitScope, Nested, Subject};
 use crate::task::{Holder, Lineage, LinkId, WorkId};
 
 /// The nearest waiting ancestors that hold what an entry needs.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Lenders {
-    pub(super) of_scope: [Option<WorkId>; LimitScope::ALL.len()],
-    pub(super) of_thread: Option<Holder>,
+pub(crate) struct Lenders {
+    pub(crate) of_scope: [Option<WorkId>; LimitScope::ALL.len()],
+    pub(crate) of_thread: Option<Holder>,
 }
 
 impl Lenders {
     #[inline]
-    pub(super) fn of(&self, kind: LimitKind) -> Option<WorkId> {
+    pub(crate) fn of(&self, kind: LimitKind) -> Option<WorkId> {
         self.of_scope[kind.scope() as usize]
+    }
+
+    /// Work must not wait for cost that its waiting ancestor holds, since that is never lent.
+    pub(crate) fn refusal(&self, need: Need, by: Limit) -> Option<Cause> {
+        let (Need::Limit(kind), Limit::Cost(max_cost)) = (need, by) else { return None };
+        self.of(kind)
+            .filter(|_| kind.nested() == Nested::IsRefused)
+            .map(|_| Cause::NestedCost { max_cost })
     }
 }
 
 /// What can keep a group from starting.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Need {
+pub(crate) enum Need {
     Limit(LimitKind),
     Thread,
     /// The child qualifier's consent. A change of policy regroups everything.
@@ -86,7 +95,7 @@ struct Chain {
 }
 
 #[derive(Default)]
-pub(super) struct Loans {
+pub(crate) struct Loans {
     /// For each entry with a slot that has lent or borrowed.
     chains: FxHashMap<EntryKey, [Chain; LimitKind::COUNT]>,
     /// The oldest of each group that is a candidate, with the news that it must pass on.
@@ -102,7 +111,7 @@ pub(super) struct Loans {
 impl Loans {
     /// Whether no loan is out or wanted.
     #[inline]
-    pub(super) fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.chains.is_empty() && self.awaited.is_empty()
     }
 
@@ -110,21 +119,21 @@ impl Loans {
 
     /// Whether the lender, if there is one, can lend this limit now.
     #[inline]
-    pub(super) fn can_borrow(&self, entries: &Entries, lenders: &Lenders, kind: LimitKind) -> bool {
+    pub(crate) fn can_borrow(&self, entries: &Entries, lenders: &Lenders, kind: LimitKind) -> bool {
         lenders.of(kind).is_some_and(|lender| {
             let chain = self.chains.get(&lender.key).map(|chains| chains[kind as usize]);
             entries.find(lender).is_some() && chain.is_none_or(|chain| chain.borrower.is_none())
         })
     }
 
-    pub(super) fn lend(&mut self, kind: LimitKind, lender: EntryKey, borrower: EntryKey) {
+    pub(crate) fn lend(&mut self, kind: LimitKind, lender: EntryKey, borrower: EntryKey) {
         self.chain(lender, kind).borrower = Some(borrower);
         self.chain(borrower, kind).lender = Some(lender);
     }
 
     /// Takes an ended entry out of each chain of loans.
     #[inline(always)]
-    pub(super) fn end(&mut self, entries: &mut Entries, id: WorkId) {
+    pub(crate) fn end(&mut self, entries: &mut Entries, id: WorkId) {
         if !self.chains.is_empty() {
             self.leave_chains(entries, id);
         }
@@ -153,7 +162,7 @@ impl Loans {
     // Who may want one.
 
     /// Records who waits for a waiting entry, which must not be known here yet.
-    pub(super) fn add(
+    pub(crate) fn add(
         &mut self,
         (key, request): (EntryKey, &Request),
         waiters: Lineage,
@@ -181,7 +190,7 @@ impl Loans {
 
     /// Forgets who waits for an entry, and returns that.
     #[inline]
-    pub(super) fn remove(&mut self, key: EntryKey, seq: u64) -> Option<Lineage> {
+    pub(crate) fn remove(&mut self, key: EntryKey, seq: u64) -> Option<Lineage> {
         if self.awaited.is_empty() || !self.awaited.contains_key(&key) {
             return None;
         }
@@ -202,12 +211,12 @@ impl Loans {
     }
 
     /// The entries whose lenders depend on this link, from `after` on.
-    pub(super) fn next_behind(&self, link: LinkId, after: Option<EntryKey>) -> Option<EntryKey> {
+    pub(crate) fn next_behind(&self, link: LinkId, after: Option<EntryKey>) -> Option<EntryKey> {
         let from = EntryKey::new(after.map_or(0, |key| key.get() + 1));
         self.by_link.range((link, from)..).next().filter(|it| it.0 == link).map(|it| it.1)
     }
 
-    pub(super) fn awaited(&self) -> impl Iterator<Item = (EntryKey, Option<Lenders>)> {
+    pub(crate) fn awaited(&self) -> impl Iterator<Item = (EntryKey, Option<Lenders>)> {
         self.awaited.iter().map(|(key, it)| (*key, it.group.as_ref().map(|group| group.lenders)))
     }
 
@@ -215,12 +224,12 @@ impl Loans {
 
     /// The oldest entry that may be able to start. The caller starts, parks or removes it.
     #[inline]
-    pub(super) fn candidate(&self) -> Option<(EntryKey, Lenders)> {
+    pub(crate) fn candidate(&self) -> Option<(EntryKey, Lenders)> {
         let (&(_, key), _) = self.candidates.first_key_value()?;
         Some((key, self.awaited[&key].group.as_ref()?.lenders))
     }
 
-    pub(super) fn park_candidate(&mut self, need: Need, claim: Claim<'_>, until: Nanos) {
+    pub(crate) fn park_candidate(&mut self, need: Need, claim: &Claim<'_>, until: Nanos) {
         let Some((member, news)) = self.candidates.pop_first() else { return };
         let awaited = self.awaited.get_mut(&member.1).expect("a candidate is awaited");
         let lenders = awaited.group.as_ref().expect("a candidate has a group").lenders;
@@ -243,7 +252,7 @@ impl Loans {
 
     /// The limits that this work counted against may have room.
     #[inline(always)]
-    pub(super) fn released(&mut self, request: &Request) {
+    pub(crate) fn released(&mut self, request: &Request) {
         if !self.parked.is_empty() {
             self.notify_limits_of(request);
         }
@@ -251,46 +260,46 @@ impl Loans {
 
     fn notify_limits_of(&mut self, request: &Request) {
         for kind in LimitKind::ALL {
-            self.notify((Need::Limit(kind), Source::Free(kind.scope().subject(request.claim()))));
+            self.notify((Need::Limit(kind), Source::Free(kind.scope().subject(&request.claim()))));
         }
     }
 
     #[inline]
-    pub(super) fn next_due(&self) -> Nanos {
+    pub(crate) fn next_due(&self) -> Nanos {
         self.by_time.first().map_or(Nanos::MAX, |(due, _)| *due)
     }
 
     /// Says whether anything had fallen due.
     #[inline]
-    pub(super) fn notify_due(&mut self, now: Nanos) -> bool {
+    pub(crate) fn notify_due(&mut self, now: Nanos) -> bool {
         let due = (self.next_due() <= now).then(|| self.by_time.pop_first()).flatten();
         due.map(|(_, wait)| self.notify(wait)).is_some()
     }
 
     /// Any limit may have room.
-    pub(super) fn retuned(&mut self) {
+    pub(crate) fn retuned(&mut self) {
         let waits = self.parked.keys().filter(|(_, source)| matches!(source, Source::Free(_)));
         Vec::from_iter(waits.cloned()).into_iter().for_each(|wait| self.notify(wait));
     }
 
-    pub(super) fn repaid(&mut self, need: Need, lender: WorkId) {
+    pub(crate) fn repaid(&mut self, need: Need, lender: WorkId) {
         self.notify((need, Source::Lender(lender)));
     }
 
     #[inline]
-    pub(super) fn needs_thread(&self) -> bool {
+    pub(crate) fn needs_thread(&self) -> bool {
         !self.parked.is_empty() && self.parked.contains_key(&FREE_THREAD)
     }
 
     /// Work that was blocked may no longer be.
     #[inline]
-    pub(super) fn blocks_cleared(&mut self) {
+    pub(crate) fn blocks_cleared(&mut self) {
         if !self.parked.is_empty() {
             self.notify((Need::Turn, Source::Free(Subject::Pipeline)));
         }
     }
 
-    pub(super) fn thread_is_free(&mut self) {
+    pub(crate) fn thread_is_free(&mut self) {
         self.notify(FREE_THREAD);
     }
 

@@ -1,0 +1,673 @@
+//! The steps of one entry, from its acceptance to its end. `entry` names the states between them.
+
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use super::entry::{EntryState, Payload};
+use super::newcomer::Approval;
+use super::request::{Kind, Request, Start, Submission};
+use super::running::{Lenders, RateTurn};
+use super::{Admission, DispatchState, Phase, Section};
+use crate::call::{CallContext, CallParams};
+use crate::clock::{Nanos, seconds};
+use crate::contain::Panic;
+use crate::effect::Effect;
+use crate::error::{Cause, Error};
+use crate::index::{EntryKey, PartitionKey, WorkloadIndex};
+use crate::judgement::{Judgement, Outcome, RunReport};
+use crate::lane::ThreadSource;
+use crate::limits::Grant;
+use crate::name::NameHash;
+use crate::report::Reason;
+use crate::task::{Holder, Job, WorkId};
+
+/// A start that is not timed knows the time to within a tick of the coarse clock, which is far less than this.
+const DISTANT: Nanos = 100_000_000;
+
+const OVERLOAD: RunReport = RunReport::of(Judgement::Is(Outcome::Overload));
+
+/// Where work gets all that it needs.
+pub(super) struct Permission {
+    pub(super) grant: Grant,
+    pub(super) lenders: Option<Lenders>,
+    /// `None` for a future.
+    pub(super) thread: Option<ThreadSource>,
+}
+
+/// A future that has got its slot without meeting the queue.
+pub(crate) enum AtOnce {
+    /// With the time at which it times out.
+    Running(WorkId, Option<Nanos>),
+    /// It must be polled again to start.
+    AfterTurn(WorkId),
+}
+
+/// A closure that a thread is to run now.
+pub(crate) struct Assignment {
+    pub(crate) holder: Holder,
+    pub(crate) job: Job,
+    pub(crate) call: CallContext,
+    pub(crate) since: Nanos,
+}
+
+/// How work that had started came to its end.
+pub(crate) enum Ending {
+    Returned(RunReport),
+    Panicked(Panic),
+    /// A running future was dropped.
+    Dropped(RunReport),
+    /// A future was dropped because it was still pending at this time, and its destructor may have panicked.
+    TimedOut(Nanos, Option<Panic>),
+}
+
+// Acceptance.
+impl Admission {
+    /// It is yet to be given the context.
+    #[inline(always)]
+    pub(super) fn request(
+        &mut self,
+        to: WorkloadIndex,
+        kind: Kind,
+        call: &CallContext,
+        since: Nanos,
+    ) -> Request {
+        self.last_seq += 1;
+        Request {
+            seq: self.last_seq,
+            since,
+            deadline: call.deadline().map_or(Nanos::MAX, |it| self.p.clock.reading_at(it)),
+            workload: to,
+            partition: PartitionKey::unnamed(to),
+            priority: call.priority().unwrap_or(self.workloads[to].priority),
+            kind,
+            ..Request::VACANT
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn request_of(
+        &mut self,
+        s: &mut Section,
+        submission: &Submission,
+        kind: Kind,
+    ) -> Request {
+        let (Submission { call, params, lineage, label, .. }, to) =
+            (submission, submission.target.workload);
+        if kind == Kind::Closure {
+            self.last_seq = s.lane().order_after(self.last_seq);
+        }
+        let is_in_line = self.p.limits.goes_by_partition(to);
+        let mut request =
+            Request { call: call.clone(), is_in_line, ..self.request(to, kind, call, s.now) };
+        if !params.is_plain() || params.is_request {
+            self.apply_params(s, &mut request, params);
+            self.close_inbox(s);
+        }
+        if self.p.limits.goes_by_tenant() {
+            request.details().tenant_line = call.tenant().map(NameHash::of);
+        }
+        if self.p.limits.open_breakers(to) > 0 {
+            let ancestor = self.p.nearest_ancestor(lineage, |it| it.partition == request.partition);
+            request.details().ancestor_since = ancestor.map_or(0, |it| it.since);
+        }
+        if label.is_some() {
+            request.details().label.clone_from(label);
+        }
+        request
+    }
+
+    /// The clock must have been read.
+    fn apply_params(&mut self, s: &mut Section, request: &mut Request, params: &CallParams) {
+        request.apply_params(params, &mut self.p.limits, s);
+        if params.is_request && self.running.must_yield(request.partition) {
+            request.start = Start::AfterTurn;
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_arrival(&mut self, request: &Request, now: Nanos) {
+        self.p.limits.tell_route(request.partition, |it, route| it.arrived(route, seconds(now)));
+    }
+
+    #[inline(always)]
+    pub(super) fn accept(&mut self, request: Request, payload: Payload) -> EntryKey {
+        self.accept_as::<false>(request, payload)
+    }
+
+    #[inline(always)]
+    pub(super) fn accept_as<const IS_PLAIN: bool>(
+        &mut self,
+        request: Request,
+        payload: Payload,
+    ) -> EntryKey {
+        let (key, entry) = self.p.entries.insert(request, payload);
+        if let Payload::Job(Job::Joined(task)) = &entry.payload {
+            task.set_key(key);
+        }
+        self.p.counters.entered();
+        if entry.is_counted {
+            self.p.counters.submitted(entry.request.workload);
+        }
+        if entry.request.partition_name.is_some() {
+            self.p.limits.count_use(entry.request.partition, 1);
+        }
+        if let Some(demands) = self.demands.as_mut().filter(|_| !IS_PLAIN) {
+            demands.arrived(&entry.request.claim(), false, &self.p.limits);
+        }
+        key
+    }
+
+    /// The short cut of a future that meets nobody. It skips the queue, and perhaps the clock.
+    #[inline(always)]
+    pub(crate) fn start_at_once<const IS_PLAIN: bool>(
+        &mut self,
+        s: &mut Section,
+        workload: WorkloadIndex,
+        call: &CallContext,
+        params: &CallParams,
+    ) -> Option<AtOnce> {
+        let limits = &self.p.limits;
+        // An observed limit lets all work pass, and so would not show that it could have borrowed.
+        // An open breaker must know whose part it is.
+        let may_skip_queue = IS_PLAIN
+            || (self.has_short_cuts
+                && self.phase == Phase::Open
+                && !limits.observes_any()
+                && limits.open_breakers(workload) == 0);
+        if !(may_skip_queue && self.is_quiet()) {
+            return None;
+        }
+        let common = if IS_PLAIN {
+            Some(limits.check_common(workload)?)
+        } else {
+            limits.has_free_slot().then_some(None)?
+        };
+        let timeout = if IS_PLAIN { None } else { self.running.times_out_at(workload, 0) };
+        let is_special = !IS_PLAIN && (!params.is_plain() || params.is_request);
+        let is_timed = is_special
+            || timeout.is_some()
+            || (!IS_PLAIN && (limits.need_time(workload) || self.waiting.goes_by_run_times()))
+            || self.p.counters.wants_time(workload, &self.p.clock);
+        let mut request = self.request(workload, Kind::Future, call, 0);
+        if is_timed || request.deadline < s.now + DISTANT {
+            s.read_clock(&self.p.clock);
+        }
+        request.since = s.now;
+        if request.deadline <= s.now {
+            return None;
+        }
+        // Nothing else of it matters to work that has its slot.
+        if call.tenant_key().is_some() || (!IS_PLAIN && call.consumer().is_some()) {
+            request.call = call.clone();
+        }
+        if is_special {
+            self.apply_params(s, &mut request, params);
+        }
+        let grant =
+            common.or_else(|| self.p.limits.check(&request.claim(), s.now, |_| false).ok())?;
+        if is_special {
+            self.note_arrival(&request, s.now);
+        }
+        let (seq, start, key) =
+            (request.seq, request.start, self.accept_as::<IS_PLAIN>(request, Payload::None));
+        self.p.entries[key].is_timed = is_timed;
+        self.acquire::<IS_PLAIN>(s, key, grant);
+        if is_special {
+            self.review_routes(s);
+        }
+        let id = WorkId { seq, key, pipeline: self.p.id };
+        if start == Start::AfterTurn {
+            return Some(AtOnce::AfterTurn(id));
+        }
+        self.running.start::<IS_PLAIN>(&mut self.p, s, key);
+        Some(AtOnce::Running(id, timeout.map(|it| s.now + it)))
+    }
+
+    /// Leaves the job for a worker. With none, the closure is running on this thread from now.
+    #[inline]
+    pub(crate) fn start_approved(
+        &mut self,
+        s: &mut Section,
+        Approval(request, grant): Approval,
+        thread: ThreadSource,
+        job: Option<Job>,
+    ) -> Holder {
+        let runs_here = job.is_none();
+        let key = self.accept(request, job.map_or(Payload::None, Payload::Job));
+        self.grant(s, key, &Permission { grant, lenders: None, thread: Some(thread) });
+        let closure = self.p.entries[key].closure;
+        if runs_here {
+            closure.inspect(|closure| s.lane().make_unready(*closure));
+            self.running.start::<false>(&mut self.p, s, key);
+        }
+        Holder { id: self.p.work_id(key), closure }
+    }
+}
+
+// The slot, and the start.
+impl Admission {
+    #[inline(always)]
+    pub(super) fn acquire<const IS_PLAIN: bool>(
+        &mut self,
+        s: &Section,
+        key: EntryKey,
+        grant: Grant,
+    ) {
+        self.running.acquire::<IS_PLAIN>(&mut self.p, key, grant, s.now);
+        self.waiting.note_start(&self.p.entries[key].request, s.now);
+    }
+
+    /// Gives an entry its slot, and sends for whoever will run it.
+    #[inline(always)]
+    pub(super) fn grant(&mut self, s: &mut Section, key: EntryKey, permission: &Permission) {
+        let &Permission { grant, ref lenders, thread } = permission;
+        self.acquire::<false>(s, key, grant);
+        for kind in grant.borrowed() {
+            let lender = lenders.and_then(|it| it.of(kind)).expect("it has offered the loan");
+            self.running.loans_mut().lend(kind, lender.key, key);
+        }
+        // A blocked submitter that lends must not run on beside its borrower.
+        if !grant.borrows() && !matches!(thread, Some(ThreadSource::Lender(_))) {
+            self.let_submitter_go(s, key);
+        }
+        if let Some(thread) = thread {
+            self.give_thread(s, key, thread);
+        } else if let Payload::Waker(waker) = self.p.entries[key].take_payload() {
+            s.effects.push(Effect::Wake(waker));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn give_thread(&mut self, s: &mut Section, key: EntryKey, thread: ThreadSource) {
+        if let Some(helper) = self.closures.give_thread(s.lane(), &mut self.p, key, thread) {
+            s.effects.push(Effect::Wake(helper));
+        }
+    }
+
+    #[inline]
+    pub(super) fn let_submitter_go(&mut self, s: &mut Section, key: EntryKey) {
+        if let Some(parker) = self.p.entries[key].extras.as_mut().and_then(|it| it.submitter.take())
+        {
+            s.effects.push(Effect::Unpark(parker));
+        }
+    }
+
+    /// Refuses a ready entry if this is too late for it to start, and says whether it is not.
+    #[inline(always)]
+    fn is_in_time(&mut self, s: &mut Section, key: EntryKey, at: Nanos, may_expire: bool) -> bool {
+        let cause = self.waiting.too_late(&self.p.entries[key].request, at, may_expire);
+        cause.map(|cause| self.refuse(s, key, cause)).is_none()
+    }
+
+    /// Moves a ready entry to running, unless its deadline has passed on the way.
+    #[inline(always)]
+    fn start(&mut self, s: &mut Section, key: EntryKey) -> bool {
+        s.read_clock(&self.p.clock);
+        let is_in_time =
+            self.is_in_time(s, key, s.now, self.p.entries[key].request.start == Start::AfterTurn);
+        is_in_time.then(|| self.running.start::<false>(&mut self.p, s, key)).is_some()
+    }
+
+    /// Starts a closure that has left the lane's ready ones.
+    #[inline(always)]
+    pub(crate) fn assign(&mut self, s: &mut Section, id: WorkId) -> Option<Assignment> {
+        if !self.start(s, id.key) {
+            return None;
+        }
+        let entry = &mut self.p.entries[id.key];
+        let Payload::Job(mut job) = entry.take_payload() else {
+            unreachable!("a closure has a job")
+        };
+        let (holder, request) = (Holder { id, closure: entry.closure }, &entry.request);
+        let (mut call, since) = (request.call.clone(), request.since);
+        if let Some(due) = self.running.times_out_at(request.workload, s.now) {
+            call = call.ending_by(self.p.clock.instant_at(due));
+            entry.extras().on_failure = Some(job.split());
+            self.running.watch_until(&mut self.p, s, id.key, due);
+        }
+        Some(Assignment { holder, job, call, since })
+    }
+
+    /// Takes an unstarted closure for the thread that waits for it: now, or when it has a slot. A permit's closure
+    /// that has no thread yet borrows that of one of the `waiters`.
+    pub(crate) fn help(
+        &mut self,
+        s: &mut Section,
+        id: WorkId,
+        helper: &Waker,
+        waiters: &[Holder],
+    ) -> Option<Assignment> {
+        let entry = &self.p.entries[id.key];
+        if entry.state == EntryState::Ready
+            && entry.closure.is_none()
+            && let Some(&lender) = waiters
+                .iter()
+                .find(|it| it.id.pipeline.lane == id.pipeline.lane && s.lane().holds_thread(**it))
+            && let Some(thread) = s.lane().ask_for_loan(lender, id.pipeline.index)
+        {
+            self.give_thread(s, id.key, thread);
+            self.note_change();
+        }
+        let Some(closure) = self.p.entries[id.key].closure else {
+            self.p.entries[id.key].extras().helper = Some(helper.clone());
+            return None;
+        };
+        s.lane().make_unready(closure);
+        self.assign(s, id)
+    }
+
+    /// Starts a future that has its slot, and says when it times out. Or tells it why it never will.
+    #[inline]
+    pub(crate) fn poll_future(
+        &mut self,
+        s: &mut Section,
+        id: WorkId,
+        waker: &Waker,
+    ) -> Poll<Result<Option<Nanos>, Error>> {
+        let entry = &self.p.entries[id.key];
+        let (workload, is_paced) = (
+            entry.request.workload,
+            !(self.p.limits.count_only_slots() || entry.request.is_permit()),
+        );
+        if entry.state == EntryState::Ready
+            && (!is_paced || self.has_rate_turn(s, id.key))
+            && self.start(s, id.key)
+        {
+            return Poll::Ready(Ok(self.running.times_out_at(workload, s.now)));
+        }
+        self.poll_waiting(s, id.key, waker).map(Err)
+    }
+
+    /// Says when a future has its slot, but does not start it. Its entry stays `Ready` until its work starts.
+    pub(crate) fn poll_permit(
+        &mut self,
+        s: &mut Section,
+        id: WorkId,
+        waker: &Waker,
+    ) -> Poll<Result<(), Error>> {
+        let is_ready = self.p.entries[id.key].state == EntryState::Ready;
+        if !(is_ready && self.has_rate_turn(s, id.key) && self.is_in_time(s, id.key, s.now, false))
+        {
+            return self.poll_waiting(s, id.key, waker).map(Err);
+        }
+        let entry = &mut self.p.entries[id.key];
+        self.p.limits.start(&entry.request.claim(), entry.grant, s.now);
+        if !std::mem::replace(&mut entry.is_counted, true) {
+            self.p.counters.submitted(entry.request.workload);
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Whether a future that has its slot may start. If not, it has been refused, or its waker must be kept.
+    fn has_rate_turn(&mut self, s: &mut Section, key: EntryKey) -> bool {
+        s.read_clock(&self.p.clock);
+        let turn = self.running.rate_turn(&mut self.p, s, key);
+        if let RateTurn::At { time, is_new } = turn
+            && self.is_in_time(s, key, time, !self.p.entries[key].request.is_persistent())
+        {
+            if is_new {
+                self.p.limits.reserve_start(&self.p.entries[key].request.claim(), s.now);
+            }
+            self.running.watch_until(&mut self.p, s, key, time);
+        }
+        matches!(turn, RateTurn::Now)
+    }
+
+    fn poll_waiting(&mut self, s: &mut Section, key: EntryKey, waker: &Waker) -> Poll<Error> {
+        let entry = &mut self.p.entries[key];
+        match entry.take_payload() {
+            Payload::Refused(error) => {
+                self.p.entries.remove(key);
+                return Poll::Ready(*error);
+            }
+            Payload::Waker(known) if known.will_wake(waker) => {
+                entry.payload = Payload::Waker(known)
+            }
+            outdated => {
+                entry.payload = Payload::Waker(waker.clone());
+                s.effects.push(Effect::Discard(Box::new(outdated)));
+            }
+        }
+        Poll::Pending
+    }
+
+    /// A future that was woken has been polled.
+    #[inline]
+    pub(crate) fn note_poll(&mut self, s: &mut Section, id: WorkId) {
+        let entry = &self.p.entries[id.key];
+        // One that has waited for its rate's turn was not kept waiting by its executor.
+        if entry.state == EntryState::Ready && entry.due().is_none() {
+            s.read_clock(&self.p.clock);
+            self.p.counters.was_polled(entry.request.workload, s.now - entry.granted, s.now);
+        }
+    }
+
+    /// Makes a permit's entry a closure.
+    pub(crate) fn attach(&mut self, id: WorkId, job: Job) {
+        if let Job::Joined(task) = &job {
+            task.set_key(id.key);
+        }
+        let entry = &mut self.p.entries[id.key];
+        (entry.request.kind, entry.payload) = (Kind::Closure, Payload::Job(job));
+        self.closures.add_threadless(id);
+        self.dispatch_state = DispatchState::Due;
+    }
+
+    /// Has a running future woken at `due`.
+    pub(crate) fn wake_at(&mut self, s: &mut Section, id: WorkId, due: Nanos, waker: Waker) {
+        let outdated =
+            std::mem::replace(&mut self.p.entries[id.key].payload, Payload::Waker(waker));
+        if let Payload::Waker(outdated) = outdated {
+            s.effects.push(Effect::Discard(Box::new(outdated)));
+        }
+        self.running.watch_until(&mut self.p, s, id.key, due);
+    }
+
+    /// The time has come that an entry was watched until. A closure has timed out, and keeps its slot.
+    pub(super) fn reach_time(&mut self, s: &mut Section, key: EntryKey, due: Nanos) {
+        if let Payload::Waker(waker) = self.p.entries[key].take_payload() {
+            return s.effects.push(Effect::Wake(waker));
+        }
+        let error = self.time_out(s, key, due);
+        self.waiting.review_lines_of(&self.p.entries[key].request);
+        let job = self.p.entries[key].extras().on_failure.take();
+        self.fail(s, job.expect("a closure times out once"), error);
+    }
+}
+
+// The end.
+impl Admission {
+    /// Ends a closure. One that has returned leaves nothing of a user's in a detached `job`.
+    #[inline]
+    pub(crate) fn finish_closure(&mut self, s: &mut Section, id: WorkId, ending: Ending, job: Job) {
+        if self.p.entries[id.key].due().is_some() {
+            return self.finish_timed_closure(s, id, ending, job);
+        }
+        match (self.finish(s, id, ending), job) {
+            (Some(error), job) => self.fail(s, job, error),
+            (None, Job::Joined(task)) => s.effects.push(Effect::Settle(task)),
+            (None, Job::Detached(_)) => {}
+        }
+    }
+
+    /// Its outcome goes to the part of the job that the entry has kept, unless it has timed out.
+    #[cold]
+    fn finish_timed_closure(&mut self, s: &mut Section, id: WorkId, ending: Ending, job: Job) {
+        s.effects.push(Effect::Discard(Box::new(job)));
+        let Some(kept) = self.p.entries[id.key].extras().on_failure.take() else {
+            if let Ending::Panicked(message) = ending {
+                self.report_late_panic(s, id.key, message);
+            }
+            return self.end::<false>(s, id.key);
+        };
+        match (self.finish(s, id, ending), kept) {
+            (Some(error), kept) => self.fail(s, kept, error),
+            (None, Job::Joined(task)) => s.effects.push(Effect::Settle(task)),
+            (None, handler) => s.effects.push(Effect::Discard(Box::new(handler))),
+        }
+    }
+
+    /// Its caller has been told of a time-out.
+    fn report_late_panic(&self, s: &mut Section, key: EntryKey, message: Panic) {
+        let error = self.error(s, &self.p.entries[key].request, Cause::Panicked(message));
+        s.effects.push(Effect::Unobserved(Box::new(error)));
+    }
+
+    /// Ends running work. Returns the error if it panicked or timed out.
+    #[inline(always)]
+    pub(crate) fn finish(&mut self, s: &mut Section, id: WorkId, ending: Ending) -> Option<Error> {
+        let error = match ending {
+            Ending::Returned(report) => {
+                self.running.conclude::<false>(&mut self.p, s, id.key, report, Reason::Completed);
+                None
+            }
+            other => self.conclude(s, id.key, other),
+        };
+        self.end::<false>(s, id.key);
+        error
+    }
+
+    #[inline(never)]
+    fn conclude(&mut self, s: &mut Section, key: EntryKey, ending: Ending) -> Option<Error> {
+        let (report, reason, cause) = match ending {
+            Ending::Returned(report) => (report, Reason::Completed, None),
+            Ending::Dropped(report) => (report, Reason::Cancelled, None),
+            Ending::Panicked(message) => {
+                (OVERLOAD, Reason::Panicked, Some(Cause::Panicked(message)))
+            }
+            Ending::TimedOut(due, panic) => {
+                let error = self.time_out(s, key, due);
+                panic.into_iter().for_each(|message| self.report_late_panic(s, key, message));
+                return Some(error);
+            }
+        };
+        self.running.conclude::<false>(&mut self.p, s, key, report, reason);
+        cause.map(|cause| self.error(s, &self.p.entries[key].request, cause))
+    }
+
+    /// Gives running work its outcome. It keeps its slot.
+    fn time_out(&mut self, s: &mut Section, key: EntryKey, due: Nanos) -> Error {
+        self.running.conclude::<false>(&mut self.p, s, key, OVERLOAD, Reason::TimedOut);
+        let entry = &self.p.entries[key];
+        self.error(s, &entry.request, Cause::TimedOut(Duration::from_nanos(due - entry.started)))
+    }
+
+    /// Ends a permit whose holder has done the work by itself, since it got the slot.
+    pub(crate) fn finish_permit(&mut self, s: &mut Section, id: WorkId, report: RunReport) {
+        s.read_clock(&self.p.clock);
+        self.running.start::<false>(&mut self.p, s, id.key);
+        self.p.entries[id.key].started = self.p.entries[id.key].granted;
+        self.finish(s, id, Ending::Returned(report));
+    }
+
+    /// Fails an accepted entry that has not started.
+    pub(crate) fn refuse(&mut self, s: &mut Section, key: EntryKey, cause: Cause) {
+        if self.p.entries[key].is_waiting() {
+            self.dequeue(s, key);
+        }
+        let (reason, error) =
+            (Reason::of(&cause), self.error(s, &self.p.entries[key].request, cause));
+        let entry = &mut self.p.entries[key];
+        match entry.take_payload() {
+            Payload::Job(job) => self.fail(s, job, error),
+            payload => {
+                entry.payload = Payload::Refused(Box::new(error.clone()));
+                if let Payload::Waker(waker) = payload {
+                    s.effects.push(Effect::Wake(waker));
+                }
+                s.effects.extend(entry.is_counted.then(|| Effect::Refused(Box::new(error))));
+            }
+        }
+        self.end_unstarted(s, key, reason);
+    }
+
+    pub(crate) fn refuse_if_waiting(&mut self, s: &mut Section, id: WorkId, cause: Cause) {
+        if self.p.entries[id.key].is_waiting() {
+            s.read_clock(&self.p.clock);
+            self.refuse(s, id.key, cause);
+        }
+    }
+
+    /// Cancels a closure that has not started, and says whether it did.
+    pub(crate) fn withdraw(&mut self, s: &mut Section, id: WorkId) -> bool {
+        let is_unstarted =
+            self.p.entries.find(id).is_some_and(|it| matches!(it.payload, Payload::Job(_)));
+        is_unstarted.then(|| self.refuse(s, id.key, Cause::Cancelled)).is_some()
+    }
+
+    /// Ends the entry of a future that was dropped before it started.
+    pub(crate) fn abandon(&mut self, s: &mut Section, id: WorkId) {
+        let entry = &mut self.p.entries[id.key];
+        if let Payload::Waker(waker) = entry.take_payload() {
+            s.effects.push(Effect::Discard(Box::new(waker)));
+        }
+        if entry.state == EntryState::Refused {
+            return self.p.entries.remove(id.key);
+        }
+        if entry.is_waiting() {
+            let partition = entry.request.partition;
+            self.dequeue(s, id.key);
+            s.read_clock(&self.p.clock);
+            self.p.limits.tell_route(partition, |it, route| it.left_queue(route));
+        }
+        self.end_unstarted(s, id.key, Reason::Cancelled);
+    }
+
+    pub(super) fn error(&self, s: &Section, request: &Request, cause: Cause) -> Error {
+        let retry_after = self.waiting.retry_after(&self.p, request, &cause, s.now);
+        Error::new(cause, Arc::clone(request.label(&self.p.labels)), retry_after)
+    }
+
+    fn fail(&mut self, s: &mut Section, job: Job, error: Error) {
+        self.p.counters.await_delivery();
+        s.effects.push(Effect::Fail(Box::new((job, error, self.p.id))));
+    }
+
+    fn end_unstarted(&mut self, s: &mut Section, key: EntryKey, reason: Reason) {
+        let entry = &self.p.entries[key];
+        if entry.is_counted {
+            self.p.counters.ended(reason, entry.request.caller::<false>(&self.p.limits), s.now);
+        }
+        self.end::<false>(s, key);
+    }
+
+    /// Returns what an entry holds, and removes it unless its future has yet to look.
+    #[inline(always)]
+    pub(super) fn end<const IS_PLAIN: bool>(&mut self, s: &mut Section, key: EntryKey) {
+        self.p.counters.left();
+        let entry = &self.p.entries[key];
+        if !IS_PLAIN && entry.request.partition_name.is_some() {
+            self.p.limits.count_use(entry.request.partition, -1);
+        }
+        if IS_PLAIN || matches!(entry.state, EntryState::Ready | EntryState::Running) {
+            self.running.release::<IS_PLAIN>(&mut self.p, s, key);
+            let entry = &self.p.entries[key];
+            self.waiting.note_end::<IS_PLAIN>(&entry.request, entry.started, s.now);
+            if !IS_PLAIN {
+                self.review_routes(s);
+            }
+        }
+        if !IS_PLAIN && self.p.entries[key].extras.is_some() {
+            self.end_extras(s, key);
+        }
+        match IS_PLAIN || matches!(self.p.entries[key].payload, Payload::None) {
+            true => self.p.entries.remove(key),
+            false => self.p.entries[key].state = EntryState::Refused,
+        }
+        self.note_change();
+    }
+
+    #[inline(never)]
+    fn end_extras(&mut self, s: &mut Section, key: EntryKey) {
+        self.running.stop_watching(&mut self.p, s, key);
+        let Some(extras) = self.p.entries[key].extras.take() else { return };
+        s.effects.extend(extras.submitter.map(Effect::Unpark));
+        for follower in extras.followers {
+            if self.p.entries.find(follower).is_some() {
+                self.waiting.file(&mut self.p, s, follower.key);
+                self.relink(s, follower.key);
+            }
+        }
+    }
+}
