@@ -89,6 +89,17 @@ impl CallContext {
         self.0.as_ref()?.consumer.as_deref()
     }
 
+    /// The same, unless nothing in it matters to work that has its slot.
+    #[inline(always)]
+    pub(crate) fn while_running(&self) -> Self {
+        match &self.0 {
+            Some(it) if it.tenant.is_some() || it.consumer.is_some() || it.priority.is_some() => {
+                self.clone()
+            }
+            _ => Self::new(),
+        }
+    }
+
     pub(crate) fn with_consumer(mut self, consumer: Arc<Consumer>) -> Self {
         self.parts().consumer = Some(consumer);
         self
@@ -112,7 +123,8 @@ impl CallContext {
 
     /// The same, with this deadline unless it has an earlier one.
     pub(crate) fn ending_by(&self, deadline: Instant) -> Self {
-        self.clone().with_deadline(self.deadline().map_or(deadline, |own| own.min(deadline)))
+        let deadline = Some(self.deadline().map_or(deadline, |own| own.min(deadline)));
+        Self(Some(Arc::new(Parts { deadline, ..self.0.as_deref().cloned().unwrap_or_default() })))
     }
 
     fn parts(&mut self) -> &mut Parts {

@@ -74,6 +74,11 @@ impl RunReport {
     }
 
     #[inline]
+    pub(crate) fn is_success(&self) -> bool {
+        self.judgement() == Judgement::SUCCESS
+    }
+
+    #[inline]
     pub(crate) fn busy_micros(&self) -> Option<u32> {
         Some(self.busy_micros).filter(|micros| *micros > 0)
     }

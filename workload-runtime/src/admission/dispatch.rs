@@ -383,8 +383,8 @@ impl Admission {
         let since = newest.map_or(since, |newest| since.max(self.p.entries[newest].request.since));
         s.now = s.now.max(since);
         self.last_seq = s.lane().order_after(self.last_seq);
-        let mut request = self.request(workload, Kind::Closure, &call, since);
-        (request.is_in_line, request.call) = (self.p.limits.goes_by_partition(workload), call);
+        let mut request = self.request(workload, Kind::Closure, call, (since, Nanos::MAX));
+        request.is_in_line = self.p.limits.goes_by_partition(workload);
         let leave = may_start(self, s, &request).filter(|_| self.waiting.expiry(since) > s.now);
         let key = self.accept(request, Payload::Job(job));
         if leave.is_none() {

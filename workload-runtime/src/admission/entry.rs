@@ -73,7 +73,7 @@ pub(crate) struct Entry {
     pub(crate) granted: Nanos,
     /// The same until it runs, and then when it started.
     pub(crate) started: Nanos,
-    /// If not, `started` is only the last time that its pipeline knew.
+    /// If not, `started` may be only the last time that its pipeline knew.
     pub(crate) is_timed: bool,
     /// Whether the counters have its submission, and so wait for its outcome.
     pub(crate) is_counted: bool,

@@ -10,8 +10,8 @@ use std::task::Waker;
 use super::entry::{Entry, EntryState, Payload};
 use super::request::{Kind, Request, Start};
 use super::waiting::Room;
-use super::{Admission, Assignment, AtOnce, DispatchState, Phase, Section};
-use crate::call::{CallContext, CallParams};
+use super::{Admission, Assignment, DispatchState, Phase, Section};
+use crate::call::CallContext;
 use crate::clock::Nanos;
 use crate::index::{EntryKey, WorkloadIndex};
 use crate::judgement::RunReport;
@@ -29,10 +29,12 @@ impl FastPath<'_> {
         self.0.workloads[workload].is_plain && self.0.phase == Phase::Open
     }
 
-    /// Whether it is plain, has lent and borrowed nothing, and leaves nothing else to be undone.
+    /// Whether it is plain, has lent and borrowed nothing, and leaves nothing to be learnt or undone.
     #[inline(always)]
-    fn may_end_plainly(&self, entry: &Entry) -> bool {
+    fn may_end_plainly(&self, entry: &Entry, has_succeeded: bool) -> bool {
         self.is_plain(entry.request.workload)
+            && (!self.0.workloads[entry.request.workload].is_elastic
+                || (has_succeeded && !entry.is_timed))
             && entry.grant.is_common()
             && entry.is_counted
             && entry.extras.is_none()
@@ -60,20 +62,31 @@ impl FastPath<'_> {
     /// A future takes a free slot.
     #[inline(always)]
     pub(crate) fn start(self, workload: WorkloadIndex, call: &CallContext) -> Option<WorkId> {
-        if !self.is_plain(workload) || call.consumer().is_some() {
+        if !(self.is_plain(workload) && self.0.is_quiet()) || call.consumer().is_some() {
             return None;
         }
-        let started = self.take(
+        let grant = self.0.p.limits.check_common(workload)?;
+        self.take(
             #[inline(always)]
-            |it, s| it.start_at_once::<true>(s, workload, call, const { &CallParams::NONE }),
-        );
-        started.map(|(AtOnce::Running(id, _) | AtOnce::AfterTurn(id))| id)
+            |it, s| {
+                let is_timed = it.p.counters.wants_time(workload, &it.p.clock)
+                    || (it.workloads[workload].is_elastic
+                        && !it.p.limits.would_run_alone(workload));
+                let request = it.request_at_once(s, workload, call, is_timed)?;
+                let (key, entry) = it.p.entries.insert(request, Payload::None);
+                entry.is_timed = is_timed;
+                it.count_in::<true>(key);
+                it.acquire::<true>(s, key, grant);
+                it.running.start::<true>(&mut it.p, s, key);
+                Some(WorkId { seq: it.last_seq, key, pipeline: it.p.id })
+            },
+        )
     }
 
     /// A future has returned. If others wait, the clock has been read, and a dispatch is due.
     #[inline(always)]
-    pub(crate) fn finish(self, key: EntryKey) -> bool {
-        if !self.may_end_plainly(&self.0.p.entries[key]) || self.0.needs_lane() {
+    pub(crate) fn finish(self, key: EntryKey, has_succeeded: bool) -> bool {
+        if !self.may_end_plainly(&self.0.p.entries[key], has_succeeded) || self.0.needs_lane() {
             return false;
         }
         self.take(
@@ -110,12 +123,13 @@ impl FastPath<'_> {
             return None;
         }
         let Self(it) = self;
-        let request =
-            Request { call: call.clone(), ..it.request(workload, Kind::Future, call, s.now) };
-        if request.deadline.min(it.waiting.expiry(s.now)) <= s.now {
+        let deadline = it.deadline_of(call);
+        if deadline.min(it.waiting.expiry(s.now)) <= s.now {
             return None;
         }
-        let key = it.accept_as::<true>(request, Payload::Waker(waker.clone()));
+        let request = it.request(workload, Kind::Future, call.clone(), (s.now, deadline));
+        let (key, _) = it.p.entries.insert(request, Payload::Waker(waker.clone()));
+        it.count_in::<true>(key);
         it.waiting.push(&mut it.p, s, key, Room::Free);
         it.set_alarm(s);
         Some(WorkId { seq: it.last_seq, key, pipeline: it.p.id })
@@ -188,7 +202,7 @@ impl FastPath<'_> {
         if !(only_arrivals_wait
             && is_settled
             && may_be_reused
-            && self.may_end_plainly(entry)
+            && self.may_end_plainly(entry, false)
             && lane.may_run_next(thread))
         {
             return None;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::entry::{EntryState, Payload};
 use super::newcomer::Approval;
 use super::request::{Kind, Request, Start, Submission};
-use super::running::{Lenders, RateTurn};
+use super::running::{Lenders, RateTurn, Running};
 use super::{Admission, DispatchState, Phase, Section};
 use crate::call::{CallContext, CallParams};
 use crate::clock::{Nanos, seconds};
@@ -17,7 +17,7 @@ use crate::error::{Cause, Error};
 use crate::index::{EntryKey, PartitionKey, WorkloadIndex};
 use crate::judgement::{Judgement, Outcome, RunReport};
 use crate::lane::ThreadSource;
-use crate::limits::Grant;
+use crate::limits::{Grant, Limits};
 use crate::name::NameHash;
 use crate::report::Reason;
 use crate::task::{Holder, Job, WorkId};
@@ -61,26 +61,45 @@ pub(crate) enum Ending {
     TimedOut(Nanos, Option<Panic>),
 }
 
+/// The clock must have been read.
+fn apply_params(
+    request: &mut Request,
+    params: &CallParams,
+    limits: &mut Limits,
+    running: &Running,
+    s: &mut Section,
+) {
+    request.apply_params(params, limits, s);
+    if params.is_request && running.must_yield(request.partition) {
+        request.start = Start::AfterTurn;
+    }
+}
+
 // Acceptance.
 impl Admission {
-    /// It is yet to be given the context.
+    #[inline(always)]
+    pub(super) fn deadline_of(&self, call: &CallContext) -> Nanos {
+        call.deadline().map_or(Nanos::MAX, |it| self.p.clock.reading_at(it))
+    }
+
     #[inline(always)]
     pub(super) fn request(
         &mut self,
         to: WorkloadIndex,
         kind: Kind,
-        call: &CallContext,
-        since: Nanos,
+        call: CallContext,
+        (since, deadline): (Nanos, Nanos),
     ) -> Request {
         self.last_seq += 1;
         Request {
             seq: self.last_seq,
             since,
-            deadline: call.deadline().map_or(Nanos::MAX, |it| self.p.clock.reading_at(it)),
+            deadline,
             workload: to,
             partition: PartitionKey::unnamed(to),
             priority: call.priority().unwrap_or(self.workloads[to].priority),
             kind,
+            call,
             ..Request::VACANT
         }
     }
@@ -97,11 +116,10 @@ impl Admission {
         if kind == Kind::Closure {
             self.last_seq = s.lane().order_after(self.last_seq);
         }
-        let is_in_line = self.p.limits.goes_by_partition(to);
-        let mut request =
-            Request { call: call.clone(), is_in_line, ..self.request(to, kind, call, s.now) };
+        let mut request = self.request(to, kind, call.clone(), (s.now, self.deadline_of(call)));
+        request.is_in_line = self.p.limits.goes_by_partition(to);
         if !params.is_plain() || params.is_request {
-            self.apply_params(s, &mut request, params);
+            apply_params(&mut request, params, &mut self.p.limits, &self.running, s);
             self.close_inbox(s);
         }
         if self.p.limits.goes_by_tenant() {
@@ -117,50 +135,58 @@ impl Admission {
         request
     }
 
-    /// The clock must have been read.
-    fn apply_params(&mut self, s: &mut Section, request: &mut Request, params: &CallParams) {
-        request.apply_params(params, &mut self.p.limits, s);
-        if params.is_request && self.running.must_yield(request.partition) {
-            request.start = Start::AfterTurn;
-        }
-    }
-
-    #[inline]
-    pub(super) fn note_arrival(&mut self, request: &Request, now: Nanos) {
-        self.p.limits.tell_route(request.partition, |it, route| it.arrived(route, seconds(now)));
+    #[inline(always)]
+    pub(super) fn note_arrival(&mut self, partition: PartitionKey, now: Nanos) {
+        self.p.limits.tell_route(partition, |it, route| it.arrived(route, seconds(now)));
     }
 
     #[inline(always)]
     pub(super) fn accept(&mut self, request: Request, payload: Payload) -> EntryKey {
-        self.accept_as::<false>(request, payload)
-    }
-
-    #[inline(always)]
-    pub(super) fn accept_as<const IS_PLAIN: bool>(
-        &mut self,
-        request: Request,
-        payload: Payload,
-    ) -> EntryKey {
         let (key, entry) = self.p.entries.insert(request, payload);
         if let Payload::Job(Job::Joined(task)) = &entry.payload {
             task.set_key(key);
         }
+        self.count_in::<false>(key);
+        key
+    }
+
+    #[inline(always)]
+    pub(super) fn count_in<const IS_PLAIN: bool>(&mut self, key: EntryKey) {
+        let request = &self.p.entries[key].request;
         self.p.counters.entered();
-        if entry.is_counted {
-            self.p.counters.submitted(entry.request.workload);
+        if IS_PLAIN || !request.is_persistent() {
+            self.p.counters.submitted(request.workload);
         }
-        if entry.request.partition_name.is_some() {
-            self.p.limits.count_use(entry.request.partition, 1);
+        if !IS_PLAIN && request.partition_name.is_some() {
+            self.p.limits.count_use(request.partition, 1);
         }
         if let Some(demands) = self.demands.as_mut().filter(|_| !IS_PLAIN) {
-            demands.arrived(&entry.request.claim(), false, &self.p.limits);
+            demands.arrived(&request.claim(), false, &self.p.limits);
         }
-        key
+    }
+
+    /// The request of a future that need not wait, unless its deadline has passed. It reads the clock only if it must.
+    #[inline(always)]
+    pub(super) fn request_at_once(
+        &mut self,
+        s: &mut Section,
+        workload: WorkloadIndex,
+        call: &CallContext,
+        needs_time: bool,
+    ) -> Option<Request> {
+        let deadline = self.deadline_of(call);
+        if needs_time || deadline < s.now + DISTANT {
+            s.read_clock(&self.p.clock);
+        }
+        if deadline <= s.now {
+            return None;
+        }
+        Some(self.request(workload, Kind::Future, call.while_running(), (s.now, deadline)))
     }
 
     /// The short cut of a future that meets nobody. It skips the queue, and perhaps the clock.
     #[inline(always)]
-    pub(crate) fn start_at_once<const IS_PLAIN: bool>(
+    pub(crate) fn start_at_once(
         &mut self,
         s: &mut Section,
         workload: WorkloadIndex,
@@ -170,57 +196,41 @@ impl Admission {
         let limits = &self.p.limits;
         // An observed limit lets all work pass, and so would not show that it could have borrowed.
         // An open breaker must know whose part it is.
-        let may_skip_queue = IS_PLAIN
-            || (self.has_short_cuts
-                && self.phase == Phase::Open
-                && !limits.observes_any()
-                && limits.open_breakers(workload) == 0);
-        if !(may_skip_queue && self.is_quiet()) {
+        let may_skip_queue = self.has_short_cuts && self.phase == Phase::Open && self.is_quiet();
+        if !(may_skip_queue && limits.has_free_slot())
+            || limits.observes_any()
+            || limits.open_breakers(workload) > 0
+        {
             return None;
         }
-        let common = if IS_PLAIN {
-            Some(limits.check_common(workload)?)
-        } else {
-            limits.has_free_slot().then_some(None)?
-        };
-        let timeout = if IS_PLAIN { None } else { self.running.times_out_at(workload, 0) };
-        let is_special = !IS_PLAIN && (!params.is_plain() || params.is_request);
-        let is_timed = is_special
-            || timeout.is_some()
-            || (!IS_PLAIN && (limits.need_time(workload) || self.waiting.goes_by_run_times()))
+        let (timeout, is_special) =
+            (self.running.times_out_at(workload, 0), !params.is_plain() || params.is_request);
+        let needs_time = is_special || timeout.is_some() || limits.need_time(workload);
+        let is_timed = limits.learns_from(workload)
+            || self.waiting.goes_by_run_times()
+            || self.running.has_observed_timeout(workload)
             || self.p.counters.wants_time(workload, &self.p.clock);
-        let mut request = self.request(workload, Kind::Future, call, 0);
-        if is_timed || request.deadline < s.now + DISTANT {
-            s.read_clock(&self.p.clock);
+        let request = self.request_at_once(s, workload, call, needs_time || is_timed)?;
+        let (key, entry) = self.p.entries.insert(request, Payload::None);
+        entry.is_timed = is_timed;
+        if is_special {
+            apply_params(&mut entry.request, params, &mut self.p.limits, &self.running, s);
         }
-        request.since = s.now;
-        if request.deadline <= s.now {
+        let Ok(grant) = self.p.limits.check(&entry.request.claim(), s.now, |_| false) else {
+            self.p.entries.remove(key);
             return None;
-        }
-        // Nothing else of it matters to work that has its slot.
-        if call.tenant_key().is_some() || (!IS_PLAIN && call.consumer().is_some()) {
-            request.call = call.clone();
-        }
-        if is_special {
-            self.apply_params(s, &mut request, params);
-        }
-        let grant =
-            common.or_else(|| self.p.limits.check(&request.claim(), s.now, |_| false).ok())?;
-        if is_special {
-            self.note_arrival(&request, s.now);
-        }
-        let (seq, start, key) =
-            (request.seq, request.start, self.accept_as::<IS_PLAIN>(request, Payload::None));
-        self.p.entries[key].is_timed = is_timed;
-        self.acquire::<IS_PLAIN>(s, key, grant);
-        if is_special {
-            self.review_routes(s);
-        }
-        let id = WorkId { seq, key, pipeline: self.p.id };
+        };
+        let (id, Request { start, partition, .. }) =
+            (WorkId { seq: self.last_seq, key, pipeline: self.p.id }, &entry.request);
+        let (start, partition) = (*start, *partition);
+        self.note_arrival(partition, s.now);
+        self.count_in::<false>(key);
+        self.acquire::<false>(s, key, grant);
+        self.review_routes(s);
         if start == Start::AfterTurn {
             return Some(AtOnce::AfterTurn(id));
         }
-        self.running.start::<IS_PLAIN>(&mut self.p, s, key);
+        self.running.start::<false>(&mut self.p, s, key);
         Some(AtOnce::Running(id, timeout.map(|it| s.now + it)))
     }
 

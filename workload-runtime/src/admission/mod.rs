@@ -93,6 +93,7 @@ struct WorkloadTraits {
     priority: i32,
     /// As `fast_paths` defines it.
     is_plain: bool,
+    is_elastic: bool,
 }
 
 impl Admission {
@@ -139,8 +140,9 @@ impl Admission {
             let workload = WorkloadIndex::new(place);
             let is_plain = may_be_plain
                 && self.p.limits.are_common(workload)
-                && !self.running.has_timeout(workload);
-            WorkloadTraits { priority: own.priority, is_plain }
+                && self.running.times_out_at(workload, 0).is_none()
+                && !self.running.has_observed_timeout(workload);
+            WorkloadTraits { priority: own.priority, is_plain, is_elastic: own.elastic.is_some() }
         };
         self.workloads = plan.workloads.iter().enumerate().map(describe).collect();
     }
@@ -321,7 +323,8 @@ impl Admission {
         reply: Reply,
     ) -> Refusing {
         s.read_clock(&self.p.clock);
-        let mut request = self.request(workload, Kind::Future, &CallContext::new(), s.now);
+        let mut request =
+            self.request(workload, Kind::Future, CallContext::new(), (s.now, Nanos::MAX));
         request.apply_params(params, &mut self.p.limits, s);
         self.close_inbox(s);
         let Some(call) = &params.fingerprint else { return Refusing::Unknown };

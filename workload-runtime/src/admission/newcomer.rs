@@ -64,7 +64,7 @@ impl<'a> Newcomer<'a> {
         if start != Start::Promptly {
             self.request.start = start;
         }
-        self.at.note_arrival(&self.request, s.now);
+        self.at.note_arrival(self.request.partition, s.now);
         match self.judge(s, true) {
             Verdict::Refuse(cause) => Err(self.turn_away(s, cause)),
             Verdict::Start(permission) => {

@@ -75,9 +75,20 @@ pub(super) struct Kinds(u16);
 
 impl Kinds {
     /// All that most work meets.
-    pub(super) const COMMON: Self = Self(1 << PipelineSlots as u8 | 1 << WorkloadSlots as u8);
+    pub(super) const COMMON: Self = Self::of(&[PipelineSlots, WorkloadSlots]);
     /// Their room goes by nothing but how much runs: not by the time, or by what the work is.
-    pub(super) const SLOTS: Self = Self(Self::COMMON.0 | 1 << TenantSlots as u8);
+    pub(super) const SLOTS: Self = Self::of(&[PipelineSlots, WorkloadSlots, TenantSlots]);
+
+    /// Only time makes room in them, so they are told of starts and not of ends.
+    pub(super) const RATES: Self =
+        Self::of(&[PartitionRate, TenantRate, WorkloadCostRate, PipelineCostRate, PipelineRate]);
+
+    const fn of(kinds: &[LimitKind]) -> Self {
+        match kinds {
+            [first, rest @ ..] => Self(1 << *first as u8 | Self::of(rest).0),
+            [] => Self(0),
+        }
+    }
 
     pub(super) fn that(is_in: impl Fn(LimitKind) -> bool) -> Self {
         Self(LimitKind::ALL.into_iter().map(|it| u16::from(is_in(it)) << it as u8).sum())
@@ -96,6 +107,11 @@ impl Kinds {
     #[inline]
     pub(super) fn without(self, others: Self) -> Self {
         Self(self.0 & !others.0)
+    }
+
+    #[inline]
+    pub(super) fn among(self, others: Self) -> Self {
+        Self(self.0 & others.0)
     }
 
     #[inline]
@@ -185,8 +201,8 @@ impl Grant {
     }
 
     #[inline]
-    pub(crate) fn counts_only_slots(self) -> bool {
-        self.met.without(Kinds::SLOTS).is_empty()
+    pub(crate) fn has_met(self, kind: LimitKind) -> bool {
+        self.met.has(kind)
     }
 
     /// Whether it has met only the commonest limits, and owns them.

@@ -269,17 +269,27 @@ impl Limits {
         self.observes_any
     }
 
-    /// Whether the workload's work meets only the commonest limits, and they are fixed and enforced.
+    /// Whether the workload's work meets only the commonest limits, they are enforced, and no user's algorithm must
+    /// hear of every run.
     pub(crate) fn are_common(&self, workload: WorkloadIndex) -> bool {
-        let own = &self.workloads[workload];
-        own.always() == Kinds::COMMON && !own.learns && !self.observes_any
+        let is_custom =
+            self.plan.workloads[workload].elastic.as_ref().is_some_and(|it| it.algorithm.is_some());
+        self.workloads[workload].always() == Kinds::COMMON && !is_custom && !self.observes_any
     }
 
-    /// Whether the limits of work that states nothing must be told the exact time.
+    /// Whether a run that starts now would be alone, far below the workload's limit. It then says nothing of load,
+    /// so an elastic limit can do with a sample of those that succeed.
+    #[inline(always)]
+    pub(crate) fn would_run_alone(&self, workload: WorkloadIndex) -> bool {
+        const FAR: usize = 4;
+        let Slots { in_use, limit } = self.partitions[PartitionKey::unnamed(workload)].slots.get();
+        in_use == 0 && limit >= FAR
+    }
+
+    /// Whether the limits of work that states nothing must be told the exact time of its start.
     #[inline(always)]
     pub(crate) fn need_time(&self, workload: WorkloadIndex) -> bool {
-        let own = &self.workloads[workload];
-        own.learns || !own.always().without(Kinds::SLOTS).is_empty()
+        !self.workloads[workload].always().without(Kinds::SLOTS).is_empty()
     }
 
     #[inline(always)]

@@ -13,6 +13,7 @@ use super::kind::Kinds;
 use super::{Ahead, Claim, Grant, LimitKind, Limits, Nested, Subject};
 use crate::clock::{LONGEST, Nanos, nanos};
 use crate::config::{PipelinePlan, WhenFull};
+use crate::index::WorkloadIndex;
 use crate::report::Forecast;
 
 /// These bound its memory.
@@ -84,14 +85,14 @@ impl Limits {
         let forecast = self.simulated.join(prospect, &self.plan, claim.since, outlook);
         if forecast == Some(Forecast::Refused) {
             grant.skipped = skipped;
-            self.count_skipped(claim, *grant, 1);
+            self.count_skipped(claim.workload, *grant, 1);
         }
         forecast
     }
 
     /// Has running work count against the slots and costs that are active or enforced only now.
     pub(crate) fn catch_up(&mut self, claim: &Claim<'_>, grant: &mut Grant, now: Nanos) {
-        self.count_skipped(claim, *grant, -1);
+        self.count_skipped(claim.workload, *grant, -1);
         for kind in self.kinds(claim) {
             let is_due = !grant.met.has(kind)
                 || (grant.skipped.has(kind) && self.enforces(kind, claim.workload));
@@ -101,12 +102,12 @@ impl Limits {
                 self.acquire_one(kind, claim, now);
             }
         }
-        self.count_skipped(claim, *grant, 1);
+        self.count_skipped(claim.workload, *grant, 1);
     }
 
-    pub(super) fn count_skipped(&mut self, claim: &Claim<'_>, grant: Grant, change: isize) {
-        for kind in Kinds::COMMON.filter(|kind| grant.skipped.has(*kind)) {
-            let skipped = &mut self.item_mut(kind, claim.workload).skipped;
+    pub(super) fn count_skipped(&mut self, of: WorkloadIndex, grant: Grant, change: isize) {
+        for kind in grant.skipped.among(Kinds::COMMON) {
+            let skipped = &mut self.item_mut(kind, of).skipped;
             *skipped = skipped.wrapping_add_signed(change);
         }
     }

@@ -109,7 +109,10 @@ impl RateLimit {
 
     #[inline(always)]
     fn debt(&self, charge: Charge, now: Nanos) -> Debt {
-        charge.name.map_or(self.unnamed, |name| self.named.of(name, now))
+        match charge.name {
+            Some(name) => self.named.of(name, now),
+            None => self.unnamed,
+        }
     }
 
     #[inline(always)]

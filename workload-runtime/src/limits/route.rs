@@ -5,7 +5,7 @@ use super::partition::Partition;
 use super::{Claim, FinishedRun, SlotUse};
 use crate::clock::{Nanos, seconds};
 use crate::control::adaptive::{Change, Controller, End, Fate, RouteKey};
-use crate::effect::Effect;
+use crate::effect::{Effect, Effects};
 use crate::report::snapshot::RouteSnapshot;
 use crate::report::{AdaptiveChange, IncidentKind};
 
@@ -33,10 +33,10 @@ pub(super) fn end_of(
 }
 
 #[inline]
-pub(super) fn blocked_executor(route: &mut Partition, run: &FinishedRun) -> Option<Effect> {
+pub(super) fn report_long_poll(route: &mut Partition, run: &FinishedRun, effects: &mut Effects) {
     let millis = run.report.longest_poll_millis;
     if millis < BLOCKING_MILLIS || run.ended < route.quiet_until || !route.is_route {
-        return None;
+        return;
     }
     route.quiet_until = run.ended + QUIET_FOR;
     let message = format!(
@@ -44,7 +44,7 @@ pub(super) fn blocked_executor(route: &mut Partition, run: &FinishedRun) -> Opti
          plain function with `#[static_workload(lane = ...)]`",
         name(route)
     );
-    Some(Effect::report(IncidentKind::BlockedExecutor, message))
+    effects.push(Effect::report(IncidentKind::BlockedExecutor, message));
 }
 
 pub(super) fn describe_change(change: Change, all: &[Partition]) -> AdaptiveChange {

@@ -25,6 +25,11 @@ pub(crate) struct RoomAt {
     pub(crate) limit: Limit,
 }
 
+#[inline(always)]
+fn within(has_room: bool, limit: Limit) -> Result<(), Limit> {
+    if has_room { Ok(()) } else { Err(limit) }
+}
+
 // Each kind.
 impl Limits {
     #[inline(always)]
@@ -39,19 +44,14 @@ impl Limits {
     }
 
     #[inline(always)]
-    fn change_rate(
-        &mut self,
-        kind: LimitKind,
-        of: WorkloadIndex,
-        change: impl FnOnce(&mut RateLimit),
-    ) {
-        change(match kind {
-            PartitionRate | PipelineRate => &mut self.item_mut(kind, of).rate,
-            WorkloadCostRate | PipelineCostRate => &mut self.item_mut(kind, of).cost_rate,
-            TenantRate => &mut self.tenant_rate,
+    fn rate_mut(&mut self, kind: LimitKind, of: WorkloadIndex) -> Option<&mut RateLimit> {
+        match kind {
+            PartitionRate | PipelineRate => Some(&mut self.item_mut(kind, of).rate),
+            WorkloadCostRate | PipelineCostRate => Some(&mut self.item_mut(kind, of).cost_rate),
+            TenantRate => Some(&mut self.tenant_rate),
             PipelineSlots | WorkloadSlots | TenantSlots | Breaker | Route | Pause
-            | WorkloadCost | PipelineCost => return,
-        });
+            | WorkloadCost | PipelineCost => None,
+        }
     }
 
     /// Whether such work meets it. Work that is running when it comes to apply acquires it then, unless only
@@ -81,20 +81,16 @@ impl Limits {
         claim: &Claim<'_>,
         now: Nanos,
     ) -> Result<(), Limit> {
-        let (item, partition) =
-            (|| self.item(kind, claim.workload), || &self.partitions[claim.partition]);
-        let within = |has_room: bool, limit| if has_room { Ok(()) } else { Err(limit) };
+        let item = self.item(kind, claim.workload);
         match kind {
             PipelineSlots => {
-                within(item().in_use < self.slot_limit, Limit::PipelineSlots(self.slot_limit))?;
-                within(item().in_use < item().share, Limit::FleetSlots(item().share))
+                within(item.in_use < self.slot_limit, Limit::PipelineSlots(self.slot_limit))?;
+                within(item.in_use < item.share, Limit::FleetSlots(item.share))
             }
             WorkloadSlots => {
-                partition().slots.check()?;
-                within(
-                    partition().slots.get().in_use < item().share,
-                    Limit::FleetSlots(item().share),
-                )
+                let slots = &self.partitions[claim.partition].slots;
+                slots.check()?;
+                within(slots.get().in_use < item.share, Limit::FleetSlots(item.share))
             }
             TenantSlots => self.tenants.check(claim.tenant, self.plan.max_per_tenant),
             Breaker => {
@@ -102,14 +98,17 @@ impl Limits {
             }
             Route => self.full_route(claim.partition, now).map_or(Ok(()), Err),
             Pause => within(
-                partition().pause.held_until(claim).is_none_or(|at| at <= now),
+                self.partitions[claim.partition].pause.held_until(claim).is_none_or(|at| at <= now),
                 Limit::RetryAfter,
             ),
-            WorkloadCost | PipelineCost => item().max_cost.map_or(Ok(()), |most| {
-                within(item().cost + u128::from(claim.cost) <= most.into(), Limit::Cost(most))
+            WorkloadCost | PipelineCost => item.max_cost.map_or(Ok(()), |most| {
+                within(item.cost + u128::from(claim.cost) <= most.into(), Limit::Cost(most))
             }),
             PartitionRate | TenantRate | WorkloadCostRate | PipelineCostRate | PipelineRate => {
-                self.rate(kind, claim.workload).map_or(Ok(()), |it| it.check(claim, now))
+                match self.rate(kind, claim.workload) {
+                    Some(it) => it.check(claim, now),
+                    None => Ok(()),
+                }
             }
         }
     }
@@ -181,7 +180,9 @@ impl Limits {
                 self.item_mut(kind, claim.workload).cost += u128::from(claim.cost)
             }
             PartitionRate | TenantRate | WorkloadCostRate | PipelineCostRate | PipelineRate => {
-                self.change_rate(kind, claim.workload, |it| it.acquire(claim, now));
+                if let Some(it) = self.rate_mut(kind, claim.workload) {
+                    it.acquire(claim, now);
+                }
             }
         }
     }
@@ -216,8 +217,9 @@ impl Limits {
             match kind {
                 WorkloadSlots => self.teach_elastic(claim, run, effects),
                 Breaker => self.change_breaker(claim, |it, plan| it.learn(plan, claim, run)),
-                Route => effects
-                    .extend(route::blocked_executor(&mut self.partitions[claim.partition], run)),
+                Route => {
+                    route::report_long_poll(&mut self.partitions[claim.partition], run, effects)
+                }
                 PipelineSlots | TenantSlots | Pause | WorkloadCost | PipelineCost
                 | PartitionRate | TenantRate | WorkloadCostRate | PipelineCostRate
                 | PipelineRate => {}
@@ -344,10 +346,10 @@ impl Limits {
     }
 
     #[inline(always)]
-    pub(crate) fn acquire(&mut self, claim: &Claim<'_>, grant: Grant, now: Nanos) {
+    pub(crate) fn acquire(&mut self, &claim: &Claim<'_>, grant: Grant, now: Nanos) {
         grant.owned().each(
             #[inline(always)]
-            |kind| self.acquire_one(kind, claim, now),
+            move |kind| self.acquire_one(kind, &claim, now),
         );
     }
 
@@ -362,26 +364,29 @@ impl Limits {
     /// The work will wait for the first of those times that is free.
     pub(crate) fn reserve_start(&mut self, claim: &Claim<'_>, now: Nanos) {
         for kind in self.kinds(claim) {
-            self.change_rate(kind, claim.workload, |it| it.reserve_start(claim, now));
+            if let Some(it) = self.rate_mut(kind, claim.workload) {
+                it.reserve_start(claim, now);
+            }
         }
     }
 
     #[inline(always)]
     pub(crate) fn start(&mut self, claim: &Claim<'_>, grant: Grant, now: Nanos) {
-        grant.owned().each(
-            #[inline(always)]
-            |kind| self.change_rate(kind, claim.workload, |it| it.start(claim, now)),
-        );
+        for kind in grant.owned().among(Kinds::RATES) {
+            if let Some(it) = self.rate_mut(kind, claim.workload) {
+                it.start(claim, now);
+            }
+        }
     }
 
     #[inline(always)]
-    pub(crate) fn release(&mut self, claim: &Claim<'_>, grant: Grant, used: SlotUse, now: Nanos) {
-        grant.owned().each(
-            #[inline(always)]
-            |kind| self.release_one(kind, claim, used, now),
-        );
+    pub(crate) fn release(&mut self, &claim: &Claim<'_>, grant: Grant, used: SlotUse, now: Nanos) {
         if !grant.skipped.is_empty() {
-            self.count_skipped(claim, grant, -1);
+            self.count_skipped(claim.workload, grant, -1);
         }
+        grant.owned().without(Kinds::RATES).each(
+            #[inline(always)]
+            move |kind| self.release_one(kind, &claim, used, now),
+        );
     }
 }

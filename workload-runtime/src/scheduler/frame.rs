@@ -74,8 +74,15 @@ impl Scope {
     /// Says whether the code on this thread runs in anything.
     #[inline(always)]
     pub(super) fn inherit_call(&mut self) -> bool {
-        with_stack(|stack| stack.last().map(|top| self.call = self.call.inside(&top.call)))
-            .is_some()
+        with_stack(
+            #[inline(always)]
+            |stack| stack.last().map(|top| self.inherit_from(top)).is_some(),
+        )
+    }
+
+    #[inline(never)]
+    fn inherit_from(&mut self, outer: &Frame) {
+        self.call = self.call.inside(&outer.call);
     }
 
     /// Makes them current for one step.

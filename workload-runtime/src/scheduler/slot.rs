@@ -1,6 +1,7 @@
 //! The slot of a future.
 
 use std::mem;
+use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -39,7 +40,7 @@ pub(crate) struct Slot {
     times_polls: bool,
     /// While it waits: the holders that last polled it.
     waiters: Box<[Holder]>,
-    timeout: Option<Box<Timeout>>,
+    timeout: Option<Timeout>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,13 +56,18 @@ enum SlotState {
 }
 
 struct Timeout {
-    due: Nanos,
-    /// The same, unless it has been given a grace.
-    ends: Nanos,
-    /// The one that its pipeline has.
-    waker: Option<Waker>,
+    due: NonZeroU64,
     /// The context without this deadline.
     call: CallContext,
+    /// From when the work is first pending.
+    watch: Option<Box<Watch>>,
+}
+
+struct Watch {
+    /// It is `due`, unless it has been given a grace.
+    ends: Nanos,
+    /// The one that its pipeline has.
+    waker: Waker,
 }
 
 /// What a slot is wanted for.
@@ -175,8 +181,7 @@ impl Slot {
             admission,
             #[inline(always)]
             |admission, section| {
-                match admission.start_at_once::<false>(section, target.workload, call, &self.params)
-                {
+                match admission.start_at_once(section, target.workload, call, &self.params) {
                     Some(AtOnce::Running(id, due)) => return Some(Ok(Found::Running(id, due))),
                     Some(AtOnce::AfterTurn(id)) => return Some(Ok(Found::Turn(id))),
                     None => section.read_clock(&scheduler.clock),
@@ -319,12 +324,16 @@ impl Slot {
     }
 
     fn set_deadline(&mut self, due: Nanos) {
-        let call = self.scope.call.clone();
         // A client's time-out ends with the head of a response, so the other side must not take it for a deadline.
-        if self.params.fingerprint.is_none() {
-            self.scope.call = call.ending_by(self.scheduler().clock.instant_at(due));
-        }
-        self.timeout = Some(Box::new(Timeout { due, ends: due, waker: None, call }));
+        let timed = match self.params.fingerprint {
+            Some(_) => self.scope.call.clone(),
+            None => self.scope.call.ending_by(self.scheduler().clock.instant_at(due)),
+        };
+        let (due, call) = (
+            NonZeroU64::new(due).unwrap_or(NonZeroU64::MIN),
+            mem::replace(&mut self.scope.call, timed),
+        );
+        self.timeout = Some(Timeout { due, call, watch: None });
     }
 
     /// Its work is pending. Says whether its time is up, and else has it woken when it is.
@@ -339,18 +348,23 @@ impl Slot {
         else {
             return false;
         };
-        let now = timeout.waker.as_ref().map_or(0, |_| scheduler.clock.now());
-        if let Some(late) = now.checked_sub(timeout.ends) {
-            if late < STALL || timeout.ends > timeout.due || scheduler.clock.manual().is_some() {
-                return true;
+        let mut ends = timeout.due.get();
+        if let Some(watch) = &timeout.watch {
+            let now = scheduler.clock.now();
+            match now.checked_sub(watch.ends) {
+                Some(late)
+                    if late < STALL || watch.ends > ends || scheduler.clock.manual().is_some() =>
+                {
+                    return true;
+                }
+                Some(late) => ends = now + late.clamp(*GRACE.start(), *GRACE.end()),
+                None if watch.waker.will_wake(waker) => return false,
+                None => ends = watch.ends,
             }
-            (timeout.ends, timeout.waker) = (now + late.clamp(*GRACE.start(), *GRACE.end()), None);
         }
-        if !timeout.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
-            timeout.waker = Some(waker.clone());
-            let waker = waker.clone();
-            scheduler.in_pipeline(id.pipeline, |it, s| it.wake_at(s, id, timeout.ends, waker));
-        }
+        timeout.watch = Some(Box::new(Watch { ends, waker: waker.clone() }));
+        let waker = waker.clone();
+        scheduler.in_pipeline(id.pipeline, |it, s| it.wake_at(s, id, ends, waker));
         false
     }
 
@@ -385,7 +399,7 @@ impl Slot {
         };
         let scheduler = self.scheduler();
         let mut admission = scheduler.lock_admission(id.pipeline);
-        if self.times_polls || !FastPath(&mut admission).finish(id.key) {
+        if self.times_polls || !FastPath(&mut admission).finish(id.key, self.report.is_success()) {
             return self.finish_locked(admission, id);
         }
         if admission.must_dispatch() {
@@ -414,7 +428,7 @@ impl Slot {
 
     /// Gives the slot back, after overdue work has been dropped.
     pub(crate) fn timed_out(&mut self, panic: Option<Panic>) -> Error {
-        let due = self.timeout.as_ref().expect("it is overdue").due;
+        let due = self.timeout.as_ref().expect("it is overdue").due.get();
         self.end(Ending::TimedOut(due, panic)).expect("a time-out is an error")
     }
 

@@ -180,7 +180,8 @@ impl Running {
         let Entry { request, started, is_timed, is_counted, grant, was_answered, .. } =
             &mut p.entries[key];
         let (started, workload) = (*started, request.workload);
-        let is_learnt = !IS_PLAIN && p.limits.learns_from(workload);
+        let is_learnt =
+            !IS_PLAIN && p.limits.learns_from(workload) && (*is_timed || !report.is_success());
         if *is_timed || is_learnt || !p.counters.ran_briefly(workload, started, &p.clock) {
             s.read_clock(&p.clock);
             p.counters.ran(workload, started, s.now, *is_timed);
@@ -231,7 +232,7 @@ impl Running {
         let &Entry { ref request, state, granted, started, was_answered, grant, closure, .. } =
             &p.entries[key];
         let grant = grant.known_as::<IS_PLAIN>();
-        if !grant.counts_only_slots() {
+        if grant.has_met(LimitKind::Route) {
             s.read_clock(&p.clock);
         }
         let has_yielded = request.start == Start::AfterTurn && state == EntryState::Running;
@@ -244,7 +245,9 @@ impl Running {
         if !IS_PLAIN {
             self.streamed -= usize::from(request.call.consumer().is_some());
             self.loans.released(request);
-            closure.inspect(|closure| s.lane().end(*closure));
+            if let Some(closure) = closure {
+                s.lane().end(closure);
+            }
         }
     }
 

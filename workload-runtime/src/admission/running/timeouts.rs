@@ -55,9 +55,9 @@ pub(crate) enum RateTurn {
 }
 
 impl Running {
-    /// Whether it is enforced or not.
-    pub(crate) fn has_timeout(&self, workload: WorkloadIndex) -> bool {
-        self.timeouts.allowed[workload].or(self.timeouts.observed[workload]).is_some()
+    #[inline]
+    pub(crate) fn has_observed_timeout(&self, workload: WorkloadIndex) -> bool {
+        self.timeouts.observed[workload].is_some()
     }
 
     #[inline]
