@@ -12,7 +12,7 @@ use std::time::Instant;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use workload::{CallContext, Run, WorkloadManager};
 use workload_runtime::QueueDiscipline::{self, AdaptiveLifo, Fair, Fifo, Priority};
-use workload_runtime::queue::{Item, Queue};
+use workload_runtime::testing::{Item, Queue};
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;

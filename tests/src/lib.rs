@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 pub use gate::Gate;
 pub use probes::*;
-use workload::__private::{Testing, with_testing};
 use workload::{Builder, Error, ErrorKind, Pipeline, PipelineSettings, Stats, WorkloadManager};
+use workload_runtime::testing::{Testing, with_testing};
 
 /// How long a test waits for what must happen before it calls that a hang.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -128,7 +128,7 @@ impl Os {
                 false => Ok(()),
             }
         });
-        (workload::__private::with_thread_gate(builder, gate), os)
+        (workload_runtime::testing::with_thread_gate(builder, gate), os)
     }
 
     pub fn refuse_threads(&self, refusing: bool) {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::consumer::Consumer;
-use crate::fingerprint::Fingerprint;
-use crate::name::PartitionName;
+use crate::fingerprint::Outbound;
+use crate::name::{NameHash, PartitionName};
 
 /// The tenant, priority and deadline of a call.
 ///
@@ -89,17 +89,6 @@ impl CallContext {
         self.0.as_ref()?.consumer.as_deref()
     }
 
-    /// The same, unless nothing in it matters to work that has its slot.
-    #[inline(always)]
-    pub(crate) fn while_running(&self) -> Self {
-        match &self.0 {
-            Some(it) if it.tenant.is_some() || it.consumer.is_some() || it.priority.is_some() => {
-                self.clone()
-            }
-            _ => Self::new(),
-        }
-    }
-
     pub(crate) fn with_consumer(mut self, consumer: Arc<Consumer>) -> Self {
         self.parts().consumer = Some(consumer);
         self
@@ -139,8 +128,8 @@ pub struct CallParams {
     cost: u64,
     has_cost: bool,
     partition: Option<PartitionName>,
-    /// It is a call through the client layer, and has a partition.
-    pub(crate) fingerprint: Option<Arc<Fingerprint>>,
+    /// It is a call through the client layer, whose partition is in here.
+    pub(crate) outbound: Option<Arc<Outbound>>,
     /// It serves a request in a server's layer, so its polls are timed.
     pub(crate) is_request: bool,
 }
@@ -148,7 +137,7 @@ pub struct CallParams {
 impl CallParams {
     /// A cost of 1, and no partition.
     pub const NONE: Self =
-        Self { cost: 0, has_cost: false, partition: None, fingerprint: None, is_request: false };
+        Self { cost: 0, has_cost: false, partition: None, outbound: None, is_request: false };
 
     /// Sets the cost.
     #[must_use]
@@ -160,6 +149,11 @@ impl CallParams {
     #[must_use]
     pub fn with_partition(self, partition: Arc<str>) -> Self {
         Self { partition: Some(PartitionName::new(partition)), ..self }
+    }
+
+    #[inline]
+    pub(crate) fn for_outbound(&self, call: Arc<Outbound>) -> Self {
+        Self { cost: self.cost, has_cost: self.has_cost, outbound: Some(call), ..Self::NONE }
     }
 
     #[inline]
@@ -179,11 +173,20 @@ impl CallParams {
 
     #[inline]
     pub(crate) fn partition(&self) -> Option<&PartitionName> {
-        self.partition.as_ref()
+        self.outbound.as_ref().map(|it| &it.partition).or(self.partition.as_ref())
+    }
+
+    /// The partition of a request that states nothing else.
+    #[inline]
+    pub(crate) fn route(&self) -> Option<NameHash> {
+        self.partition
+            .as_ref()
+            .filter(|_| self.is_request && !self.has_cost)
+            .map(PartitionName::hash)
     }
 
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
-        !self.has_cost && self.partition.is_none()
+        !self.has_cost && self.partition.is_none() && self.outbound.is_none()
     }
 }

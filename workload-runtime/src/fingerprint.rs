@@ -6,10 +6,14 @@ use std::time::Duration;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
+use crate::name::PartitionName;
+
 /// A field that has had more values than this, as an id does, tells no calls apart.
 const MOST_VALUES: usize = 16;
 /// Bounds the memory of a pattern. Further fields tell no calls apart either.
 const MOST_FIELDS: usize = 64;
+/// A call with no more fields than this has them in place.
+const USUAL_FIELDS: usize = 16;
 
 /// What a host has done with a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,18 +46,20 @@ struct Field {
 
 /// Hashes of a call's fields, such as its headers and the segments of its path.
 #[derive(Clone, Debug, Default)]
-pub struct Fingerprint(Vec<Field>);
+pub struct Fingerprint(SmallVec<[Field; USUAL_FIELDS]>);
+
+/// What the client layer says of a call. Its slot and its response share this.
+#[derive(Debug)]
+pub(crate) struct Outbound {
+    pub(crate) partition: PartitionName,
+    pub(crate) fingerprint: Fingerprint,
+}
 
 impl Fingerprint {
-    /// With room for so many fields.
-    pub fn with_capacity(fields: usize) -> Self {
-        Self(Vec::with_capacity(fields))
-    }
-
     /// Its first so many fields.
     #[must_use]
     pub fn first(&self, fields: usize) -> Self {
-        Self(self.0[..fields].to_vec())
+        Self(self.0[..fields].into())
     }
 
     /// How many it has.

@@ -14,8 +14,8 @@ mod cpus;
 mod effect;
 mod error;
 mod fingerprint;
-#[doc(hidden)]
-pub mod fleet;
+#[cfg_attr(not(feature = "fleet"), allow(dead_code, unused_imports))]
+mod fleet;
 mod handle;
 mod hooks;
 mod index;
@@ -31,8 +31,7 @@ mod os;
 mod policy;
 #[doc(hidden)]
 pub mod private;
-#[doc(hidden)]
-pub mod queue;
+mod queue;
 mod registry;
 mod report;
 mod routing;
@@ -40,6 +39,9 @@ mod scheduler;
 mod strategy;
 mod sync;
 mod task;
+#[cfg(feature = "test-hooks")]
+#[doc(hidden)]
+pub mod testing;
 mod timer;
 mod waits;
 

@@ -1,4 +1,4 @@
-//! What expansions, the `workload` crate and this project's tests need, and users do not.
+//! What expansions and the `workload` crate need, and users do not.
 //! None of it is covered by any promise of stability.
 
 use std::pin::Pin;
@@ -17,18 +17,16 @@ pub use crate::handle::{KeptSlot, Served};
 pub use crate::hooks::{Attachments, Notice};
 pub use crate::judgement::Judgement;
 pub use crate::manager::Integration;
-use crate::manager::{Builder, WorkloadManager, with_current};
+use crate::manager::{WorkloadManager, with_current};
 pub use crate::middleware::*;
 pub use crate::name::PartitionName;
-pub use crate::os::ThreadGate;
 pub use crate::registry::{
     Index, MappingDef, MappingTarget, PipelineDef, PipelineType, Registration, Site, WorkloadDef,
     WorkloadType,
 };
 pub use crate::report::RateLimit;
 pub use crate::routing::{RouteSet, route_problem};
-use crate::scheduler::view;
-pub use crate::scheduler::{Testing, report_implied, report_served};
+pub use crate::scheduler::{report_implied, report_served};
 use crate::task::Task;
 pub use crate::task::{Ambient, Carried};
 pub use crate::waits::has_waited;
@@ -174,47 +172,10 @@ impl<T, E> IsResult for ResultProbe<'_, Result<T, E>> {
 
 impl<T> IsOther for &ResultProbe<'_, T> {}
 
-/// Builds a manager whose fleet has no threads and no store, so that a simulation can play both.
-pub fn build_with_member(builder: Builder) -> (WorkloadManager, crate::fleet::Member) {
-    let (manager, member) = builder.build_with_member().expect("the configuration is valid");
-    (manager, member.expect("an item has `fleet`, and a store is named"))
-}
-
 /// The advice that goes with a snapshot of this manager.
 pub fn advice_from(
     manager: &WorkloadManager,
     snapshot: &crate::report::snapshot::Snapshot,
 ) -> crate::Advice {
     manager.advice_from(snapshot)
-}
-
-/// How far a simulation may move a manual clock with nothing falling due.
-pub fn time_to_next_alarm(manager: &WorkloadManager) -> Option<std::time::Duration> {
-    let due = manager.scheduler.timer.next_due()?;
-    Some(std::time::Duration::from_nanos(due.saturating_sub(manager.scheduler.clock.now())))
-}
-
-/// Has `gate` asked before each thread is started, so that a test can play an OS that refuses.
-/// The manager then publishes no metrics, which would ask for threads of their own.
-pub fn with_thread_gate(mut builder: Builder, gate: ThreadGate) -> Builder {
-    builder.spawner.gate = Some(gate);
-    builder.plugs = (builder.plugs.0, None);
-    builder
-}
-
-/// Builds as if `metrics`, `tracing` and `tokio` were off, so that a benchmark can price them.
-pub fn without_integrations(mut builder: Builder) -> Builder {
-    builder.plugs = Default::default();
-    builder
-}
-
-/// Sets how the manager differs from the usual, for a test.
-pub fn with_testing(mut builder: Builder, testing: Testing) -> Builder {
-    builder.testing = testing;
-    builder
-}
-
-/// How many closures have come through the inboxes, so that a test can tell that they were used.
-pub fn arrivals(manager: &WorkloadManager) -> u64 {
-    view::arrivals(&manager.scheduler)
 }

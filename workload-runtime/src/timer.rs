@@ -67,6 +67,7 @@ impl Timer {
         timer
     }
 
+    #[cfg(feature = "test-hooks")]
     pub(crate) fn next_due(&self) -> Option<Nanos> {
         self.state.lock().next().map(|(at, _)| at)
     }

@@ -4,7 +4,7 @@ use metrics_exporter_prometheus::PrometheusBuilder;
 use tokio::runtime::Runtime;
 use tracing_subscriber::filter::LevelFilter;
 use workload::WorkloadManager;
-use workload_runtime::private::without_integrations;
+use workload_runtime::testing::without_integrations;
 
 use crate::measure::{Countdown, compare, flood, on_threads, per_task};
 use crate::pools::{self, TASKS};

@@ -3,6 +3,7 @@
 mod bystanders;
 #[cfg(feature = "integrations")]
 mod integrations;
+mod layer;
 mod measure;
 mod plot;
 mod pools;
@@ -12,7 +13,7 @@ mod slots;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let sections: [(&str, fn()); 15] = [
+    let sections: [(&str, fn()); 17] = [
         ("execute", sections::execute),
         ("awaited", sections::awaited),
         ("free", slots::free),
@@ -21,6 +22,8 @@ fn main() {
         ("contended", slots::contended),
         ("apart", slots::apart),
         ("server", slots::server),
+        ("threads", layer::threads),
+        ("peak", layer::peak),
         ("bystanders", bystanders::all),
         ("workers", sections::workers),
         ("size", sections::size),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use mlua::Function;
-use workload_runtime::fleet::{Answer, Call, Member, SCRIPT};
+use workload_runtime::testing::{Answer, Call, Member, SCRIPT};
 
 use super::store::{Backup, Store};
 use crate::random::exponential;
@@ -41,6 +41,16 @@ pub(super) enum Message {
     Alarm,
 }
 
+/// The newest call of a replica that has reached the store.
+#[derive(Clone, Copy, Default)]
+pub struct Contact {
+    /// When it did.
+    pub at: f64,
+    /// What the replica said it held, or what it was granted if that is more.
+    pub share: f64,
+    seq: u64,
+}
+
 /// The store, and the messages on their way to it and from it.
 pub struct Network {
     /// It can change during a run.
@@ -54,6 +64,7 @@ pub struct Network {
     /// The replicas that use another.
     other_scripts: HashMap<usize, Function>,
     last_calls: HashMap<usize, Call>,
+    contacts: HashMap<usize, Contact>,
     random: Rng,
     channels: HashMap<String, usize>,
     /// By time, then in the order of sending. Positive floats sort as their bits do.
@@ -73,6 +84,7 @@ impl Network {
             script: store.load(SCRIPT),
             other_scripts: HashMap::new(),
             last_calls: HashMap::new(),
+            contacts: HashMap::new(),
             store,
             random,
             channels,
@@ -101,6 +113,11 @@ impl Network {
     /// The last call of a replica that the store has run.
     pub fn last_call(&self, replica: usize) -> Call {
         self.last_calls[&replica].clone()
+    }
+
+    /// As an observer of the wire sees it.
+    pub fn contact(&self, replica: usize) -> Contact {
+        self.contacts.get(&replica).copied().unwrap_or_default()
     }
 
     /// Has a copy of a replica's call arrive before anything else.
@@ -161,6 +178,13 @@ impl Network {
         let (reply, hints) = self.store.run(other.unwrap_or(&self.script), EPOCH + now, &call);
         // An earlier release says nothing of tokens, and its replicas go by their shares alone.
         let reply = if other.is_some() { reply + " 0 0 0 0 0" } else { reply };
+        if call.seq > self.contact(replica).seq {
+            let said =
+                [call.arguments[5].as_str(), reply.split(' ').nth(1).expect("it has a grant")];
+            let [held, grant] = said.map(|it| it.parse::<f64>().expect("it is a number"));
+            self.contacts
+                .insert(replica, Contact { at: now, share: held.max(grant), seq: call.seq });
+        }
         self.last_calls.insert(replica, call.clone());
         self.load = (self.load.0 + 1, self.load.1 + began.elapsed());
         self.send(

@@ -14,8 +14,9 @@ use workload::{
     WorkloadManager,
 };
 
-use workload::__private::{build_with_member, time_to_next_alarm, without_integrations};
-use workload_runtime::fleet::Member;
+use workload_runtime::testing::{
+    Member, build_with_member, time_to_next_alarm, without_integrations,
+};
 
 use super::{Limiter, Scenario};
 

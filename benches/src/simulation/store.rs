@@ -1,7 +1,7 @@
 //! The fleet's real script, on a stand-in for the few commands that it uses.
 
 use mlua::{Function, Lua, Table};
-use workload_runtime::fleet::Call;
+use workload_runtime::testing::Call;
 
 const SERVER: &str = r"
     local server = { data = {}, published = {} }

@@ -119,7 +119,8 @@ impl World {
             true => Err(io::ErrorKind::WouldBlock.into()),
             false => Ok(()),
         };
-        let manager = workload::__private::with_thread_gate(builder, Arc::new(os)).build().unwrap();
+        let manager =
+            workload_runtime::testing::with_thread_gate(builder, Arc::new(os)).build().unwrap();
         let pipelines = (0..QUEUES.len()).map(|index| {
             let handles = [0, 1].map(|workload| {
                 let workload = manager.workload_named(&name(index, workload)).unwrap();

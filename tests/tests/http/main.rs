@@ -5,6 +5,7 @@ mod actix;
 mod adaptive;
 mod admission;
 mod backlog;
+mod busy;
 #[cfg(feature = "clients")]
 mod clients;
 mod composition;

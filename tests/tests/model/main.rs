@@ -10,8 +10,8 @@ mod reference;
 mod step;
 mod subject;
 
-use workload::__private::Testing;
 use workload::QueueDiscipline;
+use workload_runtime::testing::Testing;
 use workload_tests::env_or;
 
 use generate::Generator;

@@ -8,11 +8,11 @@ use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::task::{Poll, Waker};
 
 use futures_util::future::BoxFuture;
-use workload::__private::{Testing, arrivals, with_testing};
 use workload::{
     CallContext, Error, ErrorKind, Lane, ManualClock, QueueDiscipline, Settings, Stats, Workload,
     WorkloadManager,
 };
+use workload_runtime::testing::{Testing, arrivals, with_testing};
 use workload_tests::{block_on, eventually, receive};
 
 use crate::step::{Figures, Id, Limits, Request, State, Step, TICK, View, WORKLOADS};

@@ -53,7 +53,7 @@ fn a_thread_that_finds_its_closure_gone_retires_as_soon() {
         Ok(())
     });
     let builder = builder(|p| p.max_concurrent(1).keep_alive(Duration::from_millis(1)));
-    let (manager, pipeline) = build(workload::__private::with_thread_gate(builder, gate));
+    let (manager, pipeline) = build(workload_runtime::testing::with_thread_gate(builder, gate));
     let (holder, task) = (occupy(&pipeline), pipeline.spawn(|| ()));
     let starter = std::thread::spawn(|| drop(holder));
     receive(&thread_is_asked_for);

@@ -40,7 +40,7 @@ impl Traffic {
     pub fn new(builder: Builder, servers: usize) -> Self {
         let clock = ManualClock::new();
         let manager =
-            workload::__private::without_integrations(builder).clock(&clock).build().unwrap();
+            workload_runtime::testing::without_integrations(builder).clock(&clock).build().unwrap();
         let (pipeline, random) =
             (manager.pipeline_named("p").unwrap(), fastrand::Rng::with_seed(7));
         let (calls, backlog, in_service) = Default::default();

@@ -164,7 +164,7 @@ fn short_of_threads(clock: &ManualClock) -> (Builder, Arc<AtomicBool>) {
         false => Err(io::ErrorKind::WouldBlock.into()),
     };
     let builder = workload_tests::checked_builder().clock(clock);
-    (workload::__private::with_thread_gate(builder, Arc::new(gate)), gives)
+    (workload_runtime::testing::with_thread_gate(builder, Arc::new(gate)), gives)
 }
 
 #[test]

@@ -129,13 +129,22 @@ pub(crate) struct Entries {
 impl Entries {
     #[inline(always)]
     pub(crate) fn insert(&mut self, request: Request, payload: Payload) -> (EntryKey, &mut Entry) {
+        let (key, entry) = self.vacant();
+        entry.is_counted = !request.is_persistent();
+        // What is replaced holds nothing, so the code to drop it can be spared.
+        mem::forget((
+            mem::replace(&mut entry.request, request),
+            mem::replace(&mut entry.payload, payload),
+        ));
+        (key, entry)
+    }
+
+    /// An entry with no payload, whose request must be replaced. Making that only now spares copying it.
+    #[inline(always)]
+    pub(crate) fn vacant(&mut self) -> (EntryKey, &mut Entry) {
         let key = self.vacant.pop().unwrap_or_else(|| self.grow());
         let entry = &mut self[key];
-        (entry.is_counted, entry.is_timed, entry.was_answered) =
-            (!request.is_persistent(), true, false);
-        // What is replaced holds nothing, so the code to drop it can be spared.
-        mem::forget(mem::replace(&mut entry.request, request));
-        mem::forget(mem::replace(&mut entry.payload, payload));
+        (entry.is_counted, entry.is_timed, entry.was_answered) = (true, true, false);
         (key, entry)
     }
 

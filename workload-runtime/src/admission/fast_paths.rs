@@ -72,9 +72,7 @@ impl FastPath<'_> {
                 let is_timed = it.p.counters.wants_time(workload, &it.p.clock)
                     || (it.workloads[workload].is_elastic
                         && !it.p.limits.would_run_alone(workload));
-                let request = it.request_at_once(s, workload, call, is_timed)?;
-                let (key, entry) = it.p.entries.insert(request, Payload::None);
-                entry.is_timed = is_timed;
+                let key = it.enter_at_once(s, workload, call, is_timed)?;
                 it.count_in::<true>(key);
                 it.acquire::<true>(s, key, grant);
                 it.running.start::<true>(&mut it.p, s, key);
@@ -102,6 +100,7 @@ impl FastPath<'_> {
                 it.end::<true>(s, key);
                 if !it.waiting.is_empty() {
                     s.read_clock(&it.p.clock);
+                    it.dispatch_state = DispatchState::Due;
                 }
             },
         );

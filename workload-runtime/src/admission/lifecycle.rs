@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use super::bypass::{Collector, Record};
 use super::entry::{EntryState, Payload};
 use super::newcomer::Approval;
 use super::request::{Kind, Request, Start, Submission};
@@ -88,20 +89,11 @@ impl Admission {
         to: WorkloadIndex,
         kind: Kind,
         call: CallContext,
-        (since, deadline): (Nanos, Nanos),
+        times: (Nanos, Nanos),
     ) -> Request {
         self.last_seq += 1;
-        Request {
-            seq: self.last_seq,
-            since,
-            deadline,
-            workload: to,
-            partition: PartitionKey::unnamed(to),
-            priority: call.priority().unwrap_or(self.workloads[to].priority),
-            kind,
-            call,
-            ..Request::VACANT
-        }
+        let priority = call.priority().unwrap_or(self.workloads[to].priority);
+        Request { call, ..Request::new(self.last_seq, to, kind, priority, times) }
     }
 
     #[inline(always)]
@@ -165,23 +157,34 @@ impl Admission {
         }
     }
 
-    /// The request of a future that need not wait, unless its deadline has passed. It reads the clock only if it must.
+    /// The entry of a future that need not wait, unless its deadline has passed. It reads the clock only if it must.
     #[inline(always)]
-    pub(super) fn request_at_once(
+    pub(super) fn enter_at_once(
         &mut self,
         s: &mut Section,
         workload: WorkloadIndex,
         call: &CallContext,
-        needs_time: bool,
-    ) -> Option<Request> {
+        is_timed: bool,
+    ) -> Option<EntryKey> {
         let deadline = self.deadline_of(call);
-        if needs_time || deadline < s.now + DISTANT {
+        if is_timed || deadline < s.now + DISTANT {
             s.read_clock(&self.p.clock);
         }
         if deadline <= s.now {
             return None;
         }
-        Some(self.request(workload, Kind::Future, call.while_running(), (s.now, deadline)))
+        self.last_seq += 1;
+        let priority = call.priority().unwrap_or(self.workloads[workload].priority);
+        let (key, entry) = self.p.entries.vacant();
+        let request =
+            Request::new(self.last_seq, workload, Kind::Future, priority, (s.now, deadline));
+        std::mem::forget(std::mem::replace(&mut entry.request, request));
+        entry.is_timed = is_timed;
+        // Nothing else of the context matters to work that has its slot.
+        if call.tenant_key().is_some() || call.consumer().is_some() {
+            entry.request.call = call.clone();
+        }
+        Some(key)
     }
 
     /// The short cut of a future that meets nobody. It skips the queue, and perhaps the clock.
@@ -205,14 +208,15 @@ impl Admission {
         }
         let (timeout, is_special) =
             (self.running.times_out_at(workload, 0), !params.is_plain() || params.is_request);
-        let needs_time = is_special || timeout.is_some() || limits.need_time(workload);
+        if is_special || timeout.is_some() || limits.need_time(workload) {
+            s.read_clock(&self.p.clock);
+        }
         let is_timed = limits.learns_from(workload)
             || self.waiting.goes_by_run_times()
             || self.running.has_observed_timeout(workload)
             || self.p.counters.wants_time(workload, &self.p.clock);
-        let request = self.request_at_once(s, workload, call, needs_time || is_timed)?;
-        let (key, entry) = self.p.entries.insert(request, Payload::None);
-        entry.is_timed = is_timed;
+        let key = self.enter_at_once(s, workload, call, is_timed)?;
+        let entry = &mut self.p.entries[key];
         if is_special {
             apply_params(&mut entry.request, params, &mut self.p.limits, &self.running, s);
         }
@@ -231,7 +235,35 @@ impl Admission {
             return Some(AtOnce::AfterTurn(id));
         }
         self.running.start::<false>(&mut self.p, s, key);
+        if let Some(route) = params.route()
+            && self.may_bypass()
+            && let Some(collector) = &mut self.collector
+            && Collector::may_open(&self.p, &self.running, partition, s.now)
+        {
+            collector.open(&mut self.p, &mut self.running, &mut s.now, (route, partition, grant));
+        }
         Some(AtOnce::Running(id, timeout.map(|it| s.now + it)))
+    }
+
+    /// The entry of a request that is about to end. One that has come by the bypass gets it now.
+    #[inline]
+    pub(crate) fn adopt(&mut self, s: &mut Section, id: WorkId) -> WorkId {
+        let Some(collector) = &mut self.collector else { return id };
+        collector
+            .take(&mut self.p, &mut self.running, id, &mut s.now)
+            .map_or_else(|id| id, |it| self.enter_late(&it))
+    }
+
+    pub(super) fn enter_late(&mut self, record: &Record) -> WorkId {
+        let &Record { route, partition, grant, started, ref call, .. } = record;
+        let times = (started, self.deadline_of(call));
+        let request = self.request(WorkloadIndex::DIRECT, Kind::Future, call.clone(), times);
+        let (key, _) = self
+            .p
+            .entries
+            .insert(Request { partition, partition_name: Some(route), ..request }, Payload::None);
+        self.running.adopt(&mut self.p, key, grant, started);
+        self.p.work_id(key)
     }
 
     /// Leaves the job for a worker. With none, the closure is running on this thread from now.
@@ -665,7 +697,9 @@ impl Admission {
             true => self.p.entries.remove(key),
             false => self.p.entries[key].state = EntryState::Refused,
         }
-        self.note_change();
+        if !IS_PLAIN {
+            self.note_change();
+        }
     }
 
     #[inline(never)]

@@ -4,6 +4,7 @@
 //! [`Admission`] coordinates three parts, which each own their state: `waiting`, `running` and `closures`. This
 //! file has its sections and its control, `lifecycle` the steps of one entry, and `dispatch` the choice of the next.
 
+mod bypass;
 mod closures;
 mod dispatch;
 mod entry;
@@ -35,6 +36,8 @@ use crate::index::WorkloadIndex;
 use crate::limits::{Limits, Subject};
 use crate::report::Counters;
 use crate::task::WorkId;
+pub(crate) use bypass::Bypass;
+use bypass::Collector;
 use closures::Closures;
 pub(crate) use closures::{Inbox, Place};
 use entry::Entries;
@@ -78,6 +81,8 @@ pub(crate) struct Admission {
     running: Running,
     closures: Closures,
     unread: UnreadBodies,
+    /// Only the adaptive pipeline has one.
+    collector: Option<Box<Collector>>,
     demands: Option<Box<Demands>>,
     workloads: Vec<WorkloadTraits>,
     now: Nanos,
@@ -101,6 +106,7 @@ impl Admission {
         id: PipelineId,
         plan: &PipelinePlan,
         inbox: Arc<CachePadded<Inbox>>,
+        bypass: Option<Arc<Bypass>>,
         clock: Clock,
         has_short_cuts: bool,
     ) -> Self {
@@ -120,6 +126,7 @@ impl Admission {
             running: Running::default(),
             closures: Closures::new(id.index, inbox),
             unread: UnreadBodies::default(),
+            collector: bypass.map(|it| Box::new(Collector::new(it))),
             workloads: Vec::new(),
             now: 0,
             last_seq: 0,
@@ -256,15 +263,44 @@ impl Admission {
     }
 
     fn follow_controller(&mut self, s: &mut Section) {
-        let Some(controller) = self.p.limits.controller() else { return };
-        controller.review(seconds(s.now));
-        if controller.has_affected() {
+        if self.p.limits.controller().is_some_and(|it| it.is_review_due(seconds(s.now))) {
+            self.collect(s);
+            self.p.limits.controller().into_iter().for_each(|it| it.review(seconds(s.now)));
+            self.collect(s);
+        } else if self.collector.as_ref().is_some_and(|it| it.is_open()) && !self.may_bypass() {
+            self.collect(s);
+        }
+        if self.p.limits.controller().is_some_and(|it| it.has_affected()) {
             self.note_change();
         }
         while let Some(change) = self.p.limits.next_route_change() {
             self.p.counters.limit_changed(change.clone(), s.now);
             let label = Arc::clone(&self.p.labels[WorkloadIndex::DIRECT]);
             s.effects.push(Effect::AdaptiveChange(Box::new((label, change))));
+        }
+    }
+
+    // The bypass.
+
+    #[inline]
+    fn may_bypass(&self) -> bool {
+        let workload = WorkloadIndex::DIRECT;
+        self.p.limits.may_go_unchecked(bypass::SLOTS_NEEDED)
+            && self.phase == Phase::Open
+            && self.demands.is_none()
+            && !self.waiting.goes_by_run_times()
+            && self.running.times_out_at(workload, 0).is_none()
+            && !self.running.has_observed_timeout(workload)
+    }
+
+    /// Counts the requests that have come by it, and closes the routes that may not be open.
+    pub(crate) fn collect(&mut self, s: &mut Section) {
+        self.collect_and_keep(s, self.may_bypass());
+    }
+
+    fn collect_and_keep(&mut self, s: &mut Section, may_be_open: bool) {
+        if let Some(collector) = self.collector.as_mut().filter(|it| it.is_open()) {
+            collector.collect(&mut self.p, &mut self.running, &mut s.now, may_be_open);
         }
     }
 
@@ -327,7 +363,7 @@ impl Admission {
             self.request(workload, Kind::Future, CallContext::new(), (s.now, Nanos::MAX));
         request.apply_params(params, &mut self.p.limits, s);
         self.close_inbox(s);
-        let Some(call) = &params.fingerprint else { return Refusing::Unknown };
+        let Some(call) = &params.outbound else { return Refusing::Unknown };
         self.waiting.review_lines(Some(Subject::Paused(request.partition)));
         self.note_change();
         self.p.limits.hear(request.partition, call, reply, s.now)
@@ -377,7 +413,12 @@ impl Admission {
 
     pub(crate) fn retune(&mut self, s: &mut Section, plan: &PipelinePlan) {
         self.close_inbox(s);
+        self.collect_and_keep(s, false);
         if self.p.limits.tune(plan, s.now, &mut s.effects) {
+            if let Some(mut collector) = self.collector.take() {
+                collector.adopt_all(|record| self.enter_late(record));
+                self.collector = Some(collector);
+            }
             self.running.catch_up(&mut self.p, s.now);
         }
         s.effects.extend(self.demands.as_ref().map(|_| Effect::WakeFleet(self.p.id)));
@@ -418,9 +459,10 @@ impl Admission {
 
     /// From now on it admits only nested work, and counts in `busy` while it has any work.
     /// It must have caught up.
-    pub(crate) fn begin_draining(&mut self, busy: &Arc<crate::sync::AtomicUsize>) {
+    pub(crate) fn begin_draining(&mut self, s: &mut Section, busy: &Arc<crate::sync::AtomicUsize>) {
         if self.phase == Phase::Open {
             self.phase = Phase::Draining;
+            self.collect(s);
             self.p.counters.count_in(busy);
         }
     }

@@ -7,7 +7,7 @@ use crate::call::{CallContext, CallParams};
 use crate::clock::Nanos;
 use crate::config::Target;
 use crate::error::Label;
-use crate::fingerprint::Fingerprint;
+use crate::fingerprint::Outbound;
 use crate::index::{PartitionKey, WorkloadIndex};
 use crate::limits::{Claim, Limits, Stated};
 use crate::name::NameHash;
@@ -122,7 +122,7 @@ pub(crate) struct Details {
     pub(crate) label: Option<Arc<Label>>,
     /// The tenant's line that it joins when it waits.
     pub(crate) tenant_line: Option<NameHash>,
-    pub(crate) fingerprint: Option<Arc<Fingerprint>>,
+    pub(crate) outbound: Option<Arc<Outbound>>,
     /// As in a `Claim`.
     pub(crate) ancestor_since: Nanos,
 }
@@ -145,6 +145,19 @@ impl Request {
         call: CallContext::new(),
         details: None,
     };
+
+    /// With no context, cost or partition.
+    #[inline(always)]
+    pub(crate) fn new(
+        seq: u64,
+        workload: WorkloadIndex,
+        kind: Kind,
+        priority: i32,
+        (since, deadline): (Nanos, Nanos),
+    ) -> Self {
+        let partition = PartitionKey::unnamed(workload);
+        Self { seq, since, deadline, workload, partition, priority, kind, ..Self::VACANT }
+    }
 
     #[inline(always)]
     pub(crate) fn vacate(&mut self) {
@@ -171,7 +184,7 @@ impl Request {
         s: &mut Section,
     ) {
         self.cost = params.cost();
-        self.stated = match params.fingerprint {
+        self.stated = match params.outbound {
             Some(_) => Stated::Outbound,
             None if params.has_cost() => Stated::Cost,
             None => Stated::Nothing,
@@ -180,8 +193,8 @@ impl Request {
             self.partition_name = Some(name.hash());
             self.partition = limits.partition(self.workload, name, s.now, &mut s.effects);
             self.is_in_line = true;
-            if params.fingerprint.is_some() {
-                self.details().fingerprint.clone_from(&params.fingerprint);
+            if params.outbound.is_some() {
+                self.details().outbound.clone_from(&params.outbound);
             }
         }
     }
@@ -211,14 +224,14 @@ impl Request {
     pub(crate) fn claim(&self) -> Claim<'_> {
         let Self { workload, partition, partition_name, stated, cost, since, .. } = *self;
         let (tenant, details) = (self.call.tenant_key(), self.details.as_deref());
-        let fingerprint = details.and_then(|it| it.fingerprint.as_ref());
+        let outbound = details.and_then(|it| it.outbound.as_ref());
         let ancestor_since = details.map_or(0, |it| it.ancestor_since);
         Claim {
             workload,
             partition,
             partition_name,
             tenant,
-            fingerprint,
+            outbound,
             stated,
             cost,
             since,

@@ -1,4 +1,4 @@
-//! Reading a pipeline. Nothing here takes longer for more work, but the check that tests make.
+//! Reading a pipeline. Nothing here takes longer for more entries, but the check that tests make.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::entry::{Entry, EntryState, List, Payload};
 use super::request::{Kind, Start};
 use super::{Admission, DispatchState, Phase, Section};
+use crate::call::CallContext;
 use crate::clock::Nanos;
-use crate::error::Limit;
+use crate::error::{Label, Limit};
 use crate::index::WorkloadIndex;
 use crate::lane::LaneThreads;
 use crate::limits::{LimitKind, Limits};
@@ -62,7 +63,13 @@ impl<'a> View<'a> {
 
     /// What has a slot, longest first.
     pub(crate) fn running(self, most: usize, now: Nanos) -> Vec<WorkSnapshot> {
-        self.describe(self.0.running.by_age(), most, |entry| now - entry.started)
+        let mut all = self.describe(self.0.running.by_age(), most, |entry| now - entry.started);
+        let label = &self.0.p.labels[WorkloadIndex::DIRECT];
+        let unadopted = self.0.collector.iter().flat_map(|it| it.oldest(most));
+        all.extend(unadopted.map(|it| snapshot(label, &it.call, now.saturating_sub(it.started))));
+        all.sort_by_key(|work| std::cmp::Reverse(work.elapsed));
+        all.truncate(most);
+        all
     }
 
     pub(crate) fn waiting(self, most: usize, now: Nanos) -> Vec<WorkSnapshot> {
@@ -76,19 +83,9 @@ impl<'a> View<'a> {
         elapsed: impl Fn(&Entry) -> Nanos,
     ) -> Vec<WorkSnapshot> {
         let p = &self.0.p;
-        let describe = |entry: &Entry| {
-            let label = entry.request.label(&p.labels);
-            WorkSnapshot {
-                name: label.name.to_string(),
-                consumer: label.consumer.to_string(),
-                tenant: entry.request.call.tenant().map(str::to_owned),
-                elapsed: Duration::from_nanos(elapsed(entry)),
-            }
-        };
-        let mut all =
-            Vec::from_iter(list.iter(&p.entries).take(most).map(|key| describe(&p.entries[key])));
-        all.sort_by_key(|work| std::cmp::Reverse(work.elapsed));
-        all
+        let describe =
+            |it: &Entry| snapshot(it.request.label(&p.labels), &it.request.call, elapsed(it));
+        list.iter(&p.entries).take(most).map(|key| describe(&p.entries[key])).collect()
     }
 
     /// Whether a future that has just got its slot must give its executor a turn.
@@ -107,8 +104,14 @@ impl<'a> View<'a> {
     }
 
     /// How many closures have come through the inbox.
+    #[cfg(feature = "test-hooks")]
     pub(crate) fn arrivals(self) -> u64 {
         self.0.closures.inbox().taken()
+    }
+
+    /// How many requests run that have come by the bypass, and have no entry.
+    pub(crate) fn unadopted(self) -> usize {
+        self.0.collector.as_ref().map_or(0, |it| it.unadopted())
     }
 
     /// Panics unless the pipeline is as it must be when its lock is free.
@@ -120,8 +123,10 @@ impl<'a> View<'a> {
         waiting.check_invariants(&p.entries);
         let granted = || running.by_age().iter(&p.entries).map(|key| &p.entries[key]);
         let owners = granted().filter(|entry| entry.grant.owns(LimitKind::PipelineSlots));
-        assert_eq!(owners.count(), p.limits.slots(None).in_use, "a slot has one owner");
-        let at_work = granted().count() + waiting.amount(None).calls() + p.counters.undelivered();
+        let unadopted = self.unadopted();
+        assert_eq!(owners.count() + unadopted, p.limits.slots(None).in_use, "a slot has one owner");
+        let at_work =
+            granted().count() + unadopted + waiting.amount(None).calls() + p.counters.undelivered();
         assert_eq!(p.counters.unfinished(), at_work, "the counters count what there is");
         assert!(!it.has_open_inbox() || it.inbox_may_be_open(s), "nobody will look at the inbox");
         if it.dispatch_state != DispatchState::Settled || it.phase == Phase::Closed {
@@ -151,5 +156,14 @@ impl<'a> View<'a> {
                 "work waits that could start"
             );
         }
+    }
+}
+
+fn snapshot(label: &Label, call: &CallContext, elapsed: Nanos) -> WorkSnapshot {
+    WorkSnapshot {
+        name: label.name.to_string(),
+        consumer: label.consumer.to_string(),
+        tenant: call.tenant().map(str::to_owned),
+        elapsed: Duration::from_nanos(elapsed),
     }
 }

@@ -11,6 +11,8 @@ pub(crate) trait Choice: Copy + fmt::Debug + 'static {
 /// A kind of thread behaviour. Each lane has its own pool of threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
+// As wide as the index beside it in an id, so that copies of ids are of whole words.
+#[repr(u32)]
 pub enum Lane {
     /// Work that nothing is known about. The default lane, until another is set.
     BestEffort,

@@ -9,7 +9,6 @@ use crate::config::PipelineId;
 use crate::contain;
 use crate::fleet::lease::Answer;
 
-#[cfg_attr(not(feature = "fleet"), allow(dead_code))]
 pub(crate) enum FleetEvent {
     Demand(PipelineId),
     /// With the key of a limit.

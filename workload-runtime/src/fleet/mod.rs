@@ -13,7 +13,5 @@ pub use member::{Call, Member};
 #[cfg(feature = "fleet")]
 pub(crate) use threads::start;
 
-pub use crate::fleet::lease::Answer;
-
 /// The store's side of the protocol.
 pub const SCRIPT: &str = include_str!("exchange.lua");

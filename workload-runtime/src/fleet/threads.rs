@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 
+use super::lease::Answer;
 use super::link::FleetEvent;
-use super::{Answer, Call, Member, SCRIPT};
+use super::{Call, Member, SCRIPT};
 use crate::fleet::lease::PATIENCE;
 use crate::fleet::store::{Address, Store};
 use crate::os::Spawner;

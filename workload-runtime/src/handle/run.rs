@@ -39,11 +39,8 @@ pin_project! {
     impl<F> PinnedDrop for Run<F> {
         // The future's destructor is part of the work: it comes before the slot's, and may nest.
         fn drop(this: Pin<&mut Self>) {
-            let mut this = this.project();
-            if let RunState::Located(slot) = this.state
-                && slot.is_running()
-            {
-                slot.enter_unguarded(|| this.future.set(None));
+            if matches!(&this.state, RunState::Located(slot) if slot.is_running()) {
+                this.drop_running();
             }
         }
     }
@@ -76,6 +73,12 @@ impl<F> Run<F> {
 
     pub(crate) fn refused(error: Error) -> Self {
         Self { future: None, state: RunState::Refused(Refusal::new(error)), coop: Coop::default() }
+    }
+
+    #[cold]
+    fn drop_running(self: Pin<&mut Self>) {
+        let mut this = self.project();
+        this.state.slot().enter_unguarded(|| this.future.set(None));
     }
 
     /// The future, while it waits for its slot.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::clock::Nanos;
-use crate::fingerprint::Fingerprint;
+use crate::fingerprint::Outbound;
 use crate::index::{PartitionKey, WorkloadIndex};
 use crate::judgement::RunReport;
 use crate::name::NameHash;
@@ -28,7 +28,7 @@ pub(crate) struct Claim<'a> {
     pub(crate) partition: PartitionKey,
     pub(crate) partition_name: Option<NameHash>,
     pub(crate) tenant: Option<&'a Arc<str>>,
-    pub(crate) fingerprint: Option<&'a Arc<Fingerprint>>,
+    pub(crate) outbound: Option<&'a Arc<Outbound>>,
     pub(crate) stated: Stated,
     pub(crate) cost: u64,
     /// When it arrived.
@@ -46,7 +46,7 @@ impl Claim<'_> {
             partition: PartitionKey::unnamed(workload),
             partition_name: None,
             tenant: None,
-            fingerprint: None,
+            outbound: None,
             stated: Stated::Nothing,
             cost: 1,
             since: 0,

@@ -76,6 +76,8 @@ pub(super) struct Kinds(u16);
 impl Kinds {
     /// All that most work meets.
     pub(super) const COMMON: Self = Self::of(&[PipelineSlots, WorkloadSlots]);
+    /// All that the adaptive layer's requests meet, unless the user has set more.
+    pub(super) const ADAPTIVE: Self = Self::of(&[PipelineSlots, WorkloadSlots, Route]);
     /// Their room goes by nothing but how much runs: not by the time, or by what the work is.
     pub(super) const SLOTS: Self = Self::of(&[PipelineSlots, WorkloadSlots, TenantSlots]);
 

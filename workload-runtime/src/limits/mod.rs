@@ -28,7 +28,7 @@ use crate::control::adaptive::{Controller, RouteKey};
 use crate::control::elastic::LimitAlgorithm;
 use crate::effect::{Effect, Effects};
 use crate::error::{Label, Limit};
-use crate::fingerprint::{Fingerprint, Refusing, Reply};
+use crate::fingerprint::{Outbound, Refusing, Reply};
 use crate::fleet::lease::{Allowance, Resource, Usage};
 use crate::index::{PartitionKey, WorkloadIndex};
 use crate::name::PartitionName;
@@ -43,6 +43,7 @@ use observe::SimulatedQueue;
 pub(crate) use pace::CATCH_UP;
 use partition::{Names, Opening, Partition};
 use rate::{Counts, RateLimit};
+pub(crate) use route::BLOCKING_MILLIS;
 pub(crate) use rules::{Blocked, RoomAt};
 pub(crate) use slots::Slots;
 use slots::{Fault, Fullest, PartitionSlots, TenantSlots};
@@ -461,7 +462,7 @@ impl Limits {
     pub(crate) fn hear(
         &mut self,
         partition: PartitionKey,
-        call: &Arc<Fingerprint>,
+        call: &Arc<Outbound>,
         reply: Reply,
         now: Nanos,
     ) -> Refusing {
@@ -490,6 +491,39 @@ impl Limits {
         if let Some((_, key)) = self.route(partition) {
             event(&mut self.controller, key);
         }
+    }
+
+    /// Whether requests may start unchecked, and be counted later: only the controller and a number of slots
+    /// apply to them, the controller has no limit, and so many of the slots are free.
+    #[inline]
+    pub(crate) fn may_go_unchecked(&self, free_slots: usize) -> bool {
+        let Slots { in_use, limit } = self.slots(None);
+        self.controller.may_hear_later()
+            && self.workloads[WorkloadIndex::DIRECT].always() == Kinds::ADAPTIVE
+            && self.plan.workloads[WorkloadIndex::DIRECT].max_concurrent.is_none()
+            && !self.observes_any
+            && limit.saturating_sub(in_use) >= free_slots
+    }
+
+    /// Whether that goes for this route's requests too.
+    pub(crate) fn is_steady_route(&self, partition: PartitionKey, now: Nanos) -> bool {
+        self.route(partition).is_some_and(|(it, route)| it.is_steady(route, seconds(now)))
+            && self.partitions[partition].name.is_some()
+    }
+
+    /// So many more of them run, or fewer. The controller is told apart.
+    pub(crate) fn count_unchecked(&mut self, partition: PartitionKey, change: isize) {
+        self.pipeline.in_use = self.pipeline.in_use.wrapping_add_signed(change);
+        self.count_in_partition(
+            &Claim { partition, ..Claim::plain(WorkloadIndex::DIRECT) },
+            change,
+        );
+        self.count_use(partition, change);
+    }
+
+    /// It is a little early, whatever the rounding.
+    pub(crate) fn next_review(&self) -> Nanos {
+        ((self.controller.next_review() - 1e-6) * 1e9) as Nanos
     }
 
     fn full_route(&self, partition: PartitionKey, now: Nanos) -> Option<Limit> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::Claim;
 use super::partition::Memory;
 use crate::clock::{Nanos, nanos};
-use crate::fingerprint::{Fingerprint, Pattern, Refusing, Reply};
+use crate::fingerprint::{Fingerprint, Outbound, Pattern, Refusing, Reply};
 
 /// No pause is longer, and nothing that a host has done counts for longer.
 const MINUTE: Nanos = 60_000_000_000;
@@ -37,7 +37,7 @@ struct Refusals {
     last: Nanos,
     lately: Pattern,
     /// A call that was served and is unlike those, and when.
-    exception: Option<(Arc<Fingerprint>, Nanos)>,
+    exception: Option<(Arc<Outbound>, Nanos)>,
     patience: Nanos,
     streak: Streak,
 }
@@ -66,10 +66,11 @@ impl Refusals {
         Self { since: now, last: now, lately, exception, patience: 0, streak }
     }
 
-    fn served(&mut self, call: &Arc<Fingerprint>, now: Nanos) {
-        if !self.lately.covers(call, 1) {
+    fn served(&mut self, call: &Arc<Outbound>, now: Nanos) {
+        if !self.lately.covers(&call.fingerprint, 1) {
             self.exception = Some((Arc::clone(call), now));
         }
+        let call = &call.fingerprint;
         if self.streak.count >= IN_A_ROW
             && self.streak.held_until > 0
             && !self.streak.pattern.covers(call, TIMES)
@@ -88,7 +89,8 @@ impl Refusals {
         }
         self.last = now;
         self.lately.add(call);
-        self.exception.take_if(|(it, at)| now - *at > MINUTE || self.lately.covers(it, 1));
+        self.exception
+            .take_if(|(it, at)| now - *at > MINUTE || self.lately.covers(&it.fingerprint, 1));
         let streak = &mut self.streak;
         if streak.count == 0 {
             streak.began = now;
@@ -105,7 +107,7 @@ impl Refusals {
 }
 
 impl Pause {
-    pub(super) fn hear(&mut self, call: &Arc<Fingerprint>, reply: Reply, now: Nanos) -> Refusing {
+    pub(super) fn hear(&mut self, call: &Arc<Outbound>, reply: Reply, now: Nanos) -> Refusing {
         let Self { has_served, refusals } = self;
         refusals.take_if(|it| now - it.last > MINUTE);
         match reply {
@@ -115,7 +117,7 @@ impl Pause {
             }
             Reply::Refused { wait } => {
                 let refusals = refusals.get_or_insert_with(|| Box::new(Refusals::new(now)));
-                refusals.refused(call, nanos(wait), *has_served, now);
+                refusals.refused(&call.fingerprint, nanos(wait), *has_served, now);
             }
         }
         match refusals.as_deref() {
@@ -130,7 +132,7 @@ impl Pause {
     pub(super) fn held_until(&self, claim: &Claim<'_>) -> Option<Nanos> {
         let (streak, times) =
             (&self.refusals.as_ref()?.streak, if self.has_served { TIMES } else { 1 });
-        (streak.held_until > 0 && streak.pattern.covers(claim.fingerprint?, times))
+        (streak.held_until > 0 && streak.pattern.covers(&claim.outbound?.fingerprint, times))
             .then_some(streak.held_until)
     }
 

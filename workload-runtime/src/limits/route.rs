@@ -10,7 +10,7 @@ use crate::report::snapshot::RouteSnapshot;
 use crate::report::{AdaptiveChange, IncidentKind};
 
 /// A poll this long is an incident, which is reported once in `QUIET_FOR` for each route.
-const BLOCKING_MILLIS: u16 = 100;
+pub(crate) const BLOCKING_MILLIS: u16 = 100;
 const QUIET_FOR: Nanos = 60_000_000_000;
 /// A change names this many of its routes.
 const MOST_NAMED: usize = 5;

@@ -110,7 +110,7 @@ impl Counters {
     #[inline]
     pub(crate) fn submitted(&mut self, workload: WorkloadIndex) {
         self.workloads[workload].submitted += 1;
-        self.profile.arrived();
+        self.profile.arrived(1);
     }
 
     pub(crate) fn was_polled(&mut self, workload: WorkloadIndex, delay: Nanos, now: Nanos) {
@@ -134,6 +134,14 @@ impl Counters {
     #[inline]
     pub(crate) fn started(&mut self, workload: WorkloadIndex, waited: Nanos, now: Nanos) {
         self.workloads[workload].wait_times.record(waited, now);
+    }
+
+    /// So many have been submitted, and have started at once.
+    pub(crate) fn started_together(&mut self, workload: WorkloadIndex, count: usize, now: Nanos) {
+        (self.unfinished, self.has_changed) = (self.unfinished + count, true);
+        self.workloads[workload].submitted += count as u64;
+        self.workloads[workload].wait_times.record_many(0, count as u64, now);
+        self.profile.arrived(count as u64);
     }
 
     /// For a start that has not wanted the time.

@@ -49,8 +49,8 @@ impl Level {
 
 impl Profile {
     #[inline]
-    pub(crate) fn arrived(&mut self) {
-        self.period.arrived += 1;
+    pub(crate) fn arrived(&mut self, count: u64) {
+        self.period.arrived += count;
     }
 
     #[inline]

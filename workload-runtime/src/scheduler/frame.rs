@@ -156,7 +156,11 @@ impl Frame {
         let (on_unwind, result) = (Leave, body());
         mem::forget(on_unwind);
         // Whoever has made the frame still has its scheduler and its task, so dropping it runs no user's code.
-        (result, with_stack(|stack| stack.pop().map(|frame| frame.report).unwrap_or_default()))
+        let frame = with_stack(
+            #[inline(always)]
+            |stack| stack.pop(),
+        );
+        (result, frame.map(|it| it.report).unwrap_or_default())
     }
 }
 

@@ -66,7 +66,7 @@ impl Scheduler {
         if self.publisher.claim() {
             self.publisher.schedule(self);
         }
-        if self.checks_invariants {
+        if self.checks_invariants() {
             self.check_invariants(id);
         }
     }
@@ -116,13 +116,16 @@ impl Scheduler {
         }
         admission.begin_section(&mut section);
         let result = step(&mut admission, &mut section);
-        if has_lane || self.checks_invariants {
+        if has_lane {
             let pipeline = Some((id.index, admission));
             drop(Guard { scheduler: self, lane: id.lane, pipeline, section });
             return result;
         }
         if admission.must_dispatch() {
             admission.dispatch(&mut section);
+        }
+        if self.checks_invariants() {
+            check_or_abort(|| admission.view().check_invariants(&mut section));
         }
         if admission.end_section(&mut section) && self.publisher.claim() {
             section.effects.push(Effect::Publish);
@@ -336,27 +339,14 @@ impl<'a> Guard<'a> {
     #[inline(always)]
     fn unlock(&mut self) {
         self.settle();
-        if self.scheduler.checks_invariants {
-            self.check_or_abort();
+        if self.scheduler.checks_invariants() {
+            check_or_abort(|| self.check_invariants());
         }
         self.leave();
         self.section.unlock_lane();
     }
 
-    /// The timer and the callback pool contain panics, so a failed check ends the process.
-    #[cold]
-    fn check_or_abort(&mut self) {
-        if let Err(message) = contain::catch(|| self.check_invariants()) {
-            // Past the test harness, which would keep `eprintln` to itself.
-            let _ = writeln!(std::io::stderr(), "an invariant is broken: {message}");
-            std::process::abort();
-        }
-    }
-
     fn check_invariants(&mut self) {
-        if std::thread::panicking() {
-            return;
-        }
         let Some(lane) = self.section.lane_if_locked() else {
             let Some((_, admission)) = &mut self.pipeline else { return };
             return admission.view().check_invariants(&mut self.section);
@@ -376,5 +366,17 @@ impl Drop for Guard<'_> {
         if !self.section.effects.is_empty() {
             perform(self.scheduler, std::mem::take(&mut self.section.effects));
         }
+    }
+}
+
+/// The timer and the callback pool contain panics, so a failed check ends the process.
+#[cold]
+fn check_or_abort(check: impl FnOnce()) {
+    if !std::thread::panicking()
+        && let Err(message) = contain::catch(check)
+    {
+        // Past the test harness, which would keep `eprintln` to itself.
+        let _ = writeln!(std::io::stderr(), "an invariant is broken: {message}");
+        std::process::abort();
     }
 }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 
-use crate::admission::{Admission, Inbox};
+use crate::admission::{Admission, Bypass, Inbox};
 use crate::callbacks::CallbackPool;
 use crate::clock::{Clock, Nanos};
 use crate::config::{Lane, LanePlan, PipelineId, Target, ThreadHook};
@@ -87,6 +87,7 @@ struct LaneCell {
 struct PipelineCell {
     admission: CachePadded<YieldableMutex<Admission>>,
     inbox: Arc<CachePadded<Inbox>>,
+    bypass: Option<Arc<Bypass>>,
     labels: Vec<Arc<Label>>,
     alarm: AlarmId,
 }
@@ -120,10 +121,24 @@ impl Scheduler {
             let pipelines = lane.pipelines.iter().enumerate().map(|(place, plan)| {
                 let id = PipelineId { lane: lane.lane, index: PipelineIndex::new(place) };
                 let (inbox, has_short_cuts) = (Arc::default(), !testing.avoids_short_cuts);
-                let admission =
-                    Admission::new(id, plan, Arc::clone(&inbox), clock.clone(), has_short_cuts);
+                let bypass =
+                    (plan.is_adaptive && has_short_cuts).then(|| Arc::new(Bypass::new(id)));
+                let admission = Admission::new(
+                    id,
+                    plan,
+                    Arc::clone(&inbox),
+                    bypass.clone(),
+                    clock.clone(),
+                    has_short_cuts,
+                );
                 let admission = YieldableMutex::new(admission).into();
-                PipelineCell { admission, inbox, labels: plan.labels(), alarm: timer.new_alarm() }
+                PipelineCell {
+                    admission,
+                    inbox,
+                    bypass,
+                    labels: plan.labels(),
+                    alarm: timer.new_alarm(),
+                }
             });
             LaneCell {
                 threads: YieldableMutex::new(LaneThreads::new(lane, inline)).into(),
@@ -159,6 +174,11 @@ impl Scheduler {
     #[inline]
     pub(crate) fn share(self: &Arc<Self>) -> SchedulerRef {
         self.handles.share(self)
+    }
+
+    #[inline(always)]
+    fn checks_invariants(&self) -> bool {
+        cfg!(feature = "test-hooks") && self.checks_invariants
     }
 
     #[inline]

@@ -59,11 +59,9 @@ impl Shutdown {
         let (drain, deadline) = (&scheduler.drain, scheduler.clock.now() + nanos(timeout));
         let is_empty = drain.begin(|busy| {
             for id in scheduler.all_pipelines() {
-                scheduler
-                    .lock_caught_up(id, Kind::Future)
-                    .pipeline(id.index)
-                    .0
-                    .begin_draining(busy);
+                let mut guard = scheduler.lock_caught_up(id, Kind::Future);
+                let (admission, section) = guard.pipeline(id.index);
+                admission.begin_draining(section, busy);
             }
             scheduler.timer.end_schedules();
         });

@@ -19,6 +19,7 @@ use crate::contain::{self, Panic};
 use crate::coop::has_no_task;
 use crate::error::{Cause, Error};
 use crate::hooks::Notice;
+use crate::index::WorkloadIndex;
 use crate::judgement::{Judgement, Outcome, RunReport};
 use crate::sync::MutexGuard;
 use crate::task::{self, Holder, Task, WorkId};
@@ -149,6 +150,12 @@ impl Slot {
     fn submit(&mut self, target: Target, waker: &Waker) -> Result<(), Error> {
         let is_inside = self.scope.inherit_call();
         let scheduler = self.scheduler();
+        if self.params.is_request
+            && let Some(id) = self.start_by_bypass(target)
+        {
+            self.state = SlotState::Running(id);
+            return Ok(());
+        }
         let mut admission = scheduler.lock_admission(target.pipeline);
         if self.params.is_plain()
             && !self.params.is_request
@@ -164,6 +171,19 @@ impl Slot {
             answer => self.after_applying(answer, target, Goal::Run, waker)?,
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn start_by_bypass(&self, Target { pipeline, workload }: Target) -> Option<WorkId> {
+        let scheduler = self.scheduler();
+        let bypass = scheduler
+            .pipeline(pipeline)
+            .bypass
+            .as_ref()
+            .filter(|_| workload == WorkloadIndex::DIRECT)?;
+        let id = bypass.start(self.params.route()?, &self.scope.call, &scheduler.clock)?;
+        scheduler.after_fast_path(pipeline);
+        Some(id)
     }
 
     /// There is no answer if the pipeline must first catch up.
@@ -325,7 +345,7 @@ impl Slot {
 
     fn set_deadline(&mut self, due: Nanos) {
         // A client's time-out ends with the head of a response, so the other side must not take it for a deadline.
-        let timed = match self.params.fingerprint {
+        let timed = match self.params.outbound {
             Some(_) => self.scope.call.clone(),
             None => self.scope.call.ending_by(self.scheduler().clock.instant_at(due)),
         };
@@ -397,9 +417,12 @@ impl Slot {
         let SlotState::Running(id) = mem::replace(&mut self.state, SlotState::Ended) else {
             return;
         };
+        if self.times_polls {
+            return self.finish_request(id);
+        }
         let scheduler = self.scheduler();
         let mut admission = scheduler.lock_admission(id.pipeline);
-        if self.times_polls || !FastPath(&mut admission).finish(id.key, self.report.is_success()) {
+        if !FastPath(&mut admission).finish(id.key, self.report.is_success()) {
             return self.finish_locked(admission, id);
         }
         if admission.must_dispatch() {
@@ -410,12 +433,24 @@ impl Slot {
     }
 
     #[inline(never)]
+    fn finish_request(&self, id: WorkId) {
+        let scheduler = self.scheduler();
+        match &scheduler.pipeline(id.pipeline).bypass {
+            Some(bypass) if bypass.finish(id, self.report, &scheduler.clock) => {
+                scheduler.after_fast_path(id.pipeline)
+            }
+            _ => self.finish_locked(scheduler.lock_admission(id.pipeline), id),
+        }
+    }
+
+    #[inline(never)]
     fn finish_locked(&self, admission: MutexGuard<'_, Admission>, id: WorkId) {
         self.scheduler().in_locked(
             id.pipeline,
             admission,
             #[inline(always)]
             |admission, section| {
+                let id = admission.adopt(section, id);
                 admission.finish(section, id, Ending::Returned(self.report));
             },
         );
@@ -432,11 +467,17 @@ impl Slot {
         self.end(Ending::TimedOut(due, panic)).expect("a time-out is an error")
     }
 
+    #[cold]
+    fn dropped(&mut self) {
+        self.end(Ending::Dropped(self.report.or(Judgement::CutShort)));
+    }
+
     fn end(&mut self, ending: Ending) -> Option<Error> {
         match mem::replace(&mut self.state, SlotState::Ended) {
-            SlotState::Running(id) => {
-                self.scheduler().in_pipeline(id.pipeline, |it, s| it.finish(s, id, ending))
-            }
+            SlotState::Running(id) => self.scheduler().in_pipeline(id.pipeline, |it, s| {
+                let id = it.adopt(s, id);
+                it.finish(s, id, ending)
+            }),
             SlotState::Waiting(id) | SlotState::Turn(id) | SlotState::Held(id) => {
                 self.scheduler().in_pipeline(id.pipeline, |it, s| it.abandon(s, id));
                 None
@@ -531,7 +572,7 @@ impl Drop for Slot {
     #[inline]
     fn drop(&mut self) {
         if !matches!(self.state, SlotState::Ended) {
-            self.end(Ending::Dropped(self.report.or(Judgement::CutShort)));
+            self.dropped();
         }
     }
 }

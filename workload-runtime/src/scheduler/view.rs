@@ -20,6 +20,7 @@ pub(crate) fn stats(
 ) -> Stats {
     let mut guard = scheduler.lock_caught_up(id, Kind::Closure);
     let (admission, section) = guard.pipeline(id.index);
+    admission.collect(section);
     let (counts, now) = (admission.view().counts(section.lane(), of), section.now);
     drop(guard);
     let mut recent = RecentTimes::new(now);
@@ -34,12 +35,13 @@ fn times(scheduler: &Scheduler, id: PipelineId, of: WorkloadIndex) -> [Times; 3]
     admission.lock().view().counters().times(of)
 }
 
-/// How many closures have come through the inboxes.
-pub(crate) fn arrivals(scheduler: &Scheduler) -> u64 {
-    scheduler
-        .all_pipelines()
-        .map(|id| scheduler.pipeline(id).admission.lock().view().arrivals())
-        .sum()
+/// Adds up a figure over all pipelines.
+#[cfg(feature = "test-hooks")]
+pub(crate) fn sum(
+    scheduler: &Scheduler,
+    figure: impl Fn(crate::admission::View<'_>) -> u64,
+) -> u64 {
+    scheduler.all_pipelines().map(|id| figure(scheduler.pipeline(id).admission.lock().view())).sum()
 }
 
 pub(crate) fn snapshot(scheduler: &Arc<Scheduler>, plan: &LanePlan) -> LaneSnapshot {
@@ -78,6 +80,7 @@ fn snapshot_of(
     scheduler.let_others_in(id);
     let mut guard = scheduler.lock_caught_up(id, Kind::Closure);
     let (admission, section) = guard.pipeline(id.index);
+    admission.collect(section);
     let probe = Submission::unrelated(Target { pipeline: id, workload: WorkloadIndex::DIRECT });
     let overloaded =
         Newcomer::new(admission, section, &probe, Kind::Closure).finds_no_room(section);

@@ -4,9 +4,6 @@ use http::{HeaderMap, HeaderName, Method};
 use workload_runtime::Workload;
 use workload_runtime::private::{Fingerprint, OutboundCall, PartitionName};
 
-/// Room in a fingerprint for the method, the tenant and a usual path.
-const OTHER_FIELDS: usize = 10;
-
 #[derive(Hash)]
 enum Field<'a> {
     Method,
@@ -17,7 +14,7 @@ enum Field<'a> {
 
 /// The fields that stay the same through a redirect.
 pub(super) fn fingerprint(method: &Method, headers: &HeaderMap) -> Fingerprint {
-    let mut fingerprint = Fingerprint::with_capacity(headers.len() + OTHER_FIELDS);
+    let mut fingerprint = Fingerprint::default();
     fingerprint.add(Field::Method, method);
     headers.iter().for_each(|(name, value)| fingerprint.add(Field::Header(name), value));
     fingerprint

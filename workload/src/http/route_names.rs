@@ -5,7 +5,9 @@
 //! the number of names is bounded. Until then it is in the route `*`, with the 404s.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
 
 /// Stands for a segment that is taken for a parameter.
 const ANY: &str = "{}";
@@ -17,20 +19,21 @@ const LONGEST_WORD: usize = 100;
 const MOST_WORDS: usize = 64;
 const MOST_NODES: usize = 1024;
 
+/// Each new name replaces the tree, so that requests share no lock.
 #[derive(Default)]
-pub(crate) struct RouteNames(RwLock<Tree>);
+pub(crate) struct RouteNames(ArcSwap<Tree>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Tree {
     root: Node,
     nodes: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Node {
     /// Set if the service has served a path that ends here.
     pattern: Option<Box<str>>,
-    children: HashMap<Box<str>, Node>,
+    children: HashMap<Box<str>, Arc<Node>>,
 }
 
 impl Node {
@@ -71,8 +74,9 @@ impl RouteNames {
         path: &str,
         read: impl FnOnce(&str) -> R,
     ) -> Result<R, UnnamedPath> {
-        let tree = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        let node = segments(path).try_fold(&tree.root, |node, it| node.children.get(node.key(it)));
+        let tree = self.0.load();
+        let node = segments(path)
+            .try_fold(&tree.root, |node, it| node.children.get(node.key(it)).map(Arc::as_ref));
         node.and_then(|node| node.pattern.as_deref()).map(read).ok_or_else(|| {
             let kept = segments(path).map(|it| if is_word(it) { it } else { ANY });
             UnnamedPath { names: Arc::clone(self), path: Vec::from_iter(kept).join("/") }
@@ -86,21 +90,33 @@ impl UnnamedPath {
         if matches!(status, 404 | 405) {
             return;
         }
-        let mut tree = self.names.0.write().unwrap_or_else(PoisonError::into_inner);
-        let Tree { root, nodes } = &mut *tree;
-        let (mut node, mut keys) = (root, Vec::new());
-        for segment in segments(&self.path) {
-            let key = node.key(segment);
-            if !node.children.contains_key(key) {
-                if *nodes == MOST_NODES {
-                    return;
-                }
-                *nodes += 1;
-            }
-            keys.push(key);
-            node = node.children.entry(key.into()).or_default();
+        // Another name may be added meanwhile. This path then gets its own at its next request.
+        let old = self.names.0.load();
+        if let Some(new) = old.with_path(&self.path) {
+            self.names.0.compare_and_swap(&old, Arc::new(new));
         }
-        node.pattern = Some(format!("/{}", keys.join("/")).into());
+    }
+}
+
+impl Tree {
+    /// `None` if it has the path, or no room for it.
+    fn with_path(&self, path: &str) -> Option<Self> {
+        let (mut keys, mut node, mut nodes) = (Vec::new(), Some(&self.root), self.nodes);
+        for segment in segments(path) {
+            let key = node.unwrap_or(&Node::default()).key(segment);
+            node = node.and_then(|it| it.children.get(key)).map(Arc::as_ref);
+            nodes += usize::from(node.is_none());
+            keys.push(key);
+        }
+        if nodes > MOST_NODES || node.is_some_and(|it| it.pattern.is_some()) {
+            return None;
+        }
+        let mut root = self.root.clone();
+        let end = keys.iter().fold(&mut root, |node, key| {
+            Arc::make_mut(node.children.entry((*key).into()).or_default())
+        });
+        end.pattern = Some(format!("/{}", keys.join("/")).into());
+        Some(Self { root, nodes })
     }
 }
 
@@ -126,7 +142,7 @@ mod tests {
     fn paths_that_are_not_served_take_no_room() {
         let names = Arc::<RouteNames>::default();
         assert_eq!([(); 2].map(|()| ask(&names, "/wp-admin", 404)), [None, None]);
-        assert_eq!(names.0.read().unwrap().nodes, 0);
+        assert_eq!(names.0.load().nodes, 0);
     }
 
     #[test]
@@ -136,6 +152,6 @@ mod tests {
         (0..100).for_each(|_| drop(ask(&names, &format!("/users/{}", word()), 200)));
         assert_eq!(ask(&names, "/users/ada", 200).unwrap(), "/users/{}");
         (0..5000).for_each(|_| drop(ask(&names, &[(); 9].map(|()| word()).join("/"), 200)));
-        assert_eq!(names.0.read().unwrap().nodes, MOST_NODES);
+        assert!((MOST_NODES - MOST_SEGMENTS + 1..=MOST_NODES).contains(&names.0.load().nodes));
     }
 }

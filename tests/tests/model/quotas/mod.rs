@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::future::LocalBoxFuture;
-use workload::__private::{Testing, with_testing};
 use workload::{CallContext, Error, ManualClock, Outcome, WorkloadManager};
+use workload_runtime::testing::{Testing, with_testing};
 use workload_tests::{env_or, poll_once};
 
 use crate::History;

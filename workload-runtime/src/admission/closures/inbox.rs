@@ -146,7 +146,7 @@ impl InboxReader {
 
     #[inline(always)]
     pub(crate) fn pop(&mut self) -> Arrival {
-        self.taken += 1;
+        self.taken += u64::from(cfg!(feature = "test-hooks"));
         let arrival = self.batch.pop_front().expect("it has been seen at the front");
         if self.batch.is_empty() && self.batch.capacity() > KEPT && !self.is_open {
             self.batch = VecDeque::new();
@@ -188,6 +188,7 @@ impl InboxReader {
     }
 
     /// How many closures have come this way.
+    #[cfg(feature = "test-hooks")]
     pub(crate) fn taken(&self) -> u64 {
         self.taken
     }

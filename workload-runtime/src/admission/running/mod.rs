@@ -207,13 +207,27 @@ impl Running {
             p.limits.learn(&request.claim(), *grant, &run, &mut s.effects);
         }
         if report.was_served
-            && let Some(call) = request.claim().fingerprint
+            && let Some(call) = request.claim().outbound
         {
             p.limits.hear(request.partition, call, Reply::Served, s.now);
         }
-        if let Some(micros) = report.busy_micros() {
-            self.yields.record(request.partition, micros);
+        self.note_polls(request.partition, report.busy_micros());
+    }
+
+    /// A request has been in its polls for so long, if they were timed.
+    #[inline(always)]
+    pub(super) fn note_polls(&mut self, partition: PartitionKey, busy_micros: Option<u32>) {
+        if let Some(micros) = busy_micros {
+            self.yields.record(partition, micros);
         }
+    }
+
+    /// Takes in an entry whose slot is counted already.
+    pub(super) fn adopt(&mut self, p: &mut Shared, key: EntryKey, grant: Grant, started: Nanos) {
+        let entry = &mut p.entries[key];
+        (entry.grant, entry.state, entry.granted, entry.started) =
+            (grant, EntryState::Running, started, started);
+        self.by_age.push(&mut p.entries, key);
     }
 
     /// Gives back an entry's slots, and its thread.

@@ -151,6 +151,10 @@ impl Bottlenecks {
         bottleneck.measure(routes, now);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
     fn is_full(&self) -> bool {
         self.all.len() >= MOST_BOTTLENECKS
     }

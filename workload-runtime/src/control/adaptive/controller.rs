@@ -1,16 +1,24 @@
 //! What the controller is told of requests, and what it says of them.
 
+use std::ops::Range;
+
 use super::bottleneck::Bottleneck;
 use super::bottlenecks::Bottlenecks;
 use super::onset::Onset;
 use super::route::Process;
 use super::routes::Routes;
-use super::{Change, End, Fate, Order, Reason, RouteKey};
+use super::{Change, End, Fate, InFlight, Order, Reason, RouteKey};
 
 /// Reviews are at least this far apart. At 30 times a capacity of 200 a second, that lets 30 requests in.
 const REVIEW_INTERVAL: f64 = 0.005;
 /// While requests only wait, there are this many in a latency.
 const REVIEWS_IN_LATENCY: f64 = 16.0;
+
+/// From this many starts a second, a process is *busy*, until it has half as many. It may then be told of
+/// requests together, at each review.
+const BUSY: f64 = 6400.0;
+/// Of the ends that it is told together, it looks at about this many.
+const SAMPLES: usize = 8;
 
 #[derive(Debug)]
 pub(crate) struct Controller {
@@ -22,6 +30,8 @@ pub(crate) struct Controller {
     requests: usize,
     is_observed: bool,
     reviewed: f64,
+    starts_since_review: usize,
+    is_busy: bool,
 }
 
 impl Controller {
@@ -34,6 +44,8 @@ impl Controller {
             requests: 0,
             is_observed,
             reviewed: 0.0,
+            starts_since_review: 0,
+            is_busy: false,
         }
     }
 
@@ -106,6 +118,25 @@ impl Controller {
         self.bottlenecks.routes().map(|route| (route, self.routes.get(route).in_flight().count()))
     }
 
+    /// Whether it needs to hear of no request as it comes, so long as that is of a steady route.
+    #[inline]
+    pub(crate) fn may_hear_later(&self) -> bool {
+        self.is_busy && self.bottlenecks.is_empty()
+    }
+
+    pub(crate) fn is_steady(&self, route: RouteKey, now: f64) -> bool {
+        self.routes.get(route).is_steady(now)
+    }
+
+    #[inline]
+    pub(crate) fn is_review_due(&self, now: f64) -> bool {
+        now - self.reviewed >= REVIEW_INTERVAL
+    }
+
+    pub(crate) fn next_review(&self) -> f64 {
+        self.reviewed + REVIEW_INTERVAL
+    }
+
     /// When a review is due, while this route's requests wait and nothing else happens.
     pub(crate) fn review_at(&self, route: RouteKey) -> Option<f64> {
         let latency = self.bottleneck(route)?.congestion().latency;
@@ -164,7 +195,8 @@ impl Controller {
     }
 
     pub(crate) fn started(&mut self, route: RouteKey, now: f64) {
-        self.requests += 1;
+        (self.requests, self.starts_since_review) =
+            (self.requests + 1, self.starts_since_review + 1);
         self.routes.activate(route);
         self.routes.get_mut(route).started(now);
         if let Some(key) = self.routes.bottleneck(route) {
@@ -179,7 +211,7 @@ impl Controller {
         }
         let bottleneck = self.routes.bottleneck(route);
         if bottleneck.is_none() && end.fate == Fate::Answered {
-            self.onset.answered(self.routes.get(route), now - end.started);
+            self.onset.answered(self.routes.get(route), now - end.started, 1.0);
         }
         self.routes.get_mut(route).ended(&end, &mut self.process, now);
         if let Some(key) = bottleneck {
@@ -188,13 +220,45 @@ impl Controller {
         }
     }
 
+    /// Requests have arrived and started while it `may_hear_later`.
+    pub(crate) fn started_together(&mut self, route: RouteKey, all: InFlight, now: f64) {
+        self.requests += all.count();
+        self.starts_since_review += all.count();
+        self.routes.activate(route);
+        self.routes.get_mut(route).started_together(all, now);
+    }
+
+    /// Such requests have been answered. `times` says when each started and ended.
+    pub(crate) fn answered_together<T>(
+        &mut self,
+        route: RouteKey,
+        all: &[T],
+        times: impl Fn(&T) -> Range<f64>,
+    ) {
+        // They may have ended while the review that made a limit was under way.
+        let is_limited = self.routes.bottleneck(route).is_some();
+        for group in all.chunks(if is_limited { 1 } else { all.len().div_ceil(SAMPLES).max(1) }) {
+            let Range { start: started, end: ended } = times(&group[0]);
+            let end = End { started, waited: 0.0, fate: Fate::Answered, executor_delay: None };
+            self.ended(route, end, if is_limited { ended.max(self.reviewed) } else { ended });
+            let mut others = InFlight::default();
+            group[1..].iter().for_each(|it| others.add(times(it).start));
+            if others.count() > 0 {
+                self.requests -= others.count();
+                self.onset.answered(self.routes.get(route), ended - started, others.count() as f64);
+                self.routes.get_mut(route).answered_together(others, ended - started);
+            }
+        }
+    }
+
     /// Draws conclusions from the counts, if it is time to.
     pub(crate) fn review(&mut self, now: f64) {
-        let gap = now - self.reviewed;
-        if gap < REVIEW_INTERVAL {
+        if !self.is_review_due(now) {
             return;
         }
-        self.reviewed = now;
+        let gap = now - std::mem::replace(&mut self.reviewed, now);
+        let rate = std::mem::take(&mut self.starts_since_review) as f64 / gap;
+        self.is_busy = rate >= if self.is_busy { BUSY / 2.0 } else { BUSY };
         let Self { routes, bottlenecks, onset, process, .. } = self;
         process.review(now);
         routes.review(|route| route.review(process, now));

@@ -43,8 +43,8 @@ pub(super) struct Growth {
 }
 
 impl Growth {
-    pub fn answered(&mut self, latency: f64) {
-        self.current.log_latency.add(log_of(latency));
+    pub fn answered(&mut self, latency: f64, count: f64) {
+        self.current.log_latency.add_weighted(log_of(latency), count);
     }
 
     pub fn restart(&mut self, backlog: f64, now: f64) {

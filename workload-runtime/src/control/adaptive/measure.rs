@@ -32,22 +32,32 @@ impl Batch {
     }
 }
 
-/// The requests in flight.
+/// The requests in flight, or some of them.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct InFlight {
+pub(crate) struct InFlight {
     count: usize,
     starts: f64,
 }
 
 impl InFlight {
+    #[inline]
     pub fn add(&mut self, started: f64) {
-        (self.count, self.starts) = (self.count + 1, self.starts + started);
+        self.add_all(Self { count: 1, starts: started });
+    }
+
+    #[inline]
+    pub fn add_all(&mut self, others: Self) {
+        (self.count, self.starts) = (self.count + others.count, self.starts + others.starts);
     }
 
     pub fn remove(&mut self, started: f64) {
-        self.count -= 1;
+        self.remove_all(Self { count: 1, starts: started });
+    }
+
+    pub fn remove_all(&mut self, some: Self) {
+        self.count -= some.count;
         // Rounding errors go whenever they can.
-        self.starts = if self.count == 0 { 0.0 } else { self.starts - started };
+        self.starts = if self.count == 0 { 0.0 } else { self.starts - some.starts };
     }
 
     pub fn count(&self) -> usize {

@@ -40,6 +40,7 @@ mod shedding;
 mod tests;
 
 pub(crate) use controller::Controller;
+pub(crate) use measure::InFlight;
 pub(crate) use reason::{Change, Reason};
 
 /// Keys are small numbers that the caller chooses.

@@ -52,10 +52,10 @@ fn pooled(route: &Route) -> f64 {
 }
 
 impl Onset {
-    /// A request of a route with no limit is about to end.
-    pub fn answered(&mut self, route: &Route, latency: f64) {
+    /// So many requests of a route with no limit are about to end.
+    pub fn answered(&mut self, route: &Route, latency: f64, count: f64) {
         if pooled(route) == route.load() {
-            self.growth.answered(latency);
+            self.growth.answered(latency, count);
         }
     }
 

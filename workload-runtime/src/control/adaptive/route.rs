@@ -154,19 +154,41 @@ impl Route {
             blend(&mut self.abandoned, (!is_answered).into(), 1.0 / 8.0);
             blend(&mut self.recent, latency, 1.0 / self.answers.clamp(1.0, 16.0));
             self.unexcused -= EXCUSED * f64::from(is_prompt);
-            self.last_end = now;
+            self.last_end = self.last_end.max(now);
         }
         self.unexcused = self.unexcused.clamp(0.0, self.load());
+    }
+
+    /// Requests have arrived and started since the last review, none of them among its first.
+    pub fn started_together(&mut self, all: InFlight, now: f64) {
+        let (count, at) = (all.count() as f64, (now - all.mean_age(now)).max(self.advanced));
+        self.advance(at);
+        self.recent_arrivals.add(count, at, RECENT * self.memory());
+        self.calm_arrivals += count * f64::from(self.is_calm());
+        self.in_flight.add_all(all);
+        self.starts.add(count, at, self.service_time());
+        self.unexcused += count;
+    }
+
+    /// Such requests have been answered, beside one that has taken this long and stands for them.
+    pub fn answered_together(&mut self, all: InFlight, latency: f64) {
+        let (count, is_prompt) =
+            (all.count() as f64, latency <= self.baseline.prompt() + self.allowance);
+        self.in_flight.remove_all(all);
+        self.growth.answered(latency, count);
+        self.answers += count;
+        self.unexcused =
+            (self.unexcused - count * EXCUSED * f64::from(is_prompt)).clamp(0.0, self.load());
     }
 
     fn answered(&mut self, end: &End, process: &mut Process, now: f64) {
         let own = now - end.started - end.executor_delay.unwrap_or(0.0);
         let (usual, samples) = (self.usual(), self.baseline.samples());
-        self.growth.answered(now - end.started);
+        self.growth.answered(now - end.started, 1.0);
         self.answers += 1.0;
         self.was_healthy |=
             self.baseline.is_known() && self.answers > self.load() && self.abandoned < 0.25;
-        let weight = ((now - self.last_end) / self.memory()).min(1.0 / 32.0);
+        let weight = ((now - self.last_end) / self.memory()).clamp(0.0, 1.0 / 32.0);
         let is_quicker = self.answers > 8.0 && self.recent < 0.6 * usual;
         let is_first = samples < 4.0 || (end.started <= self.first_until && samples < FIRST);
         let meets_queue = self.prompt < FEW_PROMPT || self.slowdown > LAGGING;
@@ -358,6 +380,11 @@ impl Route {
 
     pub fn may_lag(&self) -> bool {
         self.slowdown > 0.0 || (self.prompt < NO_PROMPT && !self.is_excused)
+    }
+
+    /// Whether its baseline is sure and it keeps to that, so that a sample of its latencies will do.
+    pub fn is_steady(&self, now: f64) -> bool {
+        now > self.first_until && !self.is_young() && !self.may_lag()
     }
 
     /// Whether its own backlog has just shown an overload.

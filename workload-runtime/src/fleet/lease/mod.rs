@@ -3,6 +3,8 @@
 
 mod bucket;
 mod demand;
+mod exchange;
+mod holding;
 mod message;
 mod others;
 mod tokens;
@@ -10,9 +12,10 @@ mod usage;
 
 pub(crate) use bucket::Bucket;
 use demand::Demand;
+use exchange::Exchange;
+use holding::Holding;
 use message::Supply;
 pub use message::{Answer, Request};
-use others::Others;
 use tokens::{Standing, Tokens};
 pub(crate) use usage::{Allowance, Recent, Resource, Usage, Watch};
 
@@ -29,59 +32,30 @@ const QUICK_RENEWAL: Nanos = 200 * MILLI;
 pub(crate) const PATIENCE: Nanos = 1000 * MILLI;
 /// A rate that shrinks by less than this part is reported at the next renewal.
 const LEAST_RELEASE: f64 = 0.02;
-/// Work that wakes an idle replica waits this long for the store, or half of its `max_latency`.
-const FIRST_PATIENCE: Nanos = 250 * MILLI;
-/// A replica with no share of a rate takes the fleet to have at least this many.
-const LEAST_REPLICAS: f64 = 4.0;
 
+/// Decides what to ask for. `Exchange` is what has been said, and `Holding` what may be used meanwhile.
 pub(crate) struct Lease {
     resource: Resource,
+    exchange: Exchange,
+    holding: Holding,
     demand: Demand,
-    share: f64,
-    valid_until: Nanos,
-    floor: f64,
-    /// From when it takes its floor, while the store has not answered the work that woke it.
-    floor_from: Option<Nanos>,
     tokens: Tokens,
-    others: Others,
-    /// The last request. Its `seq` is 0 before the first.
-    told: Request,
-    /// When that was sent, until it is answered or given up.
-    pending_since: Option<Nanos>,
-    /// The elastic level that it was made from.
+    /// The elastic level that the last request was made from.
     level_told: Option<f64>,
-    answer: Answer,
-    sync_at: Nanos,
-    is_hinted: bool,
-    is_lost: bool,
-    /// It is lost, or has taken its floor before that is known.
-    is_cut_off: bool,
     is_leaving: bool,
-    /// The store's clock less ours, in seconds.
-    clock_offset: f64,
 }
 
 impl Lease {
     pub(crate) fn new(resource: Resource) -> Self {
+        let (exchange, demand, tokens) = Default::default();
         Self {
             resource,
-            demand: Demand::default(),
-            share: 0.0,
-            valid_until: 0,
-            floor: 0.0,
-            floor_from: None,
-            tokens: Tokens::default(),
-            others: Others::default(),
-            told: Request::default(),
-            pending_since: None,
+            exchange,
+            holding: Holding::new(resource),
+            demand,
+            tokens,
             level_told: None,
-            answer: Answer::default(),
-            sync_at: 0,
-            is_hinted: false,
-            is_lost: false,
-            is_cut_off: false,
             is_leaving: false,
-            clock_offset: 0.0,
         }
     }
 
@@ -93,154 +67,102 @@ impl Lease {
         usage: &Usage,
         allowance: &mut Allowance,
     ) -> Option<Request> {
-        self.follow_time(now);
         let configured = usage.limits[self.resource as usize];
         let limit = configured.filter(|_| !self.is_leaving).unwrap_or(0.0);
-        if limit == 0.0 && self.is_lost {
-            // The store will forget it unasked.
-            (self.is_lost, self.told.held, self.told.want) = (false, 0.0, 0.0);
-        }
+        self.exchange.follow_time(now, limit > 0.0);
         self.demand.add(now, self.resource, usage);
-        self.floor = self.floor_under(limit, usage);
+        self.holding.follow_time(now, limit, usage.floor, self.demand.units_per_call());
         let want = if limit > 0.0 { self.want(now, usage, limit) } else { 0.0 };
-        if !self.is_active() {
-            self.others.forget_if_old(now);
-        }
-        if want == 0.0 || self.floor == 0.0 {
-            self.floor_from = None;
-        } else if !self.is_active() && self.floor_from.is_none() {
-            let patience = if usage.max_wait > 0 { usage.max_wait / 2 } else { FIRST_PATIENCE };
-            self.floor_from = Some(now + patience.min(FIRST_PATIENCE));
-        }
-        self.is_cut_off = self.is_lost || self.floor_from.is_some_and(|from| now >= from);
-        if self.is_cut_off {
-            self.valid_until = now + VALID_FOR;
-        }
-        if limit == 0.0 || (!self.is_lost && (want == 0.0 || self.resource == Resource::Slots)) {
-            self.share = self.share.min(want);
-        }
-        let held = match self.resource {
-            Resource::Slots => self.ceiling().max(usage.in_use as f64),
+        self.holding.follow_want(now, limit, want, usage.max_wait, &self.exchange);
+        let held = configured.map_or(0.0, |_| match self.resource {
+            Resource::Slots => self.holding.ceiling().max(usage.in_use as f64),
             Resource::Elastic => usage.level.unwrap_or(0.0).min(want),
-            Resource::Rate | Resource::CostRate => self.ceiling(),
-        };
-        // An answer moves the level once, and not if a dip has found another meanwhile.
-        if let Some(told) = self.level_told.take_if(|_| self.pending_since.is_none())
-            && usage.level == Some(told)
-            && self.share > 0.0
-            && !self.is_lost
-        {
-            allowance.level = Some(told.max(self.told.want).min(self.answer.level));
-        }
-        let held = if configured.is_some() { held } else { 0.0 };
-        let rate = usage.of_rate(self.resource).zip(configured).map(|(usage, limit)| {
-            let standing = Standing {
-                limit,
-                ceiling: self.ceiling(),
-                arrivals: self.demand.arrivals(now),
-                units_per_call: self.demand.units_per_call(),
-                is_wanted: want > 0.0,
-                valid_until: self.valid_until,
-                is_cut_off: self.is_cut_off,
-                is_on_floor: self.share == 0.0 && self.ceiling() > 0.0,
-            };
-            self.tokens.read(&usage, standing, now);
-            standing
+            Resource::Rate | Resource::CostRate => self.holding.ceiling(),
         });
-        if rate.is_none() {
+        self.move_level(usage, allowance);
+        let standing = configured.and_then(|limit| self.read_rate(now, usage, limit, want));
+        if standing.is_none() {
             self.tokens = Tokens::default();
         }
-        let is_due = self.pending_since.is_none() && self.is_due(now, limit, held, want);
-        if is_due {
+        let request = self.is_due(now, limit, held, want).then(|| {
             // One that pauses or leaves must not stop the others.
-            let limit = if limit > 0.0 { limit } else { self.told.limit };
-            let (seq, seen, draw) = (self.told.seq + 1, self.answer.now, self.tokens.ask(now));
-            let floor = self.benefit_of_doubt(limit);
-            self.told = Request { seq, limit, held, want, floor, seen, draw };
-            (self.pending_since, self.is_hinted) = (Some(now), false);
+            let limit = if limit > 0.0 { limit } else { self.exchange.told().limit };
+            let (floor, draw) = (self.holding.benefit_of_doubt(limit), self.tokens.ask(now));
             self.level_told =
                 usage.level.filter(|_| self.resource == Resource::Elastic && held > 0.0);
-        }
-        if let Some(standing) = rate {
-            let is_settled = self.told.want > 0.0 && self.answer.level > 0.0;
-            let prospect = is_settled.then_some((self.answer.level, self.answer.supply));
+            self.exchange
+                .send(Request { limit, held, want, floor, draw, ..Request::default() }, now)
+        });
+        if let Some(standing) = standing {
+            let answer = self.exchange.answer();
+            let is_settled = self.exchange.told().want > 0.0 && answer.level > 0.0;
+            let prospect = is_settled.then_some((answer.level, answer.supply));
             allowance.buckets[usize::from(self.resource == Resource::CostRate)] =
                 Some(self.tokens.allow(standing, prospect, now));
         }
         if configured.is_some() {
             self.allow(usage, limit, allowance);
         }
-        is_due.then_some(self.told)
+        request
     }
 
-    fn follow_time(&mut self, now: Nanos) {
-        if now >= self.valid_until {
-            self.share = 0.0;
-        }
-        if let Some(sent) = self.pending_since.take_if(|sent| now - *sent >= PATIENCE) {
-            // Any later, and it is this process that has been stopped.
-            self.is_lost |= now - sent < PATIENCE + RENEWAL;
-            self.sync_at = now;
-        }
-    }
-
-    /// A rate's floor is for a replica with no share, and is small enough for all replicas to take at once.
-    fn floor_under(&self, limit: f64, usage: &Usage) -> f64 {
-        match self.resource {
-            Resource::Slots | Resource::Elastic => (usage.floor as f64).min(limit),
-            Resource::Rate | Resource::CostRate => (usage.floor as f64
-                * self.demand.units_per_call())
-            .min(limit / self.others.most_replicas().max(LEAST_REPLICAS)),
+    /// An answer moves an elastic level once, and not if a dip has found another meanwhile.
+    fn move_level(&mut self, usage: &Usage, allowance: &mut Allowance) {
+        if let Some(told) = self.level_told.take_if(|_| !self.exchange.is_pending())
+            && usage.level == Some(told)
+            && self.holding.share() > 0.0
+            && !self.exchange.is_lost()
+        {
+            allowance.level =
+                Some(told.max(self.exchange.told().want).min(self.exchange.answer().level));
         }
     }
 
-    /// What it may grow to while the store learns: what it has no reason to think that others hold.
-    fn benefit_of_doubt(&self, limit: f64) -> f64 {
-        let free = limit - self.others.held();
-        match self.resource {
-            _ if self.floor == 0.0 => 0.0,
-            Resource::Slots | Resource::Elastic => free.max(self.floor),
-            // Shares of a rate take up what nobody needs too.
-            Resource::Rate | Resource::CostRate => free.max(limit / self.others.most_replicas()),
-        }
+    /// `None` unless it is a rate.
+    fn read_rate(&mut self, now: Nanos, usage: &Usage, limit: f64, want: f64) -> Option<Standing> {
+        let (usage, ceiling) = (usage.of_rate(self.resource)?, self.holding.ceiling());
+        let standing = Standing {
+            limit,
+            ceiling,
+            arrivals: self.demand.arrivals(now),
+            units_per_call: self.demand.units_per_call(),
+            is_wanted: want > 0.0,
+            valid_until: self.holding.valid_until(),
+            is_cut_off: self.holding.is_cut_off(),
+            is_on_floor: self.holding.share() == 0.0 && ceiling > 0.0,
+        };
+        self.tokens.read(&usage, standing, now);
+        Some(standing)
     }
 
     fn want(&self, now: Nanos, usage: &Usage, limit: f64) -> f64 {
-        let is_idle = self.demand.is_idle(now);
+        let (demand, share, answer) = (&self.demand, self.holding.share(), self.exchange.answer());
         if let Some(usage) = usage.of_rate(self.resource) {
-            return self.demand.rate(now, &usage);
+            return demand.rate(now, &usage);
         }
-        match (self.resource, self.answer.supply) {
-            (Resource::Elastic, _) => self.demand.peak_with_headroom(),
+        match (self.resource, answer.supply) {
+            (Resource::Elastic, _) => demand.peak_with_headroom(),
             (_, Supply::Scarce) => {
                 // It keeps its place in the line, though its queue may be empty for a moment.
-                let is_in_line = self.share == 0.0 && self.told.want > 0.0;
-                let place = if is_in_line { self.demand.peak().min(1.0) } else { 0.0 };
-                self.demand.present(usage).max(place).min(limit)
+                let is_in_line = share == 0.0 && self.exchange.told().want > 0.0;
+                let place = if is_in_line { demand.peak().min(1.0) } else { 0.0 };
+                demand.present(usage).max(place).min(limit)
             }
-            (_, Supply::Plentiful) if !is_idle => {
-                self.demand.peak_with_headroom().max(self.share).min(limit)
+            (_, Supply::Plentiful) if !demand.is_idle(now) => {
+                demand.peak_with_headroom().max(share).min(limit)
             }
             // Headroom saves calls, but is not kept from a replica that needs far more.
-            _ if self.answer.level >= 3.0 * self.demand.peak() => self.demand.peak().min(limit),
-            _ => self.demand.peak_with_headroom().min(limit),
-        }
-    }
-
-    fn ceiling(&self) -> f64 {
-        match self.resource {
-            Resource::Rate | Resource::CostRate if self.share > 0.0 => self.share,
-            _ if self.is_cut_off => self.share.max(self.floor),
-            _ => self.share,
+            _ if answer.level >= 3.0 * demand.peak() => demand.peak().min(limit),
+            _ => demand.peak_with_headroom().min(limit),
         }
     }
 
     fn is_due(&self, now: Nanos, limit: f64, held: f64, want: f64) -> bool {
-        let told = &self.told;
-        if limit == 0.0 && told.seq == 0 {
+        let (exchange, told) = (&self.exchange, self.exchange.told());
+        if exchange.is_pending() || (limit == 0.0 && told.seq == 0) {
             return false;
         }
-        let is_timely = (self.is_hinted || now >= self.sync_at) && (self.is_active() || held > 0.0);
+        let is_timely = exchange.is_renewal_due(now) && (exchange.is_active() || held > 0.0);
         let has_news = match self.resource {
             Resource::Slots => {
                 held < told.held
@@ -255,42 +177,39 @@ impl Lease {
             }
         };
         let has_new_limit = limit > 0.0 && limit != told.limit;
-        is_timely
-            || (!self.is_lost
-                && (has_news || has_new_limit || (held == 0.0 && want == 0.0 && self.is_active())))
-    }
-
-    /// Whether the store has a record of it, or should be tried again.
-    fn is_active(&self) -> bool {
-        self.is_lost || self.told.held > 0.0 || self.told.want > 0.0
+        let is_done = held == 0.0 && want == 0.0 && exchange.is_active();
+        is_timely || (!exchange.is_lost() && (has_news || has_new_limit || is_done))
     }
 
     /// One that was refused slots asks again at once only for twice as many.
     fn growth_threshold(&self) -> f64 {
-        if self.told.want <= self.answer.grant { self.share } else { 2.0 * self.told.want - 1.0 }
+        let want = self.exchange.told().want;
+        if want <= self.exchange.answer().grant { self.holding.share() } else { 2.0 * want - 1.0 }
     }
 
     fn allow(&self, usage: &Usage, limit: f64, allowance: &mut Allowance) {
-        let (ceiling, answer) = (self.ceiling(), &self.answer);
-        let mut own = ceiling;
+        let (exchange, mut own) = (&self.exchange, self.holding.ceiling());
+        let (told, answer) = (exchange.told(), exchange.answer());
         match self.resource {
-            Resource::Slots => allowance.slots = Some(ceiling as usize),
+            Resource::Slots => {
+                allowance.slots = Some(own as usize);
+                if own > 0.0 {
+                    allowance.valid_until = allowance.valid_until.min(self.holding.valid_until());
+                }
+                if told.held > own {
+                    allowance.watch.in_use_below(usage.in_use.min(told.held as usize));
+                }
+            }
             Resource::Elastic => {
-                own = usage.elastic_limit as f64;
-                allowance.clock_offset = self.clock_offset;
+                (own, allowance.clock_offset) =
+                    (usage.elastic_limit as f64, exchange.clock_offset())
             }
             Resource::Rate | Resource::CostRate => {}
         }
-        if ceiling > 0.0 && self.resource == Resource::Slots {
-            allowance.valid_until = allowance.valid_until.min(self.valid_until);
-        }
-        if self.pending_since.is_none() && !self.is_lost && limit > 0.0 {
+        if !exchange.is_pending() && !exchange.is_lost() && limit > 0.0 {
             self.watch(usage, limit, &mut allowance.watch);
-        } else if limit > 0.0 && !self.is_active() && self.floor_from.is_none() {
+        } else if limit > 0.0 && !exchange.is_active() && !self.holding.awaits_first_answer() {
             allowance.watch.calls_above(0);
-        }
-        if self.resource == Resource::Slots && self.told.held > ceiling {
-            allowance.watch.in_use_below(usage.in_use.min(self.told.held as usize));
         }
         let stats = &mut allowance.stats;
         let fleet_limit = if answer.now > 0.0 { answer.limit } else { limit };
@@ -308,11 +227,11 @@ impl Lease {
                 if self.growth_threshold() < limit {
                     watch.demand_above(present.max(self.growth_threshold() as usize));
                 }
-                if self.answer.supply == Supply::Scarce {
-                    watch.demand_below(present.min(self.share as usize));
+                if self.exchange.answer().supply == Supply::Scarce {
+                    watch.demand_below(present.min(self.holding.share() as usize));
                 }
             }
-            _ if self.told.want == 0.0 => watch.calls_above(0),
+            _ if self.exchange.told().want == 0.0 => watch.calls_above(0),
             Resource::Elastic => {}
             Resource::Rate | Resource::CostRate => {
                 watch.calls_above(self.demand.calls_to_double());
@@ -329,30 +248,14 @@ impl Lease {
         seq: u64,
         answer: Option<Answer>,
     ) {
-        let is_awaited = |sent: &mut Nanos| seq == self.told.seq && now - *sent < PATIENCE;
-        let Some(sent) = self.pending_since.take_if(is_awaited) else { return };
-        self.is_lost = answer.is_none();
-        let Some(answer) = answer else {
-            self.sync_at = now + QUICK_RENEWAL;
-            return;
-        };
-        (self.answer, self.valid_until) = (answer, sent + VALID_FOR);
-        self.others.update(&answer, now);
-        self.floor_from.take_if(|_| self.told.want > 0.0);
-        self.tokens.answered(&answer, now);
-        self.share = if self.resource == Resource::Elastic { self.told.want } else { answer.grant };
-        let period = match answer.supply {
-            Supply::Plentiful => RENEWAL,
-            _ => (answer.replicas as Nanos * MILLI).clamp(QUICK_RENEWAL, RENEWAL),
-        };
-        self.sync_at = (sent + period).min(now.saturating_add((answer.turn_left * 1e3) as Nanos));
-        // The store read its clock at some moment of the round trip.
-        let latest = answer.now * 1e-6 - wall_clock;
-        self.clock_offset = self.clock_offset.clamp(latest, latest + (now - sent) as f64 * 1e-9);
+        if let Some(sent) = self.exchange.receive(seq, answer, now, wall_clock) {
+            self.holding.granted(&self.exchange, sent, now);
+            self.tokens.answered(self.exchange.answer(), now);
+        }
     }
 
     pub(crate) fn hinted(&mut self) {
-        self.is_hinted = true;
+        self.exchange.hinted();
     }
 
     /// From now on it gives back all that is not in use.
@@ -361,26 +264,19 @@ impl Lease {
     }
 
     pub(crate) fn is_pending(&self) -> bool {
-        self.pending_since.is_some()
+        self.exchange.is_pending()
     }
 
     /// When it must have its next `step`, even if nothing happens.
     pub(crate) fn due_at(&self) -> Option<Nanos> {
-        let next = match self.pending_since {
-            Some(sent) => Some(sent + PATIENCE),
-            None => self
-                .is_active()
-                .then(|| self.sync_at.min(self.tokens.due_at().unwrap_or(Nanos::MAX))),
-        };
-        next.into_iter().chain(self.floor_from.filter(|_| !self.is_cut_off)).min()
+        self.exchange
+            .due_at(self.tokens.due_at())
+            .into_iter()
+            .chain(self.holding.floor_due_at())
+            .min()
     }
 
     pub(crate) fn state(&self) -> StoreState {
-        match &self.answer {
-            _ if self.is_lost => StoreState::Lost,
-            Answer { now: 0.0, .. } => StoreState::Connecting,
-            Answer { is_learning: true, .. } if self.is_active() => StoreState::Learning,
-            _ => StoreState::Connected,
-        }
+        self.exchange.state()
     }
 }
