@@ -78,25 +78,28 @@ fn an_idle_fleet_makes_no_calls() {
     assert_eq!(fleet.run(60.0).store_calls, 0);
 }
 
-/// Several faults in a row cut a replica off for a lease, and it then keeps its share.
+/// Several faults in a row cut a replica off for a lease. It keeps its share, which the store also gives to others.
+/// This goes by the messages that the network has delivered, and not by what a replica says of itself.
 #[derive(Clone, Default)]
 struct Outage {
-    quarters_lost: u32,
-    excused: (usize, u32),
+    share: usize,
+    excused_until: f64,
 }
 
 impl Outage {
-    /// The slots by which it may raise the total, each quarter of a second.
+    const STEP: f64 = 0.25;
+    /// The store forgets a replica after this long.
+    const FORGOTTEN: f64 = 2.5;
+    /// One that is back needs a renewal to hear of that, and its calls must end.
+    const RECOVERY: f64 = 0.75;
+
+    /// The slots by which it may raise the total in the next step.
     fn follow(&mut self, fleet: &Fleet, replica: usize) -> usize {
-        let stats = fleet.manager(replica).workload_named("call").unwrap().stats();
-        let is_lost = stats.fleet.unwrap().store == StoreState::Lost;
-        self.quarters_lost = if is_lost { self.quarters_lost + 1 } else { 0 };
-        self.excused = match self.excused {
-            _ if self.quarters_lost >= 3 => (stats.limit, 4),
-            (slots, left @ 1..) => (slots, left - 1),
-            _ => (0, 0),
-        };
-        self.excused.0
+        let (contact, step_ends) = (fleet.network.contact(replica), fleet.now() + Self::STEP);
+        if contact.share > 0.0 && step_ends >= contact.at + Self::FORGOTTEN {
+            (self.share, self.excused_until) = (contact.share as usize, step_ends + Self::RECOVERY);
+        }
+        if fleet.now() < self.excused_until { self.share } else { 0 }
     }
 }
 
@@ -110,12 +113,12 @@ fn the_total_holds_though_messages_are_lost_late_and_repeated() {
         for load in [3.0, 0.5, 2.0] {
             fleet.offer(load * 2.5 * slots as f64).loads[seed as usize] +=
                 load * 2.5 * slots as f64;
-            let mut in_use = 0.0_f64;
-            for _ in 0..if replicas < 1000 { 16 } else { 4 } {
-                let tally = fleet.run(0.25);
+            let (mut in_use, steps) = (0.0, 16);
+            for _ in 0..steps {
                 let excused: usize = (0..replicas).map(|it| outages[it].follow(&fleet, it)).sum();
+                let tally = fleet.run(Outage::STEP);
                 assert!(tally.most_in_use <= slots + excused, "{seed}: {}", tally.most_in_use);
-                in_use = in_use.max(tally.in_use);
+                in_use += tally.in_use / f64::from(steps);
             }
             assert!(in_use > 0.2 * slots as f64, "{seed}: {in_use}");
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use slab::Slab;
 use workload::{IncidentKind, Outcome, PipelineSettings, WorkloadManager, WorkloadSettings};
-use workload_runtime::fleet::Call;
+use workload_runtime::testing::Call;
 
 use super::network::{Message, Network};
 use super::replica::{Replica, Verdict};
@@ -127,6 +127,11 @@ impl Fleet {
     /// A replica's manager.
     pub fn manager(&self, replica: usize) -> &WorkloadManager {
         self.replicas[replica].manager()
+    }
+
+    /// The seconds since it began.
+    pub fn now(&self) -> f64 {
+        self.now
     }
 
     /// Has so many calls arrive at a replica now.
