@@ -28,12 +28,16 @@ fn a_seed_fixes_the_result() {
     assert_ne!(accounts(1), accounts(2));
 }
 
+/// The benchmark finds 94% to 100% of each kind met. The seeds are the first that were tried.
 #[test]
-fn a_random_scenario_of_each_kind_meets_its_target() {
-    for target in Target::ALL {
-        let figure = target.draw(SEED, 1).judge(Limiter::Elastic);
-        assert!(figure.is_met(), "{target:?}: {figure:?}");
-    }
+fn random_scenarios_of_each_kind_meet_their_target() {
+    const SEEDS: usize = 6;
+    let met = Target::ALL.map(|target| {
+        let figures = (SEED..).take(SEEDS).map(|seed| target.draw(seed, 1).judge(Limiter::Elastic));
+        figures.filter(|figure| figure.is_met()).count()
+    });
+    let in_all = met.iter().sum::<usize>() as f64 / (SEEDS * met.len()) as f64;
+    assert!(met.iter().all(|count| *count >= 5) && in_all >= 0.93, "{met:?}");
 }
 
 #[test]
