@@ -1,20 +1,21 @@
 //! What the adaptive layer costs an empty handler, beside a layer that does nothing.
 
 use std::hint::black_box;
-use std::net::SocketAddr;
+use std::io::{ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Instant;
 
 use axum::Router;
 use axum::body::Body;
 use axum::http::Request;
 use axum::routing::get;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 use tower::Service;
 use workload::WorkloadManager;
 use workload::http::WorkloadLayer;
 
-use crate::measure::{compare, in_tasks, on_threads, per_task};
+use crate::measure::{compare, on_threads, per_task};
 use crate::pools::{self, TASKS};
 
 /// With no manager, its layer does nothing.
@@ -49,33 +50,28 @@ pub fn threads() {
     }
 }
 
-/// The server has one thread, and the clients another. They send ahead, so that the server is never idle.
+/// The server has one thread. The client never sleeps, so that the server never pays for waking it.
 pub fn peak() {
-    const CONNECTIONS: usize = 16;
-    const AHEAD: usize = 16;
-    const ROUNDS: usize = 100;
-    let one_thread =
-        |()| Builder::new_multi_thread().worker_threads(1).enable_io().build().unwrap();
-    let [server, clients] = [(); 2].map(one_thread);
+    const CONNECTIONS: usize = 64;
+    const REQUESTS: usize = 400;
+    let server = Builder::new_multi_thread().worker_threads(1).enable_io().build().unwrap();
     let manager = WorkloadManager::builder().build().unwrap();
     let [empty, adaptive] = [None, Some(&manager)].map(|it| listen(&server, app(it)));
     let load = |address| {
-        let client = || async move {
-            let requests = "GET /users/7 HTTP/1.1\r\nhost: bench\r\n\r\n".repeat(AHEAD);
-            let mut stream = TcpStream::connect(address).await.unwrap();
-            let mut buffer = [0; 4096];
-            for _ in 0..ROUNDS {
-                stream.write_all(requests.as_bytes()).await.unwrap();
-                let mut answers = Vec::new();
-                while answers.windows(4).filter(|it| it == b"\r\n\r\n").count() < AHEAD {
-                    let length = stream.read(&mut buffer).await.unwrap();
-                    assert!(length > 0, "the server has hung up");
-                    answers.extend(&buffer[..length]);
+        let mut streams = [(); CONNECTIONS].map(|()| TcpStream::connect(address).unwrap());
+        streams.iter().for_each(|it| it.set_nonblocking(true).unwrap());
+        let began = Instant::now();
+        for round in 0..=REQUESTS {
+            for stream in &mut streams {
+                if round > 0 {
+                    await_answer(stream);
                 }
-                assert!(answers.starts_with(b"HTTP/1.1 200"));
+                if round < REQUESTS {
+                    stream.write_all(b"GET /users/7 HTTP/1.1\r\nhost: bench\r\n\r\n").unwrap();
+                }
             }
-        };
-        per_task(in_tasks(&clients, CONNECTIONS, client), CONNECTIONS * ROUNDS * AHEAD)
+        }
+        per_task(began.elapsed(), CONNECTIONS * REQUESTS)
     };
     compare(
         "An empty handler at its peak, over sockets",
@@ -83,11 +79,17 @@ pub fn peak() {
     );
 }
 
+fn await_answer(stream: &mut TcpStream) {
+    let (mut answer, began) = ([0; 512], Instant::now());
+    while stream.read(&mut answer).is_err_and(|it| it.kind() == ErrorKind::WouldBlock) {
+        assert!(began.elapsed().as_secs() < 10, "the server does not answer");
+    }
+    assert!(answer.starts_with(b"HTTP/1.1 200"));
+}
+
 fn listen(runtime: &Runtime, app: Router) -> SocketAddr {
-    use axum::serve::ListenerExt;
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = listener.local_addr().unwrap();
-    let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap());
     runtime.spawn(axum::serve(listener, app).into_future());
     address
 }

@@ -98,14 +98,14 @@ impl Bypass {
         Self { pipeline, shards: std::array::from_fn(|_| CachePadded::default()) }
     }
 
-    /// Starts a request that states nothing but its route, if that is open here.
+    /// Starts a request that states nothing but its route, if that is open here. It also gives the time.
     #[inline]
     pub(crate) fn start(
         &self,
         route: NameHash,
         call: &CallContext,
         clock: &Clock,
-    ) -> Option<WorkId> {
+    ) -> Option<(WorkId, Nanos)> {
         let place = shard_of_thread();
         let Shard { routes, running, room: room @ 1.., review_at } =
             &mut *self.shards[place].lock()
@@ -128,20 +128,28 @@ impl Bypass {
             call: call.clone(),
             entry: None,
         });
-        Some(WorkId {
-            seq: FIRST_SEQ + place as u64,
-            key: EntryKey::new(key),
-            pipeline: self.pipeline,
-        })
+        Some((
+            WorkId {
+                seq: FIRST_SEQ + place as u64,
+                key: EntryKey::new(key),
+                pipeline: self.pipeline,
+            },
+            now,
+        ))
     }
 
     /// Ends a request that has returned, unless it has an entry or must get one.
     #[inline]
-    pub(crate) fn finish(&self, id: WorkId, report: RunReport, clock: &Clock) -> bool {
+    pub(crate) fn finish(
+        &self,
+        id: WorkId,
+        report: RunReport,
+        now: impl FnOnce() -> Nanos,
+    ) -> bool {
         let is_usual = matches!(report.judgement(), Judgement::SUCCESS | Judgement::Excused)
             && report.longest_poll_millis < BLOCKING_MILLIS;
         let Some(shard) = shard_of(id).filter(|_| is_usual) else { return false };
-        let (now, Shard { routes, running, .. }) = (clock.now(), &mut *self.shards[shard].lock());
+        let (now, Shard { routes, running, .. }) = (now(), &mut *self.shards[shard].lock());
         let record = &running[id.key.get()];
         let Some(open) = routes.get_mut(&record.route).filter(|_| record.entry.is_none()) else {
             return false;

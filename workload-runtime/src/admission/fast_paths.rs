@@ -10,15 +10,15 @@ use std::task::Waker;
 use super::entry::{Entry, EntryState, Payload};
 use super::request::{Kind, Request, Start};
 use super::waiting::Room;
-use super::{Admission, Assignment, DispatchState, Phase, Section};
-use crate::call::CallContext;
+use super::{Admission, Assignment, AtOnce, DispatchState, Section, WorkloadTraits};
+use crate::call::{CallContext, CallParams};
 use crate::clock::Nanos;
-use crate::index::{EntryKey, WorkloadIndex};
+use crate::index::{ClosureKey, EntryKey, WorkloadIndex};
 use crate::judgement::RunReport;
-use crate::lane::LaneThreads;
+use crate::lane::{Granted, LaneThreads};
 use crate::limits::{Claim, SlotUse};
 use crate::report::Reason;
-use crate::task::{Job, WorkId};
+use crate::task::{Holder, Job, WorkId};
 
 /// A locked pipeline, outside a section.
 pub(crate) struct FastPath<'a>(pub(crate) &'a mut Admission);
@@ -26,16 +26,17 @@ pub(crate) struct FastPath<'a>(pub(crate) &'a mut Admission);
 impl FastPath<'_> {
     #[inline(always)]
     fn is_plain(&self, workload: WorkloadIndex) -> bool {
-        self.0.workloads[workload].is_plain && self.0.phase == Phase::Open
+        self.0.workloads[workload].is_plain
     }
 
     /// Whether it is plain, has lent and borrowed nothing, and leaves nothing to be learnt or undone.
     #[inline(always)]
-    fn may_end_plainly(&self, entry: &Entry, has_succeeded: bool) -> bool {
-        self.is_plain(entry.request.workload)
-            && (!self.0.workloads[entry.request.workload].is_elastic
-                || (has_succeeded && !entry.is_timed))
-            && entry.grant.is_common()
+    fn may_end_plainly(&self, entry: &Entry, report: RunReport) -> bool {
+        let WorkloadTraits { ends_plainly, is_elastic, .. } =
+            self.0.workloads[entry.request.workload];
+        ends_plainly
+            && (!is_elastic || (!entry.is_timed && report.is_success()))
+            && entry.grant.holds_only_common()
             && entry.is_counted
             && entry.extras.is_none()
             && entry.request.partition_name.is_none()
@@ -81,10 +82,32 @@ impl FastPath<'_> {
         )
     }
 
+    /// The same under rates or a time-out. It also says when the future times out.
+    #[inline(always)]
+    pub(crate) fn start_paced(
+        self,
+        workload: WorkloadIndex,
+        call: &CallContext,
+    ) -> Option<(WorkId, Option<Nanos>)> {
+        #[inline(never)]
+        fn start(
+            path: FastPath<'_>,
+            workload: WorkloadIndex,
+            call: &CallContext,
+        ) -> Option<AtOnce> {
+            path.take(|it, s| it.start_at_once(s, workload, call, const { &CallParams::NONE }))
+        }
+        let WorkloadTraits { is_plain, ends_plainly, .. } = self.0.workloads[workload];
+        match (ends_plainly && !is_plain).then(|| start(self, workload, call))?? {
+            AtOnce::Running(id, due) => Some((id, due)),
+            AtOnce::AfterTurn(_) => unreachable!("only a request takes a turn"),
+        }
+    }
+
     /// A future has returned. If others wait, the clock has been read, and a dispatch is due.
     #[inline(always)]
-    pub(crate) fn finish(self, key: EntryKey, has_succeeded: bool) -> bool {
-        if !self.may_end_plainly(&self.0.p.entries[key], has_succeeded) || self.0.needs_lane() {
+    pub(crate) fn finish(self, key: EntryKey, report: RunReport) -> bool {
+        if !self.may_end_plainly(&self.0.p.entries[key], report) || self.0.needs_lane() {
             return false;
         }
         self.take(
@@ -105,6 +128,31 @@ impl FastPath<'_> {
             },
         );
         true
+    }
+
+    /// A producing thread takes a free slot for its job, and the right to the thread goes with that. Says whether the
+    /// run is among those that are timed.
+    #[inline(always)]
+    pub(crate) fn start_here(
+        self,
+        lane: &mut LaneThreads,
+        producer: ClosureKey,
+        workload: WorkloadIndex,
+        call: &CallContext,
+    ) -> Option<(Holder, bool)> {
+        let Self(it) = self;
+        let id = FastPath(it).start(workload, call)?;
+        let entry = &mut it.p.entries[id.key];
+        entry.closure =
+            Some(lane.move_thread_to_job(producer, Granted { id, workload, label: None }, it.now));
+        Some((Holder { id, closure: entry.closure }, entry.is_timed))
+    }
+
+    /// Such a job has returned, and nothing waits for its slot. Its thread is left to the caller.
+    #[inline(always)]
+    pub(crate) fn finish_here(self, key: EntryKey, report: RunReport) -> Option<Nanos> {
+        let Self(it) = self;
+        (it.is_quiet() && FastPath(it).finish(key, report)).then_some(it.now)
     }
 
     /// A future that no slot holder waits for joins the queue. The pipeline must have caught up. It needs a section,
@@ -197,11 +245,13 @@ impl FastPath<'_> {
         let only_arrivals_wait = closures.are_only_arrivals() && waiting.is_empty();
         let is_settled =
             self.0.dispatch_state == DispatchState::Settled && !p.limits.has_free_slot();
-        let may_be_reused = entry.request.is_plain() && entry.request.start == Start::Promptly;
+        let may_be_reused = self.0.workloads[entry.request.workload].is_plain
+            && entry.request.is_plain()
+            && entry.request.start == Start::Promptly;
         if !(only_arrivals_wait
             && is_settled
             && may_be_reused
-            && self.may_end_plainly(entry, false)
+            && self.may_end_plainly(entry, RunReport::default())
             && lane.may_run_next(thread))
         {
             return None;

@@ -167,7 +167,7 @@ impl Admission {
         is_timed: bool,
     ) -> Option<EntryKey> {
         let deadline = self.deadline_of(call);
-        if is_timed || deadline < s.now + DISTANT {
+        if is_timed || (deadline != Nanos::MAX && deadline < s.now + DISTANT) {
             s.read_clock(&self.p.clock);
         }
         if deadline <= s.now {

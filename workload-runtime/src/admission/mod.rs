@@ -98,6 +98,8 @@ struct WorkloadTraits {
     priority: i32,
     /// As `fast_paths` defines it.
     is_plain: bool,
+    /// It would be plain but for rates and a time-out, which matter only until its work returns.
+    ends_plainly: bool,
     is_elastic: bool,
 }
 
@@ -135,21 +137,32 @@ impl Admission {
             has_short_cuts,
         };
         admission.running.tune(plan);
-        admission.describe_workloads(plan);
+        admission.describe_workloads();
         admission
     }
 
-    /// The parts must have taken over the plan.
-    fn describe_workloads(&mut self, plan: &PipelinePlan) {
-        let may_be_plain =
-            self.has_short_cuts && self.demands.is_none() && !self.waiting.goes_by_run_times();
+    /// After each change of the plan or the phase.
+    fn describe_workloads(&mut self) {
+        let plan = self.p.limits.plan();
+        let may_be_plain = self.has_short_cuts
+            && self.phase == Phase::Open
+            && !plan.is_adaptive
+            && self.demands.is_none()
+            && !self.waiting.goes_by_run_times();
         let describe = |(place, own): (usize, &WorkloadPlan)| {
             let workload = WorkloadIndex::new(place);
-            let is_plain = may_be_plain
+            let ends_plainly = may_be_plain
                 && self.p.limits.are_common(workload)
-                && self.running.times_out_at(workload, 0).is_none()
                 && !self.running.has_observed_timeout(workload);
-            WorkloadTraits { priority: own.priority, is_plain, is_elastic: own.elastic.is_some() }
+            let is_plain = ends_plainly
+                && !self.p.limits.need_time(workload)
+                && self.running.times_out_at(workload, 0).is_none();
+            WorkloadTraits {
+                priority: own.priority,
+                is_plain,
+                ends_plainly,
+                is_elastic: own.elastic.is_some(),
+            }
         };
         self.workloads = plan.workloads.iter().enumerate().map(describe).collect();
     }
@@ -424,7 +437,7 @@ impl Admission {
         s.effects.extend(self.demands.as_ref().map(|_| Effect::WakeFleet(self.p.id)));
         self.running.tune(plan);
         self.waiting.tune(plan);
-        self.describe_workloads(plan);
+        self.describe_workloads();
         self.note_change();
     }
 
@@ -462,6 +475,7 @@ impl Admission {
     pub(crate) fn begin_draining(&mut self, s: &mut Section, busy: &Arc<crate::sync::AtomicUsize>) {
         if self.phase == Phase::Open {
             self.phase = Phase::Draining;
+            self.describe_workloads();
             self.collect(s);
             self.p.counters.count_in(busy);
         }
@@ -470,6 +484,7 @@ impl Admission {
     /// Admits and starts nothing more. What waits fails once it is dispatched, and is counted here.
     pub(crate) fn close(&mut self) -> usize {
         (self.phase, self.dispatch_state) = (Phase::Closed, DispatchState::Behind);
+        self.describe_workloads();
         self.waiting.amount(None).calls() + self.closures.count_threadless(&self.p.entries)
     }
 }

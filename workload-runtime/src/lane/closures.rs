@@ -78,6 +78,7 @@ impl Closures {
         Thread::None
     }
 
+    #[inline]
     pub(super) fn set_thread(&mut self, key: ClosureKey, thread: Thread) {
         self.get_mut(key).thread = thread;
     }

@@ -294,6 +294,44 @@ impl LaneThreads {
         self.may_pass_on_thread(key) && self.watchdog.is_none()
     }
 
+    /// Whether the closure's thread can go straight to this pipeline, with nobody to ask or to tell.
+    #[inline(always)]
+    pub(crate) fn may_move_thread(&self, key: ClosureKey, to: PipelineIndex) -> bool {
+        self.may_run_next(key) && self.allows_inboxes() && self.has_thread_for(to)
+    }
+
+    /// Enters a job that the producer's thread is about to run.
+    #[inline(always)]
+    pub(crate) fn move_thread_to_job(
+        &mut self,
+        producer: ClosureKey,
+        work: Granted,
+        now: Nanos,
+    ) -> ClosureKey {
+        let job = self.closures.insert(work, Thread::None, self.now.max(now));
+        self.closures.get_mut(job).progress = Progress::Running;
+        self.move_thread(producer, job, now);
+        job
+    }
+
+    /// Removes that job.
+    #[inline(always)]
+    pub(crate) fn move_thread_back(&mut self, job: ClosureKey, producer: ClosureKey, now: Nanos) {
+        self.move_thread(job, producer, now);
+        self.closures.remove(job);
+    }
+
+    #[inline(always)]
+    fn move_thread(&mut self, from: ClosureKey, to: ClosureKey, now: Nanos) {
+        self.now = self.now.max(now);
+        let Granted { id, workload, .. } = self.closures.get(from).work;
+        self.quota.give_back(id.pipeline.index, workload, self.now);
+        self.closures.set_thread(from, Thread::None);
+        let Granted { id, workload, .. } = self.closures.get(to).work;
+        self.quota.take(id.pipeline.index, workload, self.now);
+        self.closures.set_thread(to, Thread::Own(id.pipeline.index, workload));
+    }
+
     /// Puts the closure with this `seq` in the place of one that has ended, whose entry it has taken.
     #[inline]
     pub(crate) fn run_next(&mut self, key: ClosureKey, seq: u64, now: Nanos) {

@@ -213,10 +213,16 @@ impl Grant {
         self == Self::of(Kinds::COMMON)
     }
 
+    /// The same, but for rates, which get nothing back.
+    #[inline]
+    pub(crate) fn holds_only_common(self) -> bool {
+        Self { met: self.met.without(Kinds::RATES), ..self }.is_common()
+    }
+
     /// The same grant. If it is known to be common, the compiler knows that too.
     #[inline(always)]
     pub(crate) fn known_as<const IS_COMMON: bool>(self) -> Self {
-        debug_assert!(!IS_COMMON || self.is_common());
+        debug_assert!(!IS_COMMON || self.holds_only_common());
         if IS_COMMON { Self::of(Kinds::COMMON) } else { self }
     }
 

@@ -270,12 +270,14 @@ impl Limits {
         self.observes_any
     }
 
-    /// Whether the workload's work meets only the commonest limits, they are enforced, and no user's algorithm must
-    /// hear of every run.
+    /// Whether the workload's work holds only the commonest limits, they are enforced, and no user's algorithm must
+    /// hear of every run. It may meet rates too, which `need_time`.
     pub(crate) fn are_common(&self, workload: WorkloadIndex) -> bool {
         let is_custom =
             self.plan.workloads[workload].elastic.as_ref().is_some_and(|it| it.algorithm.is_some());
-        self.workloads[workload].always() == Kinds::COMMON && !is_custom && !self.observes_any
+        self.workloads[workload].always().without(Kinds::RATES) == Kinds::COMMON
+            && !is_custom
+            && !self.observes_any
     }
 
     /// Whether a run that starts now would be alone, far below the workload's limit. It then says nothing of load,

@@ -259,10 +259,10 @@ impl Limits {
         self.check_among(self.kinds(claim), claim, now, can_borrow)
     }
 
-    /// The same for work that states nothing, in a workload whose limits `are_common`.
+    /// The same for work that states nothing, in a workload whose limits `are_common` and include no rate.
     #[inline(always)]
     pub(crate) fn check_common(&self, workload: WorkloadIndex) -> Option<Grant> {
-        debug_assert!(self.are_common(workload));
+        debug_assert!(self.are_common(workload) && !self.need_time(workload));
         self.check_among(Kinds::COMMON, &Claim::plain(workload), 0, |_| false).ok()
     }
 

@@ -121,10 +121,10 @@ struct Episode {
 
 impl Tops {
     #[inline(always)]
-    fn add(&mut self, caller: Caller<'_>, weight: u64) {
-        let [tenants, partitions] = &mut self.0;
-        caller.tenant.inspect(|name| tenants.add(name, weight));
-        caller.partition.inspect(|name| partitions.add(name, weight));
+    fn add(&mut self, names: [Option<&Arc<str>>; 2], weight: u64) {
+        for (top, name) in self.0.iter_mut().zip(names) {
+            name.inspect(|name| top.add(name, weight));
+        }
     }
 }
 
@@ -132,16 +132,22 @@ impl OverloadLog {
     #[inline(always)]
     pub(super) fn used(&mut self, caller: Caller<'_>, time: Nanos, now: Nanos) {
         if caller.tenant.or(caller.partition).is_some() {
-            self.used_by_name(caller, time, now);
+            self.used_by_name(caller.tenant, caller.partition, time, now);
         }
     }
 
-    fn used_by_name(&mut self, caller: Caller<'_>, time: Nanos, now: Nanos) {
-        self.period(now).used.add(caller, time);
+    fn used_by_name(
+        &mut self,
+        tenant: Option<&Arc<str>>,
+        partition: Option<&Arc<str>>,
+        time: Nanos,
+        now: Nanos,
+    ) {
+        self.period(now).used.add([tenant, partition], time);
     }
 
     pub(super) fn refused(&mut self, reason: Reason, caller: Caller<'_>, now: Nanos) {
-        self.period(now).refused.add(caller, 1);
+        self.period(now).refused.add([caller.tenant, caller.partition], 1);
         if self.overloads.front().is_none_or(|last| now - last.ended >= CALM) {
             self.overloads.truncate(MOST_OVERLOADS - 1);
             let earlier_changes = std::mem::take(&mut self.changes);
@@ -154,7 +160,7 @@ impl OverloadLog {
         let episode = &mut self.overloads[0];
         episode.ended = now;
         episode.counts[reason as usize] += 1;
-        episode.refused.add(caller, 1);
+        episode.refused.add([caller.tenant, caller.partition], 1);
     }
 
     pub(super) fn limit_changed(&mut self, change: AdaptiveChange, now: Nanos) {

@@ -1,11 +1,14 @@
 //! What the code on this thread runs inside of: a manager, a call, and work that holds a slot.
 
-use std::cell::RefCell;
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::fmt;
+use std::mem::{self, ManuallyDrop};
+use std::num::NonZeroU64;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
-use std::{fmt, mem};
 
 use pin_project_lite::pin_project;
 
@@ -17,9 +20,23 @@ use crate::judgement::{Judgement, Outcome, RunReport};
 use crate::sync::per_thread;
 use crate::task::{Holder, Lineage, Runnable, WorkId};
 
+const EMPTY: ManuallyDrop<Vec<Frame>> = ManuallyDrop::new(Vec::new());
+
 per_thread! {
-    /// Innermost last. No user code runs while it is borrowed.
-    static STACK: RefCell<Vec<Frame>> = RefCell::new(Vec::new());
+    /// Innermost last. No user code runs while it is taken out. With no destructor, using it needs no check.
+    static STACK: Cell<ManuallyDrop<Vec<Frame>>> = Cell::new(EMPTY);
+}
+
+per_thread! {
+    static FREES_STACK: FreeStack = FreeStack;
+}
+
+struct FreeStack;
+
+impl Drop for FreeStack {
+    fn drop(&mut self) {
+        let _ = STACK.try_with(|stack| ManuallyDrop::into_inner(stack.replace(EMPTY)));
+    }
 }
 
 #[derive(Default)]
@@ -28,6 +45,8 @@ pub(super) struct Frame {
     pub(super) scheduler: Option<SchedulerRef>,
     /// With what it inherits already applied.
     pub(super) call: CallContext,
+    /// A future's time-out, by its scheduler's clock. It joins the context only when that is read, which is seldom.
+    pub(super) times_out_at: Option<NonZeroU64>,
     pub(super) role: Role,
     pub(super) report: RunReport,
     /// What runs here is no part of the work that happens to be below it.
@@ -49,13 +68,31 @@ pub(super) enum Role {
 }
 
 #[inline(always)]
-fn with_stack<R: Default>(read: impl FnOnce(&mut Vec<Frame>) -> R) -> R {
-    STACK
-        .try_with(
-            #[inline(always)]
-            |stack| read(&mut stack.borrow_mut()),
-        )
-        .unwrap_or_default()
+fn with_stack<R>(read: impl FnOnce(&mut Vec<Frame>) -> R) -> R {
+    let mut stack = STACK.try_with(|it| it.replace(EMPTY)).unwrap_or(EMPTY);
+    let result = read(&mut stack);
+    let _ = STACK.try_with(|it| it.set(stack));
+    result
+}
+
+/// With room made first, the frame is written in place.
+#[inline(always)]
+fn push(frame: impl FnOnce() -> Frame) {
+    #[cold]
+    fn with_room(mut stack: Vec<Frame>) -> Vec<Frame> {
+        let _unless_the_thread_is_ending = FREES_STACK.try_with(|_| ());
+        stack.reserve(1);
+        stack
+    }
+    with_stack(
+        #[inline(always)]
+        |stack| {
+            while stack.len() == stack.capacity() {
+                *stack = with_room(mem::take(stack));
+            }
+            stack.push(frame());
+        },
+    );
 }
 
 /// A manager and a call's context, kept between the steps that are taken in them.
@@ -82,13 +119,13 @@ impl Scope {
 
     #[inline(never)]
     fn inherit_from(&mut self, outer: &Frame) {
-        self.call = self.call.inside(&outer.call);
+        self.call = self.call.inside(&outer.call());
     }
 
     /// Makes them current for one step.
     #[inline(always)]
     pub fn enter<R>(&mut self, step: impl FnOnce() -> R) -> R {
-        self.enter_as(None, &mut RunReport::default(), step)
+        self.enter_as(None, None, &mut RunReport::default(), step)
     }
 
     /// The same, for a step of a future that may hold a slot. It is moved to the stack and back, not copied.
@@ -96,6 +133,7 @@ impl Scope {
     pub(super) fn enter_as<R>(
         &mut self,
         future: Option<WorkId>,
+        times_out_at: Option<NonZeroU64>,
         report: &mut RunReport,
         step: impl FnOnce() -> R,
     ) -> R {
@@ -113,13 +151,13 @@ impl Scope {
                 });
             }
         }
-        with_stack(
+        push(
             #[inline(always)]
-            |stack| {
-                let Self { scheduler, call } = mem::take(self);
+            || {
+                let (Self { scheduler, call }, report) = (mem::take(self), *report);
                 let role =
                     future.map_or(Role::Scope, |id| Role::Future(Holder { id, closure: None }));
-                stack.push(Frame { scheduler, call, role, report: *report, stands_alone: false });
+                Frame { scheduler, call, times_out_at, role, report, stands_alone: false }
             },
         );
         let _leave = Leave(self, report);
@@ -128,6 +166,28 @@ impl Scope {
 }
 
 impl Frame {
+    #[inline]
+    fn call(&self) -> Cow<'_, CallContext> {
+        match self.times_out_at.zip(self.scheduler.as_ref()) {
+            Some((due, scheduler)) => {
+                Cow::Owned(self.call.ending_by(scheduler.clock.instant_at(due.get())))
+            }
+            None => Cow::Borrowed(&self.call),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn of_work(scheduler: Option<SchedulerRef>, call: CallContext, role: Role) -> Self {
+        Self {
+            scheduler,
+            call,
+            times_out_at: None,
+            role,
+            report: RunReport::default(),
+            stands_alone: false,
+        }
+    }
+
     pub(super) fn of_worker(scheduler: &Arc<Scheduler>, lane: Lane) -> Self {
         Self { scheduler: Some(scheduler.share()), role: Role::Worker(lane), ..Self::default() }
     }
@@ -143,24 +203,33 @@ impl Frame {
     /// Runs `body` with this frame on the stack. Also gives what that has reported.
     #[inline(always)]
     pub(super) fn enter<R>(self, body: impl FnOnce() -> R) -> (R, RunReport) {
+        Self::enter_new(|| self, body)
+    }
+
+    /// The same for a frame that is yet to be made, which spares copying it.
+    #[inline(always)]
+    pub(super) fn enter_new<R>(
+        frame: impl FnOnce() -> Self,
+        body: impl FnOnce() -> R,
+    ) -> (R, RunReport) {
         struct Leave;
         impl Drop for Leave {
             fn drop(&mut self) {
                 with_stack(Vec::pop);
             }
         }
-        with_stack(
-            #[inline(always)]
-            |stack| stack.push(self),
-        );
+        push(frame);
         let (on_unwind, result) = (Leave, body());
         mem::forget(on_unwind);
         // Whoever has made the frame still has its scheduler and its task, so dropping it runs no user's code.
-        let frame = with_stack(
-            #[inline(always)]
-            |stack| stack.pop(),
-        );
-        (result, frame.map(|it| it.report).unwrap_or_default())
+        let Some(Self { scheduler, call, role, report, .. }) = with_stack(Vec::pop) else {
+            return (result, RunReport::default());
+        };
+        let task = if let Role::Closure(_, task) = role { task } else { None };
+        drop(scheduler);
+        drop(call);
+        drop(task);
+        (result, report)
     }
 }
 
@@ -181,7 +250,7 @@ pub(crate) fn current_scheduler() -> Option<SchedulerRef> {
 
 #[inline]
 fn current_call() -> CallContext {
-    with_stack(|stack| stack.last().map(|frame| frame.call.clone()).unwrap_or_default())
+    with_stack(|stack| stack.last().map(|frame| frame.call().into_owned()).unwrap_or_default())
 }
 
 fn owns(scheduler: &Scheduler, stack: &[Frame]) -> bool {
@@ -199,7 +268,7 @@ pub(super) fn inherit(scheduler: &Scheduler, submission: &mut Submission) {
 }
 
 fn inherit_from(scheduler: &Scheduler, stack: &[Frame], submission: &mut Submission) {
-    submission.call = submission.call.inside(&stack[stack.len() - 1].call);
+    submission.call = submission.call.inside(&stack[stack.len() - 1].call());
     submission.lineage = lineage(scheduler, stack);
 }
 

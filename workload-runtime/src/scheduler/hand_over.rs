@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::frame::{self, Role};
 use super::{Frame, Guard, Scheduler};
-use crate::admission::{Ending, Kind, Newcomer, Submission};
+use crate::admission::{Ending, FastPath, Kind, Newcomer, Submission};
 use crate::call::CallContext;
 use crate::config::{Lane, Target};
 use crate::contain;
 use crate::error::{Error, Label};
 use crate::index::{ClosureKey, PipelineIndex};
+use crate::judgement::RunReport;
 use crate::lane::ThreadSource;
 use crate::task::{Holder, Job};
 
@@ -20,6 +21,13 @@ pub(crate) struct NextProducer<'a> {
     pub(crate) label: &'a Arc<Label>,
     /// Called if and only if it gets a thread.
     pub(crate) job: &'a mut dyn FnMut() -> Job,
+}
+
+/// A job that has its slot and its thread.
+pub(crate) struct HandedOver {
+    pub(crate) holder: Holder,
+    /// In a stream of brief jobs, only some are.
+    pub(crate) is_timed: bool,
 }
 
 /// A thread's standing in its lane, for as long as it produces or runs what it has produced.
@@ -92,6 +100,44 @@ impl ProducerThread {
         })
     }
 
+    /// The same by the fast path, for a job that states nothing but its context. `next_is_coming` is asked under the
+    /// locks, and must say whether the next producer has its thread already.
+    #[inline(always)]
+    pub(crate) fn hand_over_plainly<T>(
+        &self,
+        scheduler: &Scheduler,
+        Target { pipeline, workload }: Target,
+        call: &CallContext,
+        next_is_coming: impl FnOnce() -> Option<T>,
+    ) -> Option<(HandedOver, T)> {
+        contain::forbid_in_policy();
+        let (closure, mut lane) = (self.closure?, scheduler.lane(pipeline.lane).threads.lock());
+        if !lane.may_move_thread(closure, pipeline.index) || scheduler.drain.has_begun() {
+            return None;
+        }
+        let (mut admission, proof) = (scheduler.lock_admission(pipeline), next_is_coming()?);
+        let (holder, is_timed) =
+            FastPath(&mut admission).start_here(&mut lane, closure, workload, call)?;
+        Some((HandedOver { holder, is_timed }, proof))
+    }
+
+    /// Gives a job's slot back and takes the thread again, unless others want either.
+    #[inline(always)]
+    fn finish_plainly(
+        &self,
+        scheduler: &Scheduler,
+        Holder { id, closure: job }: Holder,
+        report: RunReport,
+    ) -> Option<()> {
+        let ((producer, job), mut lane) =
+            (self.closure.zip(job)?, scheduler.lane(id.pipeline.lane).threads.lock());
+        let mut admission =
+            lane.may_move_thread(job, OWN_QUEUE).then(|| scheduler.lock_admission(id.pipeline))?;
+        let now = FastPath(&mut admission).finish_here(id.key, report)?;
+        lane.move_thread_back(job, producer, now);
+        Some(())
+    }
+
     /// Runs a job that has been handed over, and gives its slot back. The error is a panic.
     pub(crate) fn run(
         &mut self,
@@ -100,8 +146,12 @@ impl ProducerThread {
         call: CallContext,
         work: impl FnOnce(),
     ) -> Option<Error> {
-        let frame = Frame { call, role: Role::Future(holder), ..Frame::default() };
-        let (result, report) = frame.enter(|| contain::catch(work));
+        let frame = || Frame::of_work(None, call, Role::Future(holder));
+        let (result, report) = Frame::enter_new(frame, || contain::catch(work));
+        if result.is_ok() && self.finish_plainly(scheduler, holder, report).is_some() {
+            scheduler.after_fast_path(holder.id.pipeline);
+            return None;
+        }
         let returned = |()| Ending::Returned(report);
         let mut guard = scheduler.lock_lane(holder.id.pipeline.lane);
         let (admission, section) = guard.pipeline(holder.id.pipeline.index);

@@ -44,7 +44,7 @@ use frame::Frame;
 pub use frame::{Scope, Scoped, caller_is_gone, report, report_implied, report_served, time_left};
 pub(crate) use frame::{current_scheduler, innermost_holder, runs_in};
 pub(crate) use guard::Guard;
-pub(crate) use hand_over::{NextProducer, ProducerThread};
+pub(crate) use hand_over::{HandedOver, NextProducer, ProducerThread};
 use handles::Handles;
 pub(crate) use handles::{SchedulerHandle, SchedulerRef};
 use publisher::Publisher;

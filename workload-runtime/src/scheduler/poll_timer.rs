@@ -25,15 +25,13 @@ pub(super) struct PollTimer {
 
 impl PollTimer {
     #[inline]
-    pub(super) fn start(clock: &Clock) -> Self {
-        let began = clock.now();
+    pub(super) fn start(clock: &Clock, began: Nanos) -> Self {
         let recent = LAST.with(Cell::get).filter(|it| began.abs_diff(it.at) < INTERVAL);
         Self { began, starved: recent.map_or_else(|| read(clock, began), |it| it.starved) }
     }
 
     #[inline]
-    pub(super) fn stop(self, clock: &Clock) -> Nanos {
-        let now = clock.now();
+    pub(super) fn stop(self, clock: &Clock, now: Nanos) -> Nanos {
         match now.saturating_sub(self.began) {
             time @ ..INTERVAL => time,
             time => time.saturating_sub(read(clock, now).saturating_sub(self.starved)),

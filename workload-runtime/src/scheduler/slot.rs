@@ -39,9 +39,12 @@ pub(crate) struct Slot {
     params: CallParams,
     /// It serves a request, whether that may take a turn or not.
     times_polls: bool,
+    reading: Reading,
     /// While it waits: the holders that last polled it.
     waiters: Box<[Holder]>,
-    timeout: Option<Timeout>,
+    times_out_at: Option<NonZeroU64>,
+    /// From when work with a time-out is first pending.
+    watch: Option<Box<Watch>>,
 }
 
 #[derive(Clone, Copy)]
@@ -56,16 +59,18 @@ enum SlotState {
     Ended,
 }
 
-struct Timeout {
-    due: NonZeroU64,
-    /// The context without this deadline.
-    call: CallContext,
-    /// From when the work is first pending.
-    watch: Option<Box<Watch>>,
+/// A request's last reading of the clock, which serves twice.
+#[derive(Clone, Copy)]
+enum Reading {
+    None,
+    /// Its first poll is next.
+    Started(Nanos),
+    /// If that was the last, its end is next.
+    Polled(Nanos),
 }
 
 struct Watch {
-    /// It is `due`, unless it has been given a grace.
+    /// When it times out, unless it has been given a grace.
     ends: Nanos,
     /// The one that its pipeline has.
     waker: Waker,
@@ -89,7 +94,17 @@ impl Slot {
     ) -> Self {
         let (scope, report) = (Scope { scheduler: Some(scheduler), call }, RunReport::default());
         let (state, times_polls) = (SlotState::Unsubmitted(target), params.is_request);
-        Self { scope, report, state, params, times_polls, waiters: Box::default(), timeout: None }
+        Self {
+            scope,
+            report,
+            state,
+            params,
+            times_polls,
+            waiters: Box::default(),
+            reading: Reading::None,
+            times_out_at: None,
+            watch: None,
+        }
     }
 
     #[inline]
@@ -150,21 +165,26 @@ impl Slot {
     fn submit(&mut self, target: Target, waker: &Waker) -> Result<(), Error> {
         let is_inside = self.scope.inherit_call();
         let scheduler = self.scheduler();
-        if self.params.is_request
-            && let Some(id) = self.start_by_bypass(target)
-        {
-            self.state = SlotState::Running(id);
+        let is_request = self.params.is_request;
+        if is_request && let Some((id, now)) = self.start_by_bypass(target) {
+            (self.state, self.reading) = (SlotState::Running(id), Reading::Started(now));
             return Ok(());
         }
         let mut admission = scheduler.lock_admission(target.pipeline);
-        if self.params.is_plain()
-            && !self.params.is_request
-            && let Some(id) = FastPath(&mut admission).start(target.workload, &self.scope.call)
-        {
-            drop(admission);
-            scheduler.after_fast_path(target.pipeline);
-            self.state = SlotState::Running(id);
-            return Ok(());
+        if !is_request && self.params.is_plain() {
+            let (workload, call) = (target.workload, &self.scope.call);
+            if let Some(id) = FastPath(&mut admission).start(workload, call) {
+                drop(admission);
+                scheduler.after_fast_path(target.pipeline);
+                self.state = SlotState::Running(id);
+                return Ok(());
+            }
+            if let Some((id, due)) = FastPath(&mut admission).start_paced(workload, call) {
+                drop(admission);
+                scheduler.after_fast_path(target.pipeline);
+                self.enter_state(Found::Running(id, due), waker);
+                return Ok(());
+            }
         }
         match self.submit_locked(admission, target, is_inside, waker) {
             Some(Ok(found)) => self.enter_state(found, waker),
@@ -174,16 +194,16 @@ impl Slot {
     }
 
     #[inline(never)]
-    fn start_by_bypass(&self, Target { pipeline, workload }: Target) -> Option<WorkId> {
+    fn start_by_bypass(&self, Target { pipeline, workload }: Target) -> Option<(WorkId, Nanos)> {
         let scheduler = self.scheduler();
         let bypass = scheduler
             .pipeline(pipeline)
             .bypass
             .as_ref()
             .filter(|_| workload == WorkloadIndex::DIRECT)?;
-        let id = bypass.start(self.params.route()?, &self.scope.call, &scheduler.clock)?;
+        let started = bypass.start(self.params.route()?, &self.scope.call, &scheduler.clock)?;
         scheduler.after_fast_path(pipeline);
-        Some(id)
+        Some(started)
     }
 
     /// There is no answer if the pipeline must first catch up.
@@ -335,41 +355,26 @@ impl Slot {
             }
             Found::Held(id) => SlotState::Held(id),
             Found::Running(id, due) => {
-                if let Some(due) = due {
-                    self.set_deadline(due);
-                }
+                self.times_out_at = due.map(|it| NonZeroU64::new(it).unwrap_or(NonZeroU64::MIN));
                 SlotState::Running(id)
             }
         };
     }
 
-    fn set_deadline(&mut self, due: Nanos) {
-        // A client's time-out ends with the head of a response, so the other side must not take it for a deadline.
-        let timed = match self.params.outbound {
-            Some(_) => self.scope.call.clone(),
-            None => self.scope.call.ending_by(self.scheduler().clock.instant_at(due)),
-        };
-        let (due, call) = (
-            NonZeroU64::new(due).unwrap_or(NonZeroU64::MIN),
-            mem::replace(&mut self.scope.call, timed),
-        );
-        self.timeout = Some(Timeout { due, call, watch: None });
-    }
-
     /// Its work is pending. Says whether its time is up, and else has it woken when it is.
     #[inline]
     pub(crate) fn is_overdue(&mut self, waker: &Waker) -> bool {
-        self.timeout.is_some() && self.watch_timeout(waker)
+        self.times_out_at.is_some() && self.watch_timeout(waker)
     }
 
     fn watch_timeout(&mut self, waker: &Waker) -> bool {
-        let (Some(timeout), SlotState::Running(id), Some(scheduler)) =
-            (&mut self.timeout, self.state, &self.scope.scheduler)
+        let (Some(due), SlotState::Running(id), Some(scheduler)) =
+            (self.times_out_at, self.state, &self.scope.scheduler)
         else {
             return false;
         };
-        let mut ends = timeout.due.get();
-        if let Some(watch) = &timeout.watch {
+        let mut ends = due.get();
+        if let Some(watch) = &self.watch {
             let now = scheduler.clock.now();
             match now.checked_sub(watch.ends) {
                 Some(late)
@@ -382,7 +387,7 @@ impl Slot {
                 None => ends = watch.ends,
             }
         }
-        timeout.watch = Some(Box::new(Watch { ends, waker: waker.clone() }));
+        self.watch = Some(Box::new(Watch { ends, waker: waker.clone() }));
         let waker = waker.clone();
         scheduler.in_pipeline(id.pipeline, |it, s| it.wake_at(s, id, ends, waker));
         false
@@ -391,20 +396,35 @@ impl Slot {
     /// Runs a step of the work, as the holder of this slot.
     #[inline(always)]
     pub(crate) fn enter<R>(&mut self, step: impl FnOnce() -> R) -> Result<R, Panic> {
-        let timer = self.times_polls.then(|| PollTimer::start(&self.scheduler().clock));
+        let timer = if self.times_polls { Some(self.begin_poll()) } else { None };
         let result = self.enter_unguarded(|| contain::catch(step));
         if let Some(timer) = timer {
-            let time = timer.stop(&self.scheduler().clock);
-            self.report.add_poll(time);
+            self.end_poll(timer);
         }
         result
+    }
+
+    fn begin_poll(&self) -> PollTimer {
+        let clock = &self.scheduler().clock;
+        PollTimer::start(
+            clock,
+            if let Reading::Started(now) = self.reading { now } else { clock.now() },
+        )
+    }
+
+    fn end_poll(&mut self, timer: PollTimer) {
+        let (clock, now) = (&self.scheduler().clock, self.scheduler().clock.now());
+        self.report.add_poll(timer.stop(clock, now));
+        self.reading = Reading::Polled(now);
     }
 
     /// The same, but a panic passes through.
     #[inline(always)]
     pub(crate) fn enter_unguarded<R>(&mut self, step: impl FnOnce() -> R) -> R {
         let id = if let SlotState::Running(id) = self.state { Some(id) } else { None };
-        self.scope.enter_as(id, &mut self.report, step)
+        // A client's time-out ends with the head of a response, so the other side must not take it for a deadline.
+        let times_out_at = self.times_out_at.filter(|_| self.params.outbound.is_none());
+        self.scope.enter_as(id, times_out_at, &mut self.report, step)
     }
 
     /// Unless the work has said otherwise.
@@ -422,7 +442,7 @@ impl Slot {
         }
         let scheduler = self.scheduler();
         let mut admission = scheduler.lock_admission(id.pipeline);
-        if !FastPath(&mut admission).finish(id.key, self.report.is_success()) {
+        if !FastPath(&mut admission).finish(id.key, self.report) {
             return self.finish_locked(admission, id);
         }
         if admission.must_dispatch() {
@@ -435,8 +455,10 @@ impl Slot {
     #[inline(never)]
     fn finish_request(&self, id: WorkId) {
         let scheduler = self.scheduler();
+        let now =
+            || if let Reading::Polled(now) = self.reading { now } else { scheduler.clock.now() };
         match &scheduler.pipeline(id.pipeline).bypass {
-            Some(bypass) if bypass.finish(id, self.report, &scheduler.clock) => {
+            Some(bypass) if bypass.finish(id, self.report, now) => {
                 scheduler.after_fast_path(id.pipeline)
             }
             _ => self.finish_locked(scheduler.lock_admission(id.pipeline), id),
@@ -463,7 +485,7 @@ impl Slot {
 
     /// Gives the slot back, after overdue work has been dropped.
     pub(crate) fn timed_out(&mut self, panic: Option<Panic>) -> Error {
-        let due = self.timeout.as_ref().expect("it is overdue").due.get();
+        let due = self.times_out_at.expect("it is overdue").get();
         self.end(Ending::TimedOut(due, panic)).expect("a time-out is an error")
     }
 
@@ -525,14 +547,21 @@ impl Slot {
 
     /// Moves what it holds into a new slot. Work that follows there has no time-out.
     pub(crate) fn take(&mut self) -> Self {
-        let (mut scope, report, times_polls) =
+        let (scope, report, times_polls) =
             (mem::take(&mut self.scope), self.report, self.times_polls);
-        if let Some(timeout) = self.timeout.take() {
-            scope.call = timeout.call;
-        }
         let (state, params) =
             (mem::replace(&mut self.state, SlotState::Ended), mem::take(&mut self.params));
-        Self { scope, report, state, params, times_polls, waiters: Box::default(), timeout: None }
+        Self {
+            scope,
+            report,
+            state,
+            params,
+            times_polls,
+            waiters: Box::default(),
+            reading: Reading::None,
+            times_out_at: None,
+            watch: None,
+        }
     }
 }
 

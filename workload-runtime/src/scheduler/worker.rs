@@ -29,9 +29,11 @@ const GATHER: Duration = Duration::from_micros(4);
 fn run(assignment: &mut Assignment, current: Option<SchedulerRef>) -> Result<RunReport, Panic> {
     let Assignment { holder, job, call, .. } = assignment;
     let task = if let Job::Joined(task) = job { Some(Arc::clone(task)) } else { None };
-    let (call, role) = (mem::take(call), Role::Closure(*holder, task));
-    let frame = Frame { scheduler: current, call, role, ..Frame::default() };
-    let (result, report) = frame.enter(|| match job {
+    let frame = || {
+        let (call, role) = (mem::take(call), Role::Closure(*holder, task));
+        Frame::of_work(current, call, role)
+    };
+    let (result, report) = Frame::enter_new(frame, || match job {
         Job::Joined(task) => task.run(),
         Job::Detached(job) => job.run(),
     });

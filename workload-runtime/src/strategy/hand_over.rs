@@ -8,11 +8,11 @@ use super::consume::Placed;
 use super::counts::Mode;
 use super::job::Held;
 use super::non_blocking::invoke_non_blocking;
-use super::production::Production;
+use super::production::{Placement, Production};
 use super::turn::Purpose;
 use crate::admission::{Kind, Submission};
 use crate::config::Target;
-use crate::scheduler::{Guard, NextProducer, ProducerThread};
+use crate::scheduler::{Guard, HandedOver, NextProducer, ProducerThread};
 use crate::sync::{MODELLED, per_thread};
 
 /// After a hand-over a thread can enter the same strategy again, so a cycle of chains would fill
@@ -36,21 +36,35 @@ impl Production {
         producer: Held,
         thread: &mut ProducerThread,
     ) -> Result<Option<Held>, Held> {
-        let (scheduler, id) = (&self.placement.scheduler, target.pipeline);
-        let (call, params) = (job.call.clone(), self.placement.params.clone());
-        let submission = Submission { call, params, ..Submission::unrelated(target) };
-        let guard = scheduler.lock_caught_up(id, Kind::Closure);
-        let holder = self
-            .hand_over(guard, producer, |guard, next| thread.hand_over(guard, &submission, next))?;
-        let mut took = Duration::MAX;
-        let error = thread.run(scheduler, holder, submission.call, || {
-            let began = Instant::now();
+        let Placement { scheduler, params, .. } = &self.placement;
+        let next_is_coming = || Some(self.turn()).filter(|turn| turn.is_coming(Purpose::TakeOver));
+        let plainly = params
+            .is_plain()
+            .then(|| thread.hand_over_plainly(scheduler, target, job.call, next_is_coming));
+        let HandedOver { holder, is_timed } =
+            if let Some((handed_over, mut turn)) = plainly.flatten() {
+                self.counter.raise(Mode::Epc);
+                turn.interrupt(producer);
+                handed_over
+            } else {
+                let (call, params) = (job.call.clone(), params.clone());
+                let submission = Submission { call, params, ..Submission::unrelated(target) };
+                let guard = scheduler.lock_caught_up(target.pipeline, Kind::Closure);
+                let admit = |guard: &mut Guard<'_>, next: Option<NextProducer<'_>>| {
+                    thread.hand_over(guard, &submission, next)
+                };
+                HandedOver { holder: self.hand_over(guard, producer, admit)?, is_timed: true }
+            };
+        let mut was_brief = None;
+        let error = thread.run(scheduler, holder, job.call.clone(), || {
+            let began = is_timed.then(Instant::now);
             job.work.run();
-            took = began.elapsed();
+            was_brief = began.map(|it| it.elapsed() < BRIEF && !MODELLED);
         });
+        let was_brief = if error.is_some() { Some(false) } else { was_brief };
         self.conclude(job.on_error, error);
         let mut turn = self.turn();
-        turn.note_job(took < BRIEF && !MODELLED);
+        turn.note_job(was_brief);
         Ok(turn.claim_from(thread))
     }
 

@@ -119,7 +119,7 @@ impl Production {
 
     fn arrive(self: &Arc<Self>, purpose: Purpose) {
         let mut turn = self.turn();
-        while matches!(purpose, Purpose::TakeOver) && turn.take_briskness() {
+        while matches!(purpose, Purpose::TakeOver) && turn.should_stand_by() {
             drop(turn);
             std::thread::sleep(STAND_BY);
             turn = self.turn();

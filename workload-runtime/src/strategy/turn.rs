@@ -22,12 +22,19 @@ pub(super) struct Turn {
     wanted: bool,
     coming: [bool; 2],
     /// Whether a brief job has ended, and no other, since a thread last came to take over.
-    is_brisk: bool,
+    has_brief_jobs: bool,
+    last_was_brief: bool,
 }
 
 impl Turn {
     pub(super) fn new(producer: Held) -> Self {
-        Self { producer: Some(producer), wanted: false, coming: [false; 2], is_brisk: false }
+        Self {
+            producer: Some(producer),
+            wanted: false,
+            coming: [false; 2],
+            has_brief_jobs: false,
+            last_was_brief: false,
+        }
     }
 
     pub(super) fn request(&mut self) {
@@ -47,14 +54,16 @@ impl Turn {
         if thread.must_leave() { None } else { self.claim() }
     }
 
-    pub(super) fn note_job(&mut self, was_brief: bool) {
-        self.is_brisk = was_brief;
+    /// One that has not been timed is taken to be like the last that was.
+    pub(super) fn note_job(&mut self, was_brief: Option<bool>) {
+        self.last_was_brief = was_brief.unwrap_or(self.last_was_brief);
+        self.has_brief_jobs = self.last_was_brief;
     }
 
     /// Whether a thread that has come to take over should stand by. Moving the producer between
     /// cores would cost more than brief jobs do.
-    pub(super) fn take_briskness(&mut self) -> bool {
-        std::mem::take(&mut self.is_brisk)
+    pub(super) fn should_stand_by(&mut self) -> bool {
+        std::mem::take(&mut self.has_brief_jobs)
     }
 
     /// The producer, wanted or not.

@@ -197,6 +197,7 @@ impl Controller {
     pub(crate) fn started(&mut self, route: RouteKey, now: f64) {
         (self.requests, self.starts_since_review) =
             (self.requests + 1, self.starts_since_review + 1);
+        self.is_busy |= self.starts_since_review as f64 >= BUSY * REVIEW_INTERVAL;
         self.routes.activate(route);
         self.routes.get_mut(route).started(now);
         if let Some(key) = self.routes.bottleneck(route) {
@@ -258,7 +259,7 @@ impl Controller {
         }
         let gap = now - std::mem::replace(&mut self.reviewed, now);
         let rate = std::mem::take(&mut self.starts_since_review) as f64 / gap;
-        self.is_busy = rate >= if self.is_busy { BUSY / 2.0 } else { BUSY };
+        self.is_busy &= rate >= BUSY / 2.0;
         let Self { routes, bottlenecks, onset, process, .. } = self;
         process.review(now);
         routes.review(|route| route.review(process, now));
