@@ -24,13 +24,13 @@ pub fn time_to_next_alarm(manager: &WorkloadManager) -> Option<std::time::Durati
 /// The manager then publishes no metrics, which would ask for threads of their own.
 pub fn with_thread_gate(mut builder: Builder, gate: ThreadGate) -> Builder {
     builder.spawner.gate = Some(gate);
-    builder.plugs = (builder.plugs.0, None);
+    builder.integrations.publish = None;
     builder
 }
 
 /// Builds as if `metrics`, `tracing` and `tokio` were off, so that a benchmark can price them.
 pub fn without_integrations(mut builder: Builder) -> Builder {
-    builder.plugs = Default::default();
+    builder.integrations = Default::default();
     builder
 }
 

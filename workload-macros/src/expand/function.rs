@@ -171,7 +171,7 @@ fn awaiting_slot(cx: &Context, work: TokenStream) -> TokenStream {
     }
 }
 
-/// A closure that finds the trouble in a result. A static function has one too, since the
+/// A closure that finds an overload in a result. A static function has one too, since the
 /// configuration can make it elastic.
 fn judge(cx: &Context) -> TokenStream {
     let Context { root, private, .. } = cx;

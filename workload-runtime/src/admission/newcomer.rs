@@ -66,7 +66,7 @@ impl<'a> Newcomer<'a> {
         }
         self.at.note_arrival(self.request.partition, s.now);
         match self.judge(s, true) {
-            Verdict::Refuse(cause) => Err(self.turn_away(s, cause)),
+            Verdict::Refuse(cause) => Err(self.refuse(s, cause)),
             Verdict::Start(permission) => {
                 let Self { at, request, .. } = self;
                 let payload = if request.kind == Kind::Closure { payload() } else { Payload::None };
@@ -95,7 +95,7 @@ impl<'a> Newcomer<'a> {
     /// Refuses and counts it, if it would be refused. Else it leaves no trace.
     pub(crate) fn refuse_early(mut self, s: &mut Section) -> Option<Error> {
         let Verdict::Refuse(cause) = self.judge(s, false) else { return None };
-        Some(self.turn_away(s, cause))
+        Some(self.refuse(s, cause))
     }
 
     /// For a closure whose thread its submitter sees to.
@@ -197,7 +197,7 @@ impl<'a> Newcomer<'a> {
         Admitted::Blocked(id, Arc::clone(parker))
     }
 
-    fn turn_away(&mut self, s: &Section, cause: Cause) -> Error {
+    fn refuse(&mut self, s: &Section, cause: Cause) -> Error {
         let Self { at, submission: Submission { wait_policy, .. }, request } = self;
         if !matches!(wait_policy, WaitPolicy::NowOrNever | WaitPolicy::Persistent) {
             at.p.counters.submitted(request.workload);

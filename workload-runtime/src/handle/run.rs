@@ -93,15 +93,15 @@ impl<F> Run<F> {
     }
 
     /// Fails it, if it is waiting for its slot. Its next poll gives the outcome.
-    pub(crate) fn turn_away(self: Pin<&mut Self>, cause: Cause) {
+    pub(crate) fn reject(self: Pin<&mut Self>, cause: Cause) {
         if let RunState::Located(slot) = self.project().state {
-            slot.turn_away(cause);
+            slot.reject(cause);
         }
     }
 
-    pub(crate) fn turn_away_if_stalled(self: Pin<&mut Self>, patience: Nanos) {
+    pub(crate) fn reject_if_stalled(self: Pin<&mut Self>, patience: Nanos) {
         if let RunState::Located(slot) = self.project().state {
-            slot.turn_away_if_stalled(patience);
+            slot.reject_if_stalled(patience);
         }
     }
 }
@@ -167,7 +167,7 @@ impl<F: Future> Run<F> {
         judge: impl FnOnce(&F::Output) -> Option<Judgement>,
     ) -> Poll<Result<Served<F::Output>, Error>> {
         self.poll_then(cx, |output, slot| {
-            judge(&output).inspect(|trouble| slot.report_implied(*trouble));
+            judge(&output).inspect(|outcome| slot.report_implied(*outcome));
             let kept = keeps_slot.then(|| KeptSlot(Box::new(slot.take())));
             slot.finish();
             (output, kept)

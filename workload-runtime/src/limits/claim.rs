@@ -38,7 +38,7 @@ pub(crate) struct Claim<'a> {
 }
 
 impl Claim<'_> {
-    /// That of work with no params, as far as limits that count slots are concerned.
+    /// That of work that states nothing, as far as limits that count slots are concerned.
     #[inline(always)]
     pub(crate) fn plain(workload: WorkloadIndex) -> Self {
         Self {

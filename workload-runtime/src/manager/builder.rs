@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::WorkloadManager;
 use super::catalog::{Catalog, Layers};
-use super::{WorkloadManager, integration};
+use super::integration::Integrations;
 use crate::clock::{Clock, ManualClock};
 use crate::config::{
     ConfigError, Lane, LaneSettings, PipelineSettings, Settings, WorkloadSettings,
@@ -30,7 +31,7 @@ pub struct Builder {
     inline: bool,
     pub(crate) spawner: Spawner,
     pub(crate) testing: Testing,
-    pub(crate) plugs: integration::Plugs,
+    pub(crate) integrations: Integrations,
 }
 
 macro_rules! as_in_settings {
@@ -56,7 +57,7 @@ impl Builder {
             inline: false,
             spawner: Spawner::default(),
             testing: Testing::default(),
-            plugs: integration::plugs(),
+            integrations: Integrations::registered(),
         }
     }
 
@@ -141,7 +142,7 @@ impl Builder {
         #[cfg(not(feature = "config"))]
         let problems = Vec::new();
         let live = Arc::new(layers.resolve(None, problems)?);
-        let (hooks, publish) = self.plugs;
+        let Integrations { hooks, publish } = self.integrations;
         let parts = Parts {
             clock: Clock::new(clock),
             hooks,

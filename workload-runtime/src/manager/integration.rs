@@ -37,15 +37,21 @@ fn registered<T>(field: impl Fn(&Integration) -> Option<T>) -> Option<T> {
 }
 
 /// What a manager is built with.
-pub(crate) type Plugs = (Hooks, Option<fn(&Arc<Scheduler>)>);
+#[derive(Default)]
+pub(crate) struct Integrations {
+    pub(crate) hooks: Hooks,
+    pub(crate) publish: Option<fn(&Arc<Scheduler>)>,
+}
 
-pub(super) fn plugs() -> Plugs {
-    let hooks = Hooks {
-        attachments: Attachments::default(),
-        capture: registered(|it| it.capture),
-        notice: registered(|it| it.notice),
-    };
-    (hooks, registered(|it| it.publish).map(|_| publish as _))
+impl Integrations {
+    pub(super) fn registered() -> Self {
+        let hooks = Hooks {
+            attachments: Attachments::default(),
+            capture: registered(|it| it.capture),
+            notice: registered(|it| it.notice),
+        };
+        Self { hooks, publish: registered(|it| it.publish).map(|_| publish as _) }
+    }
 }
 
 fn publish(scheduler: &Arc<Scheduler>) {

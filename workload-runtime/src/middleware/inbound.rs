@@ -138,7 +138,7 @@ pub fn is_taking_turn<F>(run: &Run<F>) -> bool {
 
 /// Rejects a request that is in the queue, because its body cannot be kept meanwhile.
 pub fn reject_body<F>(run: Pin<&mut Run<F>>, max_bytes: usize) {
-    run.turn_away(Cause::BodiesWaiting { max_bytes });
+    run.reject(Cause::BodiesWaiting { max_bytes });
 }
 
 /// The same error, for a request whose handler has work in a queue.
@@ -149,7 +149,7 @@ pub fn body_error(max_bytes: usize) -> Error {
 /// Rejects a request that is in the queue once all that it waits for has stood still for so long, since its
 /// unread body may be why.
 pub fn reject_if_stalled<F>(run: Pin<&mut Run<F>>, patience: Duration) {
-    run.turn_away_if_stalled(nanos(patience));
+    run.reject_if_stalled(nanos(patience));
 }
 
 /// Whether it is the call's own deadline that has passed, rather than a pipeline's patience.

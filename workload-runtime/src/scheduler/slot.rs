@@ -509,14 +509,14 @@ impl Slot {
     }
 
     /// Fails it if it is still in the queue.
-    pub(crate) fn turn_away(&mut self, cause: Cause) {
+    pub(crate) fn reject(&mut self, cause: Cause) {
         if let SlotState::Waiting(id) = self.state {
             self.scheduler().in_pipeline(id.pipeline, |it, s| it.refuse_if_waiting(s, id, cause));
         }
     }
 
     /// Fails it if it is in the queue, and all that it waits for stands still for so long.
-    pub(crate) fn turn_away_if_stalled(&mut self, patience: Nanos) {
+    pub(crate) fn reject_if_stalled(&mut self, patience: Nanos) {
         if let SlotState::Waiting(id) = self.state {
             self.scheduler().in_pipeline(id.pipeline, |it, s| it.watch_for_stall(s, id, patience));
         }

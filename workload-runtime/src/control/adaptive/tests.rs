@@ -330,7 +330,7 @@ fn shows_growth(state: impl Fn(f64) -> [f64; 3]) -> bool {
         let [backlog, latency, throughput] = state(now);
         owed += throughput * STEP;
         while owed >= 1.0 {
-            growth.answered(latency);
+            growth.answered(latency, 1.0);
             owed -= 1.0;
         }
         growth.review(backlog.round(), now)

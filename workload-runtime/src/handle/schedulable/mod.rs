@@ -92,7 +92,7 @@ impl Schedulable {
         // A run that is asked for now would be submitted later, as nested work.
         if state.body.is_none()
             && !scheduler.is_in_service()
-            && innermost_holder(&scheduler).is_none()
+            && innermost_holder(scheduler).is_none()
         {
             drop(state);
             let error = Error::new(Cause::ShutDown, Arc::clone(label), None);
