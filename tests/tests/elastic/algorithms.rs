@@ -4,7 +4,7 @@ use std::sync::mpsc;
 
 use workload::{IncidentKind, LimitAlgorithm, Outcome, Sample, WorkloadManager};
 use workload_tests::driver::{Ending, Form};
-use workload_tests::{poll_once, receive};
+use workload_tests::{block_on, poll_once, receive};
 
 use crate::backend::{Backend, SERVICE, name};
 
@@ -121,4 +121,13 @@ fn one_that_panics_or_calls_the_manager_is_reported_and_replaced_by_the_default(
         assert!(message.contains("limit algorithm") && message.contains("pending"), "{message}");
         assert_eq!((incidents.try_iter().count(), backend.driver.take_failures()), (0, vec![]));
     }
+}
+
+#[test]
+fn it_hears_of_every_call_however_brief() {
+    let (heard, samples) = mpsc::channel();
+    let backend = ruled_by(Form::Future, move |_| (heard.send(()).unwrap(), 9).1);
+    let workload = backend.driver.manager.workload_named(name(Form::Future)).unwrap();
+    (0..1000).for_each(|_| block_on(workload.run(async {})).unwrap());
+    assert_eq!(samples.try_iter().count(), 1000);
 }

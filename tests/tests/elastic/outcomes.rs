@@ -6,7 +6,7 @@ use workload::{ErrorKind, Outcome};
 use workload_tests::driver::{Ending, Form};
 use workload_tests::poll_once;
 
-use crate::backend::{Backend, INITIAL, SERVICE};
+use crate::backend::{Backend, INITIAL, SERVICE, name};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -106,4 +106,15 @@ fn work_sent_through_a_handle_reports_its_own_outcome() {
     };
     assert_eq!(run(Outcome::Success), INITIAL);
     assert!(run(Outcome::Overload) < INITIAL);
+}
+
+#[test]
+fn rare_overloads_among_brief_calls_leave_the_limit_alone() {
+    let backend = Backend::with(Form::Future, 1000, |w| w);
+    let workload = backend.driver.manager.workload_named(name(Form::Future)).unwrap();
+    for call in 1..=5000 {
+        let outcome = if call % 20 == 0 { Outcome::Overload } else { Outcome::Success };
+        workload_tests::block_on(workload.run(async move { workload::report(outcome) })).unwrap();
+        assert!(backend.limit() >= INITIAL, "{call}");
+    }
 }

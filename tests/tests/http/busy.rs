@@ -9,7 +9,7 @@ use std::time::Duration;
 use axum::body::Body;
 use fastrand::Rng;
 use futures_util::FutureExt;
-use http::{Request, Response};
+use http::{Request, Response, Version};
 use tokio::sync::oneshot::{self, Receiver, Sender};
 use tower::{Layer, Service, service_fn};
 use workload::http::WorkloadLayer;
@@ -80,21 +80,28 @@ impl Server {
         ["/a", "/b"].into_iter().for_each(|path| _ = self.hold(path).unwrap().end(200));
     }
 
-    /// The status 0 makes its handler panic, and 1 makes it block. The error is a refusal.
     fn hold(&self, uri: &str) -> Result<Held, u16> {
+        self.hold_request(Request::get(uri))
+    }
+
+    /// The status 0 makes its handler panic, 1 makes it block, and 2 makes it ask for another slot. The error is a
+    /// refusal.
+    fn hold_request(&self, request: http::request::Builder) -> Result<Held, u16> {
         let ((status, told), clock) = (oneshot::channel(), self.clock.clone());
+        let pipeline = self.manager.pipeline_named("Adaptive").unwrap();
         let handler = service_fn(move |request: Request<Receiver<u16>>| {
-            let clock = clock.clone();
-            request.into_body().map(move |status| {
-                let status = match status.unwrap() {
+            let (clock, pipeline) = (clock.clone(), pipeline.clone());
+            async move {
+                let status = match request.into_body().await.unwrap() {
                     0 => std::panic::resume_unwind(Box::new("it has been told to")),
                     1 => (clock.advance(200 * MILLISECOND), 200).1,
+                    2 => pipeline.run(async { 200 }).await.unwrap_or(500),
                     status => status,
                 };
                 Ok::<_, Infallible>(Response::builder().status(status).body(Body::empty()).unwrap())
-            })
+            }
         });
-        let response = self.layer.layer(handler).call(Request::get(uri).body(told).unwrap());
+        let response = self.layer.layer(handler).call(request.body(told).unwrap());
         let mut answer: Answer = Box::pin(response.map(|it| it.unwrap().status().as_u16()));
         match poll(&mut answer) {
             Poll::Ready(status) => Err(status),
@@ -221,6 +228,50 @@ fn a_limit_that_is_set_meanwhile_counts_them() {
         held.into_iter().for_each(|it| _ = it.end(200));
         assert_at_rest(&server.stats());
     }
+}
+
+/// They hold all of a limit that was set after they had started.
+fn filling_a_limit(server: &Server) -> Vec<Held> {
+    let held = server.hold_bypassing(3, "/a");
+    server.manager.retune(Settings::new().pipeline("Adaptive", |p| p.max_concurrent(3))).unwrap();
+    held
+}
+
+#[test]
+fn they_lend_their_slots_to_nested_work() {
+    let server = Server::busy();
+    let mut held = filling_a_limit(&server);
+    assert_eq!(held.pop().unwrap().end(2), 200);
+    drop(held);
+    assert_at_rest(&server.stats());
+}
+
+#[test]
+fn an_unread_upload_that_may_stall_them_makes_way() {
+    let server = Server::busy();
+    let _held = filling_a_limit(&server);
+    let upload = Request::post("/a").version(Version::HTTP_2).header("content-length", 1 << 20);
+    let Held { answer, status: _status } = server.hold_request(upload).unwrap();
+    server.clock.advance(1999 * MILLISECOND);
+    assert_eq!(server.stats().queued, 1);
+    server.clock.advance(2 * MILLISECOND);
+    assert_eq!(block_on(answer), 503);
+}
+
+#[test]
+fn the_last_of_them_are_not_taken_for_recent_long_afterwards() {
+    let servers = [false, true].map(Server::new);
+    let [one, other] = servers.map(|server| {
+        server.warm_up();
+        let held = server.hold("/a").unwrap();
+        server.clock.advance(MILLISECOND / 2);
+        held.end(200);
+        for _ in 0..200 {
+            server.clock.advance(Duration::from_secs(1));
+        }
+        server.stats()
+    });
+    assert_eq!(one, other);
 }
 
 #[test]

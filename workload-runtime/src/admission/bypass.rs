@@ -11,6 +11,7 @@
 //! 3. **A start is collected before its end, and before its route closes.** Whatever reads the figures collects first.
 //! 4. **A request ends in its shard only while its route is open, and if all went well.** Any other is *adopted*: it
 //!    gets its entry late, and ends as any work does.
+//! 5. **A retuning adopts them all**, since only then can a limit come that counts them or that they must lend.
 //!
 //! A shard's lock is a leaf.
 
@@ -76,8 +77,8 @@ pub(super) struct Record {
     pub(super) grant: Grant,
     pub(super) started: Nanos,
     pub(super) call: CallContext,
-    /// Its entry, if it has been adopted before its end.
-    entry: Option<WorkId>,
+    /// Whether it has got its entry before its end.
+    is_adopted: bool,
 }
 
 struct Ended {
@@ -126,16 +127,14 @@ impl Bypass {
             grant,
             started,
             call: call.clone(),
-            entry: None,
+            is_adopted: false,
         });
-        Some((
-            WorkId {
-                seq: FIRST_SEQ + place as u64,
-                key: EntryKey::new(key),
-                pipeline: self.pipeline,
-            },
-            now,
-        ))
+        Some((self.id_of(place, key), now))
+    }
+
+    #[inline]
+    fn id_of(&self, shard: usize, key: usize) -> WorkId {
+        WorkId { seq: FIRST_SEQ + shard as u64, key: EntryKey::new(key), pipeline: self.pipeline }
     }
 
     /// Ends a request that has returned, unless it has an entry or must get one.
@@ -151,7 +150,7 @@ impl Bypass {
         let Some(shard) = shard_of(id).filter(|_| is_usual) else { return false };
         let (now, Shard { routes, running, .. }) = (now(), &mut *self.shards[shard].lock());
         let record = &running[id.key.get()];
-        let Some(open) = routes.get_mut(&record.route).filter(|_| record.entry.is_none()) else {
+        let Some(open) = routes.get_mut(&record.route).filter(|_| !record.is_adopted) else {
             return false;
         };
         let Record { started, call, .. } = running.remove(id.key.get());
@@ -172,11 +171,13 @@ pub(super) struct Collector {
     is_open: [bool; SHARDS],
     /// The requests that are counted as running, and have no entry.
     unadopted: usize,
+    /// No such request has started later.
+    last_open: Nanos,
 }
 
 impl Collector {
     pub(super) fn new(bypass: Arc<Bypass>) -> Self {
-        Self { bypass, is_open: [false; SHARDS], unadopted: 0 }
+        Self { bypass, is_open: [false; SHARDS], unadopted: 0, last_open: 0 }
     }
 
     #[inline]
@@ -186,6 +187,16 @@ impl Collector {
 
     pub(super) fn unadopted(&self) -> usize {
         self.unadopted
+    }
+
+    /// The latest that a running request can have started by the bypass, if any has. All routes must be closed.
+    pub(super) fn last_start(&self, p: &Shared) -> Option<Nanos> {
+        (self.unadopted > 0 || !p.adopted.is_empty()).then_some(self.last_open)
+    }
+
+    /// When to collect, though no request comes: figures are dated by their collection.
+    pub(super) fn next_due(&self, now: Nanos) -> Nanos {
+        if self.is_open() { now + IDLE } else { Nanos::MAX }
     }
 
     /// A route whose requests give their executor a turn costs so much that the lock is nothing beside it.
@@ -237,7 +248,7 @@ impl Collector {
         {
             let shard = &mut *shard.lock();
             shard.collect(p, running, &mut self.unadopted, now, may_be_open);
-            *is_open = !shard.routes.is_empty();
+            (*is_open, self.last_open) = (!shard.routes.is_empty(), *now);
         }
     }
 
@@ -252,7 +263,9 @@ impl Collector {
     ) -> Result<Record, WorkId> {
         let shard = &mut *self.bypass.shards[shard_of(id).ok_or(id)?].lock();
         let record = shard.running.remove(id.key.get());
-        record.entry.map_or(Ok(()), Err)?;
+        if record.is_adopted {
+            return Err(p.adopted.remove(&id).expect("it has been given an entry"));
+        }
         *now = p.clock.now().max(*now);
         if let Some(open) = shard.routes.get_mut(&record.route) {
             open.collect(p, running, &mut self.unadopted, *now);
@@ -262,10 +275,11 @@ impl Collector {
     }
 
     /// Has `adopt` make an entry for every request that has none. All routes must be closed.
-    pub(super) fn adopt_all(&mut self, mut adopt: impl FnMut(&Record) -> WorkId) {
-        for shard in self.bypass.shards.iter().filter(|_| self.unadopted > 0) {
-            for (_, record) in shard.lock().running.iter_mut().filter(|it| it.1.entry.is_none()) {
-                record.entry = Some(adopt(record));
+    pub(super) fn adopt_all(&mut self, mut adopt: impl FnMut(WorkId, &Record)) {
+        for (place, shard) in self.bypass.shards.iter().enumerate().filter(|_| self.unadopted > 0) {
+            for (key, record) in shard.lock().running.iter_mut().filter(|it| !it.1.is_adopted) {
+                record.is_adopted = true;
+                adopt(self.bypass.id_of(place, key), record);
             }
         }
         self.unadopted = 0;
@@ -277,7 +291,7 @@ impl Collector {
         for shard in self.bypass.shards.iter().filter(|_| self.unadopted > 0) {
             let shard = shard.lock();
             let mut all =
-                Vec::from_iter(shard.running.iter().map(|it| it.1).filter(|it| it.entry.is_none()));
+                Vec::from_iter(shard.running.iter().map(|it| it.1).filter(|it| !it.is_adopted));
             if all.len() > most {
                 all.select_nth_unstable_by_key(most, |it| it.started);
             }
@@ -332,7 +346,7 @@ impl OpenRoute {
         }
         let times = |it: &Ended| seconds(it.started)..seconds(it.ended);
         p.limits.tell_route(partition, |it, route| it.answered_together(route, &self.ends, times));
-        p.limits.count_unchecked(partition, change);
+        p.limits.count_unchecked(partition, change, self.since);
         *unadopted = unadopted.wrapping_add_signed(change);
         let name = p.limits.partition_name(partition);
         for Ended { started, ended, busy_micros, call } in self.ends.drain(..) {

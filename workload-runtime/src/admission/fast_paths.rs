@@ -72,7 +72,7 @@ impl FastPath<'_> {
             |it, s| {
                 let is_timed = it.p.counters.wants_time(workload, &it.p.clock)
                     || (it.workloads[workload].is_elastic
-                        && !it.p.limits.would_run_alone(workload));
+                        && !it.p.limits.may_miss_success(workload));
                 let key = it.enter_at_once(s, workload, call, is_timed)?;
                 it.count_in::<true>(key);
                 it.acquire::<true>(s, key, grant);

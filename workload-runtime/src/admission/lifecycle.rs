@@ -219,6 +219,7 @@ impl Admission {
         let entry = &mut self.p.entries[key];
         if is_special {
             apply_params(&mut entry.request, params, &mut self.p.limits, &self.running, s);
+            entry.is_timed |= entry.request.start == Start::AfterTurn;
         }
         let Ok(grant) = self.p.limits.check(&entry.request.claim(), s.now, |_| false) else {
             self.p.entries.remove(key);
@@ -241,6 +242,7 @@ impl Admission {
             && Collector::may_open(&self.p, &self.running, partition, s.now)
         {
             collector.open(&mut self.p, &mut self.running, &mut s.now, (route, partition, grant));
+            self.p.alarm.want(collector.next_due(s.now), &mut s.effects);
         }
         Some(AtOnce::Running(id, timeout.map(|it| s.now + it)))
     }

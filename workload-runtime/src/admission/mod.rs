@@ -117,6 +117,7 @@ impl Admission {
             demands: Demands::new(plan, &mut limits),
             p: Shared {
                 entries: Entries::default(),
+                adopted: Default::default(),
                 limits,
                 counters: Counters::new(plan.workloads.len()),
                 alarm: Alarm::new(AlarmOwner::Pipeline(id)),
@@ -427,11 +428,14 @@ impl Admission {
     pub(crate) fn retune(&mut self, s: &mut Section, plan: &PipelinePlan) {
         self.close_inbox(s);
         self.collect_and_keep(s, false);
+        if let Some(mut collector) = self.collector.take() {
+            collector.adopt_all(|id, record| {
+                let entry = self.enter_late(record);
+                self.p.adopted.insert(id, entry);
+            });
+            self.collector = Some(collector);
+        }
         if self.p.limits.tune(plan, s.now, &mut s.effects) {
-            if let Some(mut collector) = self.collector.take() {
-                collector.adopt_all(|record| self.enter_late(record));
-                self.collector = Some(collector);
-            }
             self.running.catch_up(&mut self.p, s.now);
         }
         s.effects.extend(self.demands.as_ref().map(|_| Effect::WakeFleet(self.p.id)));
@@ -447,16 +451,19 @@ impl Admission {
         // An open inbox would want the alarm again and again.
         self.close_inbox(s);
         s.read_clock(&self.p.clock);
+        self.collect(s);
         for _ in 0..BATCH {
             let Some((due, key)) = self.running.pop_due(s.now) else { break };
             self.reach_time(s, key, due);
         }
         for _ in 0..if self.unread.next_due() <= s.now { BATCH } else { 0 } {
-            if let Some(key) = self.unread.review(&self.p, &self.running, s.now) {
+            let bypassing = self.collector.as_ref().and_then(|it| it.last_start(&self.p));
+            if let Some(key) = self.unread.review(&self.p, &self.running, bypassing, s.now) {
                 self.refuse(s, key, Cause::UnreadBody);
             }
         }
         let due = self.running.next_due().min(self.unread.next_due());
+        let due = self.collector.as_ref().map_or(due, |it| due.min(it.next_due(s.now)));
         self.p.alarm.want(due.max(s.now), &mut s.effects);
         self.note_change();
     }

@@ -152,7 +152,10 @@ impl<'a> Newcomer<'a> {
             None if limit.is_rate() => {
                 Verdict::Refuse(self.at.p.rate_limited(&self.request, limit))
             }
-            None => Verdict::Refuse(Cause::QueueFull { depth: self.at.waiting.depth(), limit }),
+            None => {
+                let depth = self.submission.wait_policy.may_wait().then(|| self.at.waiting.depth());
+                Verdict::Refuse(Cause::QueueFull { depth, limit })
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! What the waiting work, the running work and the closures of a pipeline all work on.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -16,6 +17,8 @@ use crate::task::{Lineage, WorkId};
 
 pub(super) struct Shared {
     pub(super) entries: Entries,
+    /// The entries of requests that came by the bypass, by the ids that those still go by.
+    pub(super) adopted: BTreeMap<WorkId, WorkId>,
     pub(super) limits: Limits,
     pub(super) counters: Counters,
     pub(super) alarm: Alarm,
@@ -43,9 +46,10 @@ impl Shared {
         WorkId { seq: self.entries[key].request.seq, key, pipeline: self.id }
     }
 
-    /// The request of work in any pipeline, if that is this one and it is still here.
-    pub(super) fn find_request(&self, id: WorkId) -> Option<&Request> {
-        self.entries.find(id).filter(|_| id.pipeline == self.id).map(|it| &it.request)
+    /// The entry and the request of work in any pipeline, if that is this one and it is still here.
+    pub(super) fn find_request(&self, id: WorkId) -> Option<(WorkId, &Request)> {
+        let id = *self.adopted.get(&id).unwrap_or(&id);
+        self.entries.find(id).filter(|_| id.pipeline == self.id).map(|it| (id, &it.request))
     }
 
     /// Of those in this pipeline, whether they wait yet or not.
@@ -56,7 +60,7 @@ impl Shared {
     ) -> Option<&Request> {
         let mut found = None;
         lineage.visit_all(|holder| {
-            found = self.find_request(holder.id).filter(|it| is_wanted(it));
+            found = self.find_request(holder.id).map(|it| it.1).filter(|it| is_wanted(it));
             found.map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
         });
         found

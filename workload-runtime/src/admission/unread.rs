@@ -7,6 +7,7 @@ use super::Shared;
 use super::running::Running;
 use crate::clock::Nanos;
 use crate::index::EntryKey;
+use crate::limits::Blocked;
 use crate::task::WorkId;
 
 /// By when to look at each. It may have left the queue by then.
@@ -30,16 +31,22 @@ impl UnreadBodies {
         self.0.first().map_or(Nanos::MAX, |it| it.due)
     }
 
-    /// Looks at one that is due, and returns it if it must be refused.
-    pub(super) fn review(&mut self, p: &Shared, running: &Running, now: Nanos) -> Option<EntryKey> {
+    /// Looks at one that is due, and returns it if it must be refused. Holders that came by the bypass have started
+    /// by `last_bypassing`.
+    pub(super) fn review(
+        &mut self,
+        p: &Shared,
+        running: &Running,
+        last_bypassing: Option<Nanos>,
+        now: Nanos,
+    ) -> Option<EntryKey> {
         let Watched { id, patience, .. } =
             (self.next_due() <= now).then(|| self.0.pop_first())??;
         let request = &p.entries.find(id).filter(|it| it.is_waiting())?.request;
         let blocked =
             p.limits.check(&request.claim(), now, |_| false).err().filter(|it| !it.limit.is_rate());
-        let since = blocked
-            .and_then(|it| running.holders(p, it.kind, request).next())
-            .map_or(now, |it| it.granted);
+        let newest = |it: Blocked| running.holders(p, it.kind, request).next().map(|it| it.granted);
+        let since = blocked.and_then(|it| newest(it).max(last_bypassing)).unwrap_or(now);
         if since + patience <= now {
             return Some(id.key);
         }

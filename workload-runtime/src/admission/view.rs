@@ -1,4 +1,5 @@
-//! Reading a pipeline. Nothing here takes longer for more entries, but the check that tests make.
+//! Reading a pipeline. Nothing here takes longer for more entries, but the check that tests make, and the search
+//! for the oldest of the requests that have come by the bypass.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -94,7 +94,8 @@ impl fmt::Display for Label {
 #[derive(Clone, Debug)]
 pub(crate) enum Cause {
     QueueFull {
-        depth: usize,
+        /// `None` if it was not to wait.
+        depth: Option<usize>,
         limit: Limit,
     },
     Evicted {
@@ -251,7 +252,10 @@ impl fmt::Display for Error {
             None => f.write_str("the request ")?,
         }
         match &self.cause {
-            Cause::QueueFull { depth, limit } => {
+            Cause::QueueFull { depth: None, limit } => {
+                write!(f, "was rejected: {}", limit.explain(false))
+            }
+            Cause::QueueFull { depth: Some(depth), limit } => {
                 let limit = limit.explain(false);
                 write!(f, "was rejected: {limit} and the queue is full (max_queue_depth = {depth})")
             }

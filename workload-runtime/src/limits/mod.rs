@@ -270,23 +270,16 @@ impl Limits {
         self.observes_any
     }
 
-    /// Whether the workload's work holds only the commonest limits, they are enforced, and no user's algorithm must
-    /// hear of every run. It may meet rates too, which `need_time`.
+    /// Whether the workload's work holds only the commonest limits, and they are enforced. It may meet rates too,
+    /// which `need_time`.
     pub(crate) fn are_common(&self, workload: WorkloadIndex) -> bool {
-        let is_custom =
-            self.plan.workloads[workload].elastic.as_ref().is_some_and(|it| it.algorithm.is_some());
         self.workloads[workload].always().without(Kinds::RATES) == Kinds::COMMON
-            && !is_custom
             && !self.observes_any
     }
 
-    /// Whether a run that starts now would be alone, far below the workload's limit. It then says nothing of load,
-    /// so an elastic limit can do with a sample of those that succeed.
     #[inline(always)]
-    pub(crate) fn would_run_alone(&self, workload: WorkloadIndex) -> bool {
-        const FAR: usize = 4;
-        let Slots { in_use, limit } = self.partitions[PartitionKey::unnamed(workload)].slots.get();
-        in_use == 0 && limit >= FAR
+    pub(crate) fn may_miss_success(&self, workload: WorkloadIndex) -> bool {
+        self.partitions[PartitionKey::unnamed(workload)].slots.may_miss_success()
     }
 
     /// Whether the limits of work that states nothing must be told the exact time of its start.
@@ -514,7 +507,14 @@ impl Limits {
     }
 
     /// So many more of them run, or fewer. The controller is told apart.
-    pub(crate) fn count_unchecked(&mut self, partition: PartitionKey, change: isize) {
+    pub(crate) fn count_unchecked(
+        &mut self,
+        partition: PartitionKey,
+        change: isize,
+        last_used: Nanos,
+    ) {
+        let used = &mut self.partitions[partition].last_used;
+        *used = last_used.max(*used);
         self.pipeline.in_use = self.pipeline.in_use.wrapping_add_signed(change);
         self.count_in_partition(
             &Claim { partition, ..Claim::plain(WorkloadIndex::DIRECT) },

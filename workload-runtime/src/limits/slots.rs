@@ -55,6 +55,16 @@ impl PartitionSlots {
         Slots { in_use: self.in_use, limit: self.limit }
     }
 
+    /// Whether its elastic limit can do without hearing that a run which starts now has succeeded. One that is alone,
+    /// far below the limit, says nothing of load.
+    #[inline(always)]
+    pub(super) fn may_miss_success(&self) -> bool {
+        const FAR: usize = 4;
+        self.in_use == 0
+            && self.limit >= FAR
+            && self.elastic.as_ref().is_none_or(|it| !it.counts_successes())
+    }
+
     pub(super) fn elastic(&mut self) -> Option<&mut ElasticLimit> {
         self.elastic.as_deref_mut()
     }

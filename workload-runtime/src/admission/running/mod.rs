@@ -275,11 +275,11 @@ impl Running {
     ) -> (Lenders, SmallVec<[LinkId; 1]>) {
         let (mut lenders, is_closure) = (Lenders::default(), request.kind == Kind::Closure);
         let links = waiters.visit_waiting(p.id, |holder| {
-            if let Some(its) = p.find_request(holder.id) {
+            if let Some((id, its)) = p.find_request(holder.id) {
                 let shares =
                     |it: &LimitScope| it.subject(&its.claim()) == it.subject(&request.claim());
                 for scope in LimitScope::ALL.into_iter().filter(shares) {
-                    lenders.of_scope[scope as usize].get_or_insert(holder.id);
+                    lenders.of_scope[scope as usize].get_or_insert(id);
                 }
             }
             if is_closure && holder.id.pipeline.lane == p.id.lane && s.lane().holds_thread(holder) {

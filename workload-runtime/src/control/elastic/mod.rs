@@ -71,6 +71,12 @@ impl ElasticLimit {
         });
     }
 
+    /// Whether it counts successes, and so must hear of each. A user's algorithm may.
+    #[inline]
+    pub(crate) fn counts_successes(&self) -> bool {
+        !matches!(&self.algorithm, Algorithm::Default(governor) if governor.is_calm())
+    }
+
     /// What it would put to a fleet. Only the default algorithm has anything.
     pub(crate) fn found_level(&self) -> Option<f64> {
         let Algorithm::Default(governor) = &self.algorithm else { return None };

@@ -48,6 +48,12 @@ impl Distress {
         self.ceiling
     }
 
+    /// Whether no bad outcome is left for a success to make up for.
+    #[inline]
+    pub fn is_calm(&self) -> bool {
+        self.overloads + self.timeouts == 0.0
+    }
+
     /// Returns whether it has cut the ceiling.
     #[inline]
     pub fn record(&mut self, sample: &Sample, usual: Option<&Window>) -> bool {

@@ -67,6 +67,11 @@ impl Governor {
         self.steering.found_level()
     }
 
+    #[inline]
+    pub fn is_calm(&self) -> bool {
+        self.distress.is_calm()
+    }
+
     /// Takes over its part of what all replicas have found. It holds from the next sample.
     pub fn follow_fleet(&mut self, level: Option<f64>, clock_offset: f64) {
         self.clock_offset = clock_offset;
