@@ -202,7 +202,7 @@ impl Admission {
             s.effects.push(Effect::WakeFleet(self.p.id));
         }
         self.tell_lane(s);
-        self.p.counters.end_section(&mut s.effects)
+        self.p.counters.end_section(|| s.effects.push(Effect::Drained))
     }
 
     #[inline]

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use super::{AdaptiveChange, Caller, Forecast, OverloadLog, Profile, Reason, Stats, Times};
 use crate::clock::{Clock, Nanos};
-use crate::effect::{Effect, Effects};
 use crate::index::WorkloadIndex;
 use crate::sync::{AtomicUsize, Ordering};
 
@@ -227,15 +226,14 @@ impl Counters {
         self.busy = Some((Arc::clone(busy), false));
     }
 
-    /// Says whether anything has changed since the last call.
+    /// Says whether anything has changed since the last call. It calls `drained` if its work was the last of a
+    /// manager that is shutting down.
     #[inline]
-    pub(crate) fn end_section(&mut self, effects: &mut Effects) -> bool {
+    pub(crate) fn end_section(&mut self, drained: impl FnOnce()) -> bool {
         if let Some((busy, is_counted)) = &mut self.busy {
             match (std::mem::replace(is_counted, self.unfinished > 0), *is_counted) {
                 (false, true) => drop(busy.fetch_add(1, Ordering::AcqRel)),
-                (true, false) if busy.fetch_sub(1, Ordering::AcqRel) == 1 => {
-                    effects.push(Effect::Drained)
-                }
+                (true, false) if busy.fetch_sub(1, Ordering::AcqRel) == 1 => drained(),
                 _ => {}
             }
         }

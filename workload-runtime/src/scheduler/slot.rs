@@ -22,7 +22,7 @@ use crate::hooks::Notice;
 use crate::index::WorkloadIndex;
 use crate::judgement::{Judgement, Outcome, RunReport};
 use crate::sync::MutexGuard;
-use crate::task::{self, Holder, Task, WorkId};
+use crate::task::{self, Holder, Holders, Task, WorkId};
 use crate::waits;
 
 /// An executor that polls a future this much after its time-out has stalled. An answer that came in time
@@ -39,12 +39,11 @@ pub(crate) struct Slot {
     params: CallParams,
     /// It serves a request, whether that may take a turn or not.
     times_polls: bool,
+    /// Apart from its `Reading`, since each waiting future would pay for the padding.
+    read_at: Nanos,
     reading: Reading,
-    /// While it waits: the holders that last polled it.
-    waiters: Box<[Holder]>,
     times_out_at: Option<NonZeroU64>,
-    /// From when work with a time-out is first pending.
-    watch: Option<Box<Watch>>,
+    pending: Option<Box<Pending>>,
 }
 
 #[derive(Clone, Copy)]
@@ -64,16 +63,22 @@ enum SlotState {
 enum Reading {
     None,
     /// Its first poll is next.
-    Started(Nanos),
+    Started,
     /// If that was the last, its end is next.
-    Polled(Nanos),
+    Polled,
 }
 
-struct Watch {
-    /// When it times out, unless it has been given a grace.
-    ends: Nanos,
-    /// The one that its pipeline has.
-    waker: Waker,
+/// What few futures must remember between polls.
+enum Pending {
+    /// It waits for its slot, and these holders polled it last.
+    Awaited(Holders),
+    /// It runs under a time-out.
+    Watched {
+        /// When it times out, unless it has been given a grace.
+        ends: Nanos,
+        /// The one that its pipeline has.
+        waker: Waker,
+    },
 }
 
 /// What a slot is wanted for.
@@ -100,10 +105,10 @@ impl Slot {
             state,
             params,
             times_polls,
-            waiters: Box::default(),
+            read_at: 0,
             reading: Reading::None,
             times_out_at: None,
-            watch: None,
+            pending: None,
         }
     }
 
@@ -167,7 +172,8 @@ impl Slot {
         let scheduler = self.scheduler();
         let is_request = self.params.is_request;
         if is_request && let Some((id, now)) = self.start_by_bypass(target) {
-            (self.state, self.reading) = (SlotState::Running(id), Reading::Started(now));
+            (self.state, self.reading, self.read_at) =
+                (SlotState::Running(id), Reading::Started, now);
             return Ok(());
         }
         let mut admission = scheduler.lock_admission(target.pipeline);
@@ -333,7 +339,12 @@ impl Slot {
     ) -> Result<Found, Error> {
         let lineage = frame::current_lineage(self.scheduler());
         self.scheduler().in_locked(id.pipeline, admission, |admission, section| {
-            if *lineage.holders != *self.waiters {
+            let known = if let Some(Pending::Awaited(it)) = self.pending.as_deref() {
+                &it[..]
+            } else {
+                &[]
+            };
+            if *lineage.holders != *known {
                 admission.set_waiters(section, id, lineage.clone());
             }
             admission.note_poll(section, id);
@@ -346,7 +357,7 @@ impl Slot {
         self.state = match found {
             Found::Waiting(id, waiters) => {
                 waits::note();
-                self.waiters = waiters;
+                self.pending = waiters;
                 SlotState::Waiting(id)
             }
             Found::Turn(id) => {
@@ -374,20 +385,21 @@ impl Slot {
             return false;
         };
         let mut ends = due.get();
-        if let Some(watch) = &self.watch {
+        if let Some(&Pending::Watched { ends: watched, waker: ref known }) = self.pending.as_deref()
+        {
             let now = scheduler.clock.now();
-            match now.checked_sub(watch.ends) {
+            match now.checked_sub(watched) {
                 Some(late)
-                    if late < STALL || watch.ends > ends || scheduler.clock.manual().is_some() =>
+                    if late < STALL || watched > ends || scheduler.clock.manual().is_some() =>
                 {
                     return true;
                 }
                 Some(late) => ends = now + late.clamp(*GRACE.start(), *GRACE.end()),
-                None if watch.waker.will_wake(waker) => return false,
-                None => ends = watch.ends,
+                None if known.will_wake(waker) => return false,
+                None => ends = watched,
             }
         }
-        self.watch = Some(Box::new(Watch { ends, waker: waker.clone() }));
+        self.pending = Some(Box::new(Pending::Watched { ends, waker: waker.clone() }));
         let waker = waker.clone();
         scheduler.in_pipeline(id.pipeline, |it, s| it.wake_at(s, id, ends, waker));
         false
@@ -408,14 +420,14 @@ impl Slot {
         let clock = &self.scheduler().clock;
         PollTimer::start(
             clock,
-            if let Reading::Started(now) = self.reading { now } else { clock.now() },
+            if let Reading::Started = self.reading { self.read_at } else { clock.now() },
         )
     }
 
     fn end_poll(&mut self, timer: PollTimer) {
         let (clock, now) = (&self.scheduler().clock, self.scheduler().clock.now());
         self.report.add_poll(timer.stop(clock, now));
-        self.reading = Reading::Polled(now);
+        (self.reading, self.read_at) = (Reading::Polled, now);
     }
 
     /// The same, but a panic passes through.
@@ -455,8 +467,9 @@ impl Slot {
     #[inline(never)]
     fn finish_request(&self, id: WorkId) {
         let scheduler = self.scheduler();
-        let now =
-            || if let Reading::Polled(now) = self.reading { now } else { scheduler.clock.now() };
+        let now = || {
+            if let Reading::Polled = self.reading { self.read_at } else { scheduler.clock.now() }
+        };
         match &scheduler.pipeline(id.pipeline).bypass {
             Some(bypass) if bypass.finish(id, self.report, now) => {
                 scheduler.after_fast_path(id.pipeline)
@@ -557,17 +570,17 @@ impl Slot {
             state,
             params,
             times_polls,
-            waiters: Box::default(),
+            read_at: 0,
             reading: Reading::None,
             times_out_at: None,
-            watch: None,
+            pending: None,
         }
     }
 }
 
 /// Where a pipeline has a future.
 enum Found {
-    Waiting(WorkId, Box<[Holder]>),
+    Waiting(WorkId, Option<Box<Pending>>),
     /// It has its slot, and starts at its next poll.
     Turn(WorkId),
     Held(WorkId),
@@ -578,7 +591,7 @@ enum Found {
 impl Found {
     #[inline]
     fn waiting(id: WorkId, waiters: &[Holder]) -> Self {
-        Self::Waiting(id, if waiters.is_empty() { Box::default() } else { waiters.into() })
+        Self::Waiting(id, (!waiters.is_empty()).then(|| Box::new(Pending::Awaited(waiters.into()))))
     }
 }
 
