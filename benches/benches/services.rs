@@ -1,10 +1,10 @@
 //! The adaptive layer in front of simulated services: `cargo bench -p workload-benches --bench services`.
 //!
-//! Words choose among `listed`, `flooded`, `healthy` and `replicated`. A range such as `0..50` chooses the seeds.
+//! Words choose among `listed`, `flooded`, `healthy`, `replicated` and `busy`. A range such as `0..50` chooses the seeds.
 
 use std::ops::Range;
 
-use workload_benches::services::{Summary, flooded, healthy, listed};
+use workload_benches::services::{Summary, busy, flooded, healthy, listed};
 
 /// No constant of the layer was chosen on these.
 const SEEDS: Range<u64> = 1_000_000..1_000_400;
@@ -32,5 +32,10 @@ fn main() {
     }
     if is_chosen("healthy") {
         println!("{}: healthy\n", Summary::of(random(), healthy::draw));
+    }
+    if is_chosen("busy") {
+        let of = |draw| Summary::of(each(1, 40), move |seed| busy::draw(seed, draw));
+        println!("{}: busy, flooded\n", of(flooded::draw as fn(_) -> _));
+        println!("{}: busy, healthy\n", of(healthy::draw));
     }
 }

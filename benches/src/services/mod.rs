@@ -1,5 +1,6 @@
 //! Whole services behind the adaptive layer, in simulated time.
 
+pub mod busy;
 mod engine;
 pub mod flooded;
 pub mod healthy;
