@@ -79,9 +79,10 @@ where
 
     fn call(&self, mut request: ServiceRequest) -> Self::Future {
         let (inner, options) = (Rc::clone(&self.inner), Arc::clone(&self.options));
-        let context = request.extensions().get::<CallContext>().cloned().unwrap_or_default();
+        let context = request.extensions().get::<CallContext>().cloned();
+        let admit = || options.admit(&request::Head::of(&request, &options));
         let Decision { mut scope, disposition, unnamed } =
-            context.scope(|| options.admit(&request::Head::of(&request, &options)));
+            context.map_or_else(admit, |it| it.scope(admit));
         Box::pin(async move {
             let body = request::read_ahead(&mut request, &options);
             let is_over_budget = |is_waiting, cx: &mut Context<'_>| {
@@ -101,23 +102,23 @@ where
             };
             // It stays here until it is served, since a refusal needs it too.
             let waiting = RefCell::new(Some(request));
-            let serve = async { inner.call(waiting.take().expect("it is served once")).await };
-            let served = async {
-                match disposition {
-                    Disposition::Pass => Ok((serve.await, None)),
-                    Disposition::Run(destination) => {
-                        let judge = |result: &_| judge::of_status(status_of(result));
-                        in_slot(destination.run(serve), &waiting, &options, is_over_budget, judge)
-                            .await
-                    }
-                    Disposition::Refuse(error) => {
-                        let mut refusal = Refusal::new(error);
-                        Err(Unserved::Refused(poll_fn(|cx| refusal.poll(cx)).await))
-                    }
-                }
-            };
+            let serve = || async { inner.call(waiting.take().expect("it is served once")).await };
+            // Each future is pinned where it is made, since a move would keep two of it in the box.
             let served = {
-                let mut served = pin!(served);
+                let mut served = pin!(async {
+                    match disposition {
+                        Disposition::Pass => Ok((serve().await, None)),
+                        Disposition::Run(destination) => {
+                            let judge = |result: &_| judge::of_status(status_of(result));
+                            let run = pin!(destination.run(serve()));
+                            in_slot(run, &waiting, &options, is_over_budget, judge).await
+                        }
+                        Disposition::Refuse(error) => {
+                            let mut refusal = Refusal::new(error);
+                            Err(Unserved::Refused(poll_fn(|cx| refusal.poll(cx)).await))
+                        }
+                    }
+                });
                 poll_fn(|cx| {
                     let mut polled = Poll::Pending;
                     let is_waiting =
@@ -170,7 +171,7 @@ impl Unserved {
 }
 
 async fn in_slot<F: Future>(
-    run: Run<F>,
+    mut run: Pin<&mut Run<F>>,
     waiting: &RefCell<Option<ServiceRequest>>,
     options: &Options,
     is_over_budget: impl Fn(bool, &mut Context<'_>) -> bool,
@@ -178,7 +179,7 @@ async fn in_slot<F: Future>(
 ) -> Result<Served<F::Output>, Unserved> {
     /// actix-web polls a new request this often. Any later poll in the queue comes from its socket.
     const FIRST_POLLS: u32 = 2;
-    let (mut run, mut turn, mut polls) = (pin!(run), None::<Turn>, 0);
+    let (mut turn, mut polls) = (None::<Turn>, 0);
     poll_fn(|cx| {
         if let Some(turn) = &turn {
             task::ready!(turn.poll(cx));

@@ -21,27 +21,25 @@ pub(super) struct StandIn {
 
 impl StandIn {
     pub(super) fn with_headers(head: &RequestHead) -> Self {
-        Self::new(head, head.headers.iter().map(|(name, value)| (name.clone(), value.clone())))
+        let mut headers = Vec::with_capacity(head.headers.len_keys());
+        for (name, value) in &head.headers {
+            headers.push((name.clone(), value.clone()));
+        }
+        Self::new(head, headers)
     }
 
     /// For a request that only a panic can end. It keeps what CORS needs, so that its cost does not grow
     /// with the headers.
     pub(super) fn with_origin(head: &RequestHead) -> Self {
-        Self::new(head, head.headers.get(ORIGIN).map(|value| (ORIGIN, value.clone())))
+        Self::new(
+            head,
+            Vec::from_iter(head.headers.get(ORIGIN).map(|value| (ORIGIN, value.clone()))),
+        )
     }
 
-    fn new(
-        head: &RequestHead,
-        headers: impl IntoIterator<Item = (HeaderName, HeaderValue)>,
-    ) -> Self {
+    fn new(head: &RequestHead, headers: Vec<(HeaderName, HeaderValue)>) -> Self {
         let RequestHead { ref method, ref uri, version, peer_addr, .. } = *head;
-        Self {
-            method: method.clone(),
-            uri: uri.clone(),
-            version,
-            peer_addr,
-            headers: Vec::from_iter(headers),
-        }
+        Self { method: method.clone(), uri: uri.clone(), version, peer_addr, headers }
     }
 
     pub(super) fn into_request(self) -> ServiceRequest {
