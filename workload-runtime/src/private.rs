@@ -24,7 +24,7 @@ pub use crate::registry::{
     Index, MappingDef, MappingTarget, PipelineDef, PipelineType, Registration, Site, WorkloadDef,
     WorkloadType,
 };
-pub use crate::report::RateLimit;
+pub use crate::report::LogLimit;
 pub use crate::routing::{RouteSet, route_problem};
 pub use crate::scheduler::{report_implied, report_served};
 use crate::task::Task;

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use tracing::level_filters::{LevelFilter, STATIC_MAX_LEVEL};
 use tracing::{Level, Span, dispatcher, event};
-use workload_runtime::private::{Ambient, Carried, Notice, RateLimit};
+use workload_runtime::private::{Ambient, Carried, LogLimit, Notice};
 
 struct InSpan {
     span: Span,
@@ -43,8 +43,8 @@ impl Ambient for InSpan {
 
 /// A rate limit for each subject, so that one pipeline's flood hides no other's trouble.
 struct RateLimits {
-    by_subject: Mutex<BTreeMap<Box<str>, RateLimit>>,
-    others: RateLimit,
+    by_subject: Mutex<BTreeMap<Box<str>, LogLimit>>,
+    others: LogLimit,
 }
 
 impl RateLimits {
@@ -52,7 +52,7 @@ impl RateLimits {
     const MAX_SUBJECTS: usize = 1024;
 
     const fn new() -> Self {
-        Self { by_subject: Mutex::new(BTreeMap::new()), others: RateLimit::new() }
+        Self { by_subject: Mutex::new(BTreeMap::new()), others: LogLimit::new() }
     }
 
     /// If this event may go out, how many were left out since the subject's last.

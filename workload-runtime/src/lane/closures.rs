@@ -50,9 +50,9 @@ pub(super) struct Closure {
 }
 
 #[derive(Default)]
-pub(super) struct Closures(Slab<Closure>);
+pub(super) struct LaneClosures(Slab<Closure>);
 
-impl Closures {
+impl LaneClosures {
     #[inline]
     pub(super) fn insert(&mut self, work: Granted, thread: Thread, now: Nanos) -> ClosureKey {
         let (progress, applicants) = (Progress::Ready, SmallVec::new());

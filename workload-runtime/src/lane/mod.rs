@@ -27,7 +27,7 @@ use crate::report::{Gauge, IncidentKind};
 use crate::task::{Holder, WorkId};
 use agenda::Agenda;
 pub(crate) use closures::Granted;
-use closures::{Closures, Progress, Thread};
+use closures::{LaneClosures, Progress, Thread};
 use events::Events;
 use policies::Answer;
 pub(crate) use policies::Policies;
@@ -70,7 +70,7 @@ pub(crate) struct LaneThreads {
     /// How many shared threads the pipeline that is being dispatched may take, if it has rivals.
     allowance: Option<usize>,
     agenda: Agenda,
-    closures: Closures,
+    closures: LaneClosures,
     pool: Pool,
     /// The pipeline whose closure a worker was last called for.
     called_for: PipelineIndex,
@@ -103,7 +103,7 @@ impl LaneThreads {
             quota: ThreadQuota::new(plan),
             allowance: None,
             agenda: Agenda::new(plan.pipelines.len()),
-            closures: Closures::default(),
+            closures: LaneClosures::default(),
             pool: Pool::default(),
             called_for: PipelineIndex::OWN_QUEUE,
             last_seq: 0,

@@ -24,14 +24,14 @@ type LineKey = (LimitKind, Subject);
 
 #[derive(Default)]
 pub(super) struct SimulatedQueue {
-    lines: BTreeMap<LineKey, Line>,
+    lines: BTreeMap<LineKey, SimulatedLine>,
     /// When each piece of work in it would start.
     starts: BinaryHeap<Reverse<Nanos>>,
 }
 
 /// The work that waits for one limit on what runs at once.
 #[derive(Clone, Copy)]
-struct Line {
+struct SimulatedLine {
     last_start: Nanos,
     calls_at_once: f64,
 }
@@ -41,7 +41,7 @@ struct Line {
 struct Prospect {
     is_refused: bool,
     start: Nanos,
-    lines: SmallVec<[(LineKey, Line); 2]>,
+    lines: SmallVec<[(LineKey, SimulatedLine); 2]>,
 }
 
 /// The times that a forecast goes by.
@@ -133,7 +133,7 @@ impl SimulatedQueue {
         let gap = ((run.max(1) as f64 / calls_at_once) as Nanos).clamp(1, LONGEST);
         let last_start = (line.map_or(now, |line| line.last_start) + gap).min(LONGEST);
         to.start = to.start.max(last_start);
-        to.lines.push((key, Line { last_start, calls_at_once }));
+        to.lines.push((key, SimulatedLine { last_start, calls_at_once }));
     }
 
     /// Their limits may have other sizes now.

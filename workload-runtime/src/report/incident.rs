@@ -63,8 +63,8 @@ pub(crate) type Hook<T> = Arc<dyn Fn(&T) + Send + Sync>;
 pub(crate) struct Reporter {
     pub(crate) on_unobserved: Option<Hook<Error>>,
     pub(crate) on_incident: Option<Hook<Incident>>,
-    errors: RateLimit,
-    incidents: RateLimit,
+    errors: LogLimit,
+    incidents: LogLimit,
     /// Incidents on their way to the hook.
     under_way: AtomicUsize,
 }
@@ -89,7 +89,7 @@ impl Reporter {
     }
 }
 
-fn report<T: fmt::Display>(hook: Option<&Hook<T>>, limit: &RateLimit, what: &T) {
+fn report<T: fmt::Display>(hook: Option<&Hook<T>>, limit: &LogLimit, what: &T) {
     contain::shield(|| match hook {
         Some(hook) => hook(what),
         None => match limit.admit(Instant::now()) {
@@ -102,7 +102,7 @@ fn report<T: fmt::Display>(hook: Option<&Hook<T>>, limit: &RateLimit, what: &T) 
 
 /// Lets a few reports a second through, and counts the rest.
 #[derive(Debug, Default)]
-pub struct RateLimit(Mutex<Window>);
+pub struct LogLimit(Mutex<Window>);
 
 #[derive(Debug, Default)]
 struct Window {
@@ -111,7 +111,7 @@ struct Window {
     skipped: u64,
 }
 
-impl RateLimit {
+impl LogLimit {
     const PER_SECOND: u32 = 5;
 
     /// A limit that has let nothing through yet.
@@ -140,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_flood_is_cut_short_and_counted() {
-        let (limit, start) = (RateLimit::new(), Instant::now());
+        let (limit, start) = (LogLimit::new(), Instant::now());
         assert_eq!((0..100).filter_map(|_| limit.admit(start)).count(), 5);
         assert_eq!(limit.admit(start + Duration::from_secs(1)), Some(95));
     }

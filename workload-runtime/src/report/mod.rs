@@ -13,7 +13,7 @@ mod top;
 pub(crate) use counters::Counters;
 pub use fleet::{FleetStats, Share, StoreState};
 pub(crate) use incident::Reporter;
-pub use incident::{Incident, IncidentKind, RateLimit};
+pub use incident::{Incident, IncidentKind, LogLimit};
 pub use overloads::{AdaptiveChange, CallerSnapshot, Overload};
 pub(crate) use overloads::{Caller, OverloadLog};
 pub(crate) use profile::{Level, Profile};

@@ -9,13 +9,13 @@ use crate::sync::per_thread;
 const INTERVAL: Nanos = 50_000_000;
 
 #[derive(Clone, Copy)]
-struct Reading {
+struct ThreadTimes {
     at: Nanos,
     starved: Nanos,
 }
 
 per_thread! {
-    static LAST: Cell<Option<Reading>> = Cell::new(None);
+    static LAST: Cell<Option<ThreadTimes>> = Cell::new(None);
 }
 
 pub(super) struct PollTimer {
@@ -42,7 +42,7 @@ impl PollTimer {
 #[cold]
 fn read(clock: &Clock, at: Nanos) -> Nanos {
     let starved = if clock.manual().is_some() { 0 } else { time_starved().unwrap_or(0) };
-    LAST.with(|last| last.set(Some(Reading { at, starved })));
+    LAST.with(|last| last.set(Some(ThreadTimes { at, starved })));
     starved
 }
 

@@ -97,8 +97,12 @@ impl Slot {
         call: CallContext,
         params: CallParams,
     ) -> Self {
-        let (scope, report) = (Scope { scheduler: Some(scheduler), call }, RunReport::default());
-        let (state, times_polls) = (SlotState::Unsubmitted(target), params.is_request);
+        Self::of(Scope { scheduler: Some(scheduler), call }, SlotState::Unsubmitted(target), params)
+    }
+
+    #[inline(always)]
+    fn of(scope: Scope, state: SlotState, params: CallParams) -> Self {
+        let (report, times_polls) = (RunReport::default(), params.is_request);
         Self {
             scope,
             report,
@@ -560,21 +564,10 @@ impl Slot {
 
     /// Moves what it holds into a new slot. Work that follows there has no time-out.
     pub(crate) fn take(&mut self) -> Self {
-        let (scope, report, times_polls) =
-            (mem::take(&mut self.scope), self.report, self.times_polls);
-        let (state, params) =
-            (mem::replace(&mut self.state, SlotState::Ended), mem::take(&mut self.params));
-        Self {
-            scope,
-            report,
-            state,
-            params,
-            times_polls,
-            read_at: 0,
-            reading: Reading::None,
-            times_out_at: None,
-            pending: None,
-        }
+        let state = mem::replace(&mut self.state, SlotState::Ended);
+        let mut taken = Self::of(mem::take(&mut self.scope), state, mem::take(&mut self.params));
+        (taken.report, taken.times_polls) = (self.report, self.times_polls);
+        taken
     }
 }
 

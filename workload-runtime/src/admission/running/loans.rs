@@ -76,7 +76,7 @@ struct GroupKey {
 }
 
 /// An entry, by age.
-type Member = (u64, EntryKey);
+type GroupMember = (u64, EntryKey);
 
 /// A waiting entry that a slot holder waits for.
 struct Awaited {
@@ -99,10 +99,10 @@ pub(crate) struct Loans {
     /// For each entry with a slot that has lent or borrowed.
     chains: FxHashMap<EntryKey, [Chain; LimitKind::COUNT]>,
     /// The oldest of each group that is a candidate, with the news that it must pass on.
-    candidates: BTreeMap<Member, Option<Wait>>,
-    parked: BTreeMap<Wait, BTreeSet<Member>>,
+    candidates: BTreeMap<GroupMember, Option<Wait>>,
+    parked: BTreeMap<Wait, BTreeSet<GroupMember>>,
     awaited: BTreeMap<EntryKey, Awaited>,
-    groups: BTreeMap<GroupKey, BTreeSet<Member>>,
+    groups: BTreeMap<GroupKey, BTreeSet<GroupMember>>,
     by_link: BTreeSet<(LinkId, EntryKey)>,
     /// When time will have made room where groups are parked.
     by_time: BTreeSet<(Nanos, Wait)>,
@@ -310,7 +310,7 @@ impl Loans {
     }
 
     /// Makes the entry neither a candidate nor parked.
-    fn withdraw(&mut self, member: Member) {
+    fn withdraw(&mut self, member: GroupMember) {
         let awaited = self.awaited.get_mut(&member.1).expect("a member is awaited");
         for wait in std::mem::take(&mut awaited.parked_under) {
             let members = self.parked.get_mut(&wait).expect("it is parked there");

@@ -20,10 +20,10 @@ use crate::name::NameHash;
 const MOST_COUNTED: usize = 1024;
 
 /// By priority, where that counts, and then by age.
-pub(super) type Place = (Reverse<i32>, u64, EntryKey);
+pub(super) type LinePlace = (Reverse<i32>, u64, EntryKey);
 
 #[derive(Default)]
-pub(super) struct Line(BTreeSet<Place>);
+pub(super) struct Line(BTreeSet<LinePlace>);
 
 impl Line {
     pub(super) fn len(&self) -> usize {
@@ -34,7 +34,7 @@ impl Line {
         self.0.iter().map(|place| place.2)
     }
 
-    pub(super) fn ahead_of(&self, place: Place) -> usize {
+    pub(super) fn ahead_of(&self, place: LinePlace) -> usize {
         match self.0.last() {
             Some(last) if *last > place => self.0.range(..place).take(MOST_COUNTED).count(),
             _ => self.0.len(),
@@ -42,14 +42,14 @@ impl Line {
     }
 
     /// The oldest, or else the newest, of the highest priority.
-    pub(super) fn first(&self, is_newest_first: bool) -> Option<Place> {
+    pub(super) fn first(&self, is_newest_first: bool) -> Option<LinePlace> {
         let first = self.0.first()?;
         let mut of_its_priority = self.0.range(..=(first.0, u64::MAX, first.2));
         if is_newest_first { of_its_priority.next_back() } else { Some(first) }.copied()
     }
 
     /// The newest of the lowest priority.
-    pub(super) fn last(&self) -> Option<Place> {
+    pub(super) fn last(&self) -> Option<LinePlace> {
         self.0.last().copied()
     }
 
@@ -74,14 +74,14 @@ impl<K> Default for LinesBy<K> {
 }
 
 impl<K: Copy + Ord + Hash> LinesBy<K> {
-    fn add(&mut self, key: K, place: Place) {
+    fn add(&mut self, key: K, place: LinePlace) {
         let line = self.lines.entry(key).or_default();
         self.by_length.remove(&(line.len(), key));
         self.total += usize::from(line.0.insert(place));
         self.by_length.insert((line.len(), key));
     }
 
-    fn remove(&mut self, key: K, place: Place) {
+    fn remove(&mut self, key: K, place: LinePlace) {
         let Some(line) = self.lines.get_mut(&key) else { return };
         self.by_length.remove(&(line.len(), key));
         self.total -= usize::from(line.0.remove(&place));
@@ -129,7 +129,7 @@ impl Lines {
     }
 
     #[inline]
-    pub(super) fn add(&mut self, request: &Request, place: Place) {
+    pub(super) fn add(&mut self, request: &Request, place: LinePlace) {
         if request.is_in_line {
             self.partitions.add(request.partition, place);
         }
@@ -137,7 +137,7 @@ impl Lines {
     }
 
     #[inline]
-    pub(super) fn remove(&mut self, request: &Request, place: Place) {
+    pub(super) fn remove(&mut self, request: &Request, place: LinePlace) {
         if request.is_in_line {
             self.partitions.remove(request.partition, place);
         }
@@ -156,11 +156,11 @@ impl Lines {
         &self.tenants
     }
 
-    pub(super) fn park(&mut self, subject: Subject, place: Place) {
+    pub(super) fn park(&mut self, subject: Subject, place: LinePlace) {
         self.parked.entry(subject).or_default().line.0.insert(place);
     }
 
-    pub(super) fn unpark(&mut self, subject: &Subject, place: Place) {
+    pub(super) fn unpark(&mut self, subject: &Subject, place: LinePlace) {
         let parked = self.parked.get_mut(subject).expect("it is parked there");
         if parked.line.0.remove(&place) && parked.line.len() == 0 {
             self.set_due(subject, None);

@@ -23,7 +23,7 @@ use crate::limits::Subject;
 use crate::policy::EventKind;
 use crate::queue::{Item, Queue};
 use blocked::Blocks;
-use lines::{Lines, Place};
+use lines::{LinePlace, Lines};
 use ranking::Ranking;
 pub(super) use room::Room;
 use spare_room::SpareRoom;
@@ -315,7 +315,7 @@ impl Waiting {
         }
     }
 
-    fn place(&self, key: EntryKey, request: &Request) -> Place {
+    fn place(&self, key: EntryKey, request: &Request) -> LinePlace {
         let is_ranked = self.discipline == QueueDiscipline::Priority;
         (Reverse(if is_ranked { request.priority } else { 0 }), request.seq, key)
     }

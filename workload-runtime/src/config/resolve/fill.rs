@@ -7,7 +7,7 @@ use workload_options::{Key, Place};
 use super::check::{check_order, check_pipeline, check_workload, conflict};
 use super::defaults::{apply_purposes, slots_if_split};
 use super::fleet;
-use super::merge::{Claim, Merged, Owner};
+use super::merge::{Merged, Owner, RouteClaim};
 use crate::config::{
     ElasticPlan, Form, Item, Lane, LanePlan, Mapping, Options, PipelinePlan, Plan, Problem,
     Purpose, QueueDiscipline, Quotas, Reference, Setting, Target, WorkloadPlan, option,
@@ -51,7 +51,7 @@ pub(super) fn fill(merged: Merged, running: Option<&Plan>, problems: &mut Vec<Pr
 
     let has_fleet = fleet::plan(&options, [&pipelines, &workloads], &mut lane_plans, problems);
 
-    let mappings = mappings.into_iter().map(|(pattern, Claim { owner, layer, origin })| {
+    let mappings = mappings.into_iter().map(|(pattern, RouteClaim { owner, layer, origin })| {
         let target = match owner {
             Owner::Pipeline(index) => Some(pipelines[index].target),
             Owner::Workload(index) => Some(workloads[index].target),
@@ -220,7 +220,7 @@ fn quotas(options: &Options) -> Quotas {
 }
 
 fn default_pipeline(
-    claims: &[Claim],
+    claims: &[RouteClaim],
     pipelines: &[Item],
     problems: &mut Vec<Problem>,
 ) -> Option<Target> {

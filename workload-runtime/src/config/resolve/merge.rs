@@ -22,7 +22,7 @@ pub(super) enum Owner {
 }
 
 #[derive(Clone)]
-pub(super) struct Claim {
+pub(super) struct RouteClaim {
     pub(super) owner: Owner,
     pub(super) layer: usize,
     pub(super) origin: Origin,
@@ -33,8 +33,8 @@ pub(super) struct Merged {
     pub(super) lanes: [Options; 4],
     pub(super) pipelines: Items,
     pub(super) workloads: Items,
-    pub(super) defaults: Vec<Claim>,
-    pub(super) mappings: Vec<(Pattern, Claim)>,
+    pub(super) defaults: Vec<RouteClaim>,
+    pub(super) mappings: Vec<(Pattern, RouteClaim)>,
     is_running: bool,
     wrong_names: Cell<usize>,
 }
@@ -203,14 +203,14 @@ impl Merged {
         let mut settings: Vec<_> = entry.settings.iter().collect();
         settings.sort_by_key(|(setting, _)| !matches!(setting, Setting::Elastic(_)));
         for (setting, origin) in settings {
-            let claim = Claim { owner, layer, origin: origin.clone() };
+            let claim = RouteClaim { owner, layer, origin: origin.clone() };
             if let Err(message) = self.apply(setting.clone(), claim) {
                 problems.push(Problem::new(origin, message));
             }
         }
     }
 
-    fn apply(&mut self, setting: Setting, claim: Claim) -> Result<(), String> {
+    fn apply(&mut self, setting: Setting, claim: RouteClaim) -> Result<(), String> {
         match setting {
             Setting::Default(is_default) => {
                 self.set(setting, claim.clone());
@@ -243,7 +243,7 @@ impl Merged {
         Ok(())
     }
 
-    fn set(&mut self, setting: Setting, claim: Claim) {
+    fn set(&mut self, setting: Setting, claim: RouteClaim) {
         let options = match claim.owner {
             Owner::Manager => &mut self.options,
             Owner::Lane(lane) => &mut self.lanes[lane.index()],

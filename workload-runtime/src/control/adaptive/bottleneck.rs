@@ -14,7 +14,7 @@ use super::route::Route;
 use super::routes::Routes;
 use super::share::Elapsed;
 use super::shedding::{Load, Shedding};
-use super::{End, Fate, Order, Reason, RouteKey};
+use super::{ChangeReason, End, Fate, Order, RouteKey};
 
 /// While it refuses, it queues this part of its size, or these seconds of work, or this many requests.
 /// Less would leave it idle between arrivals.
@@ -342,10 +342,12 @@ impl Bottleneck {
     }
 
     /// Says why the limit must go, if it must. `total` is what the whole service has in flight and waiting.
-    pub fn review(&mut self, total: usize, now: f64) -> Option<Reason> {
+    pub fn review(&mut self, total: usize, now: f64) -> Option<ChangeReason> {
         let gap = now - std::mem::replace(&mut self.reviewed, now);
         if let Some(forecast) = &mut self.forecast {
-            return forecast.is_over(self.answers.usual().latency, now).then_some(Reason::Unneeded);
+            return forecast
+                .is_over(self.answers.usual().latency, now)
+                .then_some(ChangeReason::Unneeded);
         }
         let (in_flight, waiting) = (self.members.in_flight(), self.members.waiting());
         let is_needed = waiting > 0 || !self.has_room();
@@ -371,9 +373,9 @@ impl Bottleneck {
         self.shedding.review(load, gap, now);
         self.limiter.review(self.demand(now), now);
         if self.congestion.is_silent && now - self.congestion.limited_at > LONGEST_SILENCE {
-            return Some(Reason::NoAnswers);
+            return Some(ChangeReason::NoAnswers);
         }
-        (self.members.count() == 0 || self.is_unneeded(now)).then_some(Reason::Unneeded)
+        (self.members.count() == 0 || self.is_unneeded(now)).then_some(ChangeReason::Unneeded)
     }
 
     fn demand(&self, now: f64) -> Demand {

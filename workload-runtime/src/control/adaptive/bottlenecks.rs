@@ -8,7 +8,7 @@ use super::bottleneck::Bottleneck;
 use super::membership::{Exclusion, is_proof};
 use super::onset::Suspicion;
 use super::routes::Routes;
-use super::{BottleneckKey, Change, Reason, RouteKey};
+use super::{BottleneckKey, Change, ChangeReason, RouteKey};
 
 /// Bounds the time of a review. A service seldom has more than a few things that fill up.
 const MOST_BOTTLENECKS: usize = 16;
@@ -185,7 +185,7 @@ impl Bottlenecks {
         key: BottleneckKey,
         total: usize,
         now: f64,
-    ) -> Option<Reason> {
+    ) -> Option<ChangeReason> {
         let bottleneck = self.get(key);
         let exclusions = bottleneck.members().iter().filter_map(|(route, member)| {
             Some((route, member.exclusion(routes.get(route), bottleneck.congestion(), now)?))
@@ -256,7 +256,13 @@ impl Bottlenecks {
         self.affected.extend((routes.get(route).waiting() > 0).then_some(route));
     }
 
-    pub fn remove(&mut self, routes: &mut Routes, key: BottleneckKey, reason: Reason, now: f64) {
+    pub fn remove(
+        &mut self,
+        routes: &mut Routes,
+        key: BottleneckKey,
+        reason: ChangeReason,
+        now: f64,
+    ) {
         self.report(key, None, reason);
         let Entry { bottleneck, .. } = self.all.remove(key.0);
         bottleneck.correct_baselines(routes, now);
@@ -266,7 +272,7 @@ impl Bottlenecks {
         }
     }
 
-    fn report(&mut self, key: BottleneckKey, to: Option<usize>, reason: Reason) {
+    fn report(&mut self, key: BottleneckKey, to: Option<usize>, reason: ChangeReason) {
         let Entry { bottleneck, reported, .. } = &mut self.all[key.0];
         let from = std::mem::replace(reported, to);
         if from != to {

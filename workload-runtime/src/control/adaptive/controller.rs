@@ -7,7 +7,7 @@ use super::bottlenecks::Bottlenecks;
 use super::onset::Onset;
 use super::route::Process;
 use super::routes::Routes;
-use super::{Change, End, Fate, InFlight, Order, Reason, RouteKey};
+use super::{Change, ChangeReason, End, Fate, InFlight, Order, RouteKey};
 
 /// Reviews are at least this far apart. At 30 times a capacity of 200 a second, that lets 30 requests in.
 const REVIEW_INTERVAL: f64 = 0.005;
@@ -52,7 +52,7 @@ impl Controller {
     pub(crate) fn set_observed(&mut self, is_observed: bool, now: f64) {
         if std::mem::replace(&mut self.is_observed, is_observed) != is_observed {
             for key in self.bottlenecks.keys() {
-                self.bottlenecks.remove(&mut self.routes, key, Reason::Observed, now);
+                self.bottlenecks.remove(&mut self.routes, key, ChangeReason::Observed, now);
             }
         }
     }
@@ -269,7 +269,7 @@ impl Controller {
         }
         for key in bottlenecks.keys() {
             if let Some(reason) = bottlenecks.steer(routes, key, self.requests, now) {
-                if reason == Reason::Unneeded {
+                if reason == ChangeReason::Unneeded {
                     onset.excuse(bottlenecks.get(key).harmless_surplus(routes, now));
                 }
                 bottlenecks.remove(routes, key, reason, now);

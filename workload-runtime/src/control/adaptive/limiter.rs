@@ -2,7 +2,7 @@
 //!
 //! The *base* latency is the usual one times the slowdown: what a request takes now if it meets no queue.
 
-use super::Reason;
+use super::ChangeReason;
 use super::backlog::{Backlog, Newer};
 use super::cohorts::{Cohorts, Ended, Usual};
 use super::estimator::{Estimate, Estimator};
@@ -88,7 +88,7 @@ enum Mode {
 struct Plan {
     mode: Mode,
     limit: f64,
-    reason: Reason,
+    reason: ChangeReason,
 }
 
 /// The requests that have started since some time.
@@ -116,7 +116,7 @@ pub(super) struct Limiter {
     mode: Mode,
     /// It has no slots until routes bring some, or it restarts.
     limit: f64,
-    reason: Reason,
+    reason: ChangeReason,
     size: f64,
     slowdown: f64,
     doubt: f64,
@@ -152,7 +152,7 @@ impl Limiter {
             scouts: Newer::new(now),
             mode: Mode::Hold,
             limit: 0.0,
-            reason: Reason::Split,
+            reason: ChangeReason::Split,
             size: 0.0,
             slowdown: 1.0,
             doubt: 1.0,
@@ -178,7 +178,7 @@ impl Limiter {
         *self = Self {
             cohorts: Cohorts::behind_backlog(now),
             limit,
-            reason: Reason::Backlog,
+            reason: ChangeReason::Backlog,
             size: limit,
             may_refuse: self.may_refuse,
             has_been_low: false,
@@ -202,7 +202,7 @@ impl Limiter {
         in_flight as f64 > LARGE * self.limit + SCOUTS as f64
     }
 
-    pub fn reason(&self) -> Reason {
+    pub fn reason(&self) -> ChangeReason {
         self.reason
     }
 
@@ -313,7 +313,7 @@ impl Limiter {
             (self.mode, self.abandoned) = (Mode::Dip, 0.0);
         } else if self.mode != Mode::Flush && self.abandoned > COLLAPSED {
             (self.mode, self.flushed) = (Mode::Flush, now);
-            (self.limit, self.reason) = (1.0, Reason::Abandoned);
+            (self.limit, self.reason) = (1.0, ChangeReason::Abandoned);
             self.scouts = Newer::new(now);
             let cohorts = std::mem::replace(&mut self.cohorts, Cohorts::new(now));
             self.estimator.disrupt(cohorts, usual, now);
@@ -377,11 +377,11 @@ impl Limiter {
         if demand.is_pressing && spread > if self.mode == Mode::Dip { SURE } else { VAGUE } {
             self.dip(estimate, held)
         } else if self.doubt > NO_SIZE {
-            hold(held.max(self.least_in_doubt().min(most)), Reason::Room)
+            hold(held.max(self.least_in_doubt().min(most)), ChangeReason::Room)
         } else if demand.is_pressing && self.is_trying_higher && !self.is_proven {
-            hold(most.min(TRIAL_GAIN * held), Reason::Room)
+            hold(most.min(TRIAL_GAIN * held), ChangeReason::Room)
         } else {
-            hold(held, Reason::Measured)
+            hold(held, ChangeReason::Measured)
         }
     }
 
@@ -429,7 +429,7 @@ impl Limiter {
             Prior::Doubtful => first.max(self.most_in_flight / DIP_STEP.powf(steps)),
             Prior::Likely | Prior::Guessed => first,
         };
-        Plan { mode: Mode::Dip, limit: limit.max(least), reason: Reason::Check }
+        Plan { mode: Mode::Dip, limit: limit.max(least), reason: ChangeReason::Check }
     }
 
     /// Whether the plan turns back before the last change has had its answers.

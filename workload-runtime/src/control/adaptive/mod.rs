@@ -41,7 +41,7 @@ mod tests;
 
 pub(crate) use controller::Controller;
 pub(crate) use measure::InFlight;
-pub(crate) use reason::{Change, Reason};
+pub(crate) use reason::{Change, ChangeReason};
 
 /// Keys are small numbers that the caller chooses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

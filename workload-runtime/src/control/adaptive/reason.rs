@@ -3,7 +3,7 @@
 use super::RouteKey;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reason {
+pub(crate) enum ChangeReason {
     Backlog,
     Abandoned,
     Measured,
@@ -15,7 +15,7 @@ pub(crate) enum Reason {
     Observed,
 }
 
-impl Reason {
+impl ChangeReason {
     /// What operators are told.
     pub(crate) fn text(self) -> &'static str {
         match self {
@@ -40,5 +40,5 @@ pub(crate) struct Change {
     pub routes: Vec<RouteKey>,
     pub from: Option<usize>,
     pub to: Option<usize>,
-    pub reason: Reason,
+    pub reason: ChangeReason,
 }

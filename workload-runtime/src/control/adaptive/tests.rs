@@ -126,7 +126,7 @@ impl Service {
         }
     }
 
-    fn reasons(&self) -> Vec<Reason> {
+    fn reasons(&self) -> Vec<ChangeReason> {
         self.changes.iter().map(|change| change.reason).collect()
     }
 }
@@ -217,7 +217,7 @@ fn one_early_answer_does_not_hide_a_flood_from_start_up() {
     let mut service = Service::new(1, false);
     let counts = service.run(&[Traffic { pool: None, rate: |_| 150.0, latency }], 0.5);
     assert!(counts[0].answered > 0);
-    assert_eq!(service.reasons().first(), Some(&Reason::Backlog));
+    assert_eq!(service.reasons().first(), Some(&ChangeReason::Backlog));
 }
 
 #[test]
@@ -270,7 +270,10 @@ fn each_change_follows_on_the_last_and_the_limit_goes_after_the_flood() {
     service.run(&[Traffic { rate, ..FLOOD }], 22.0);
     let reasons = service.reasons();
     assert!(
-        matches!(reasons[..], [Reason::Backlog, .., Reason::Measured, Reason::Unneeded]),
+        matches!(
+            reasons[..],
+            [ChangeReason::Backlog, .., ChangeReason::Measured, ChangeReason::Unneeded]
+        ),
         "{reasons:?}"
     );
     assert!(service.changes.windows(2).all(|pair| pair[0].to == pair[1].from));
@@ -296,9 +299,9 @@ fn a_launch_that_slows_its_dependency_is_tried_and_loses_nothing() {
     let mut service = Service::new(1, false);
     let counts = service.run(&[Traffic { pool: None, rate, latency }], 30.0);
     let reasons = service.reasons();
-    assert!(matches!(reasons[..], [Reason::Backlog, .., Reason::Unneeded]));
+    assert!(matches!(reasons[..], [ChangeReason::Backlog, .., ChangeReason::Unneeded]));
     let dip = service.changes.iter().position(|it| it.to.is_some() && it.to < it.from).unwrap();
-    assert!(reasons[dip..].contains(&Reason::Room), "{reasons:?}");
+    assert!(reasons[dip..].contains(&ChangeReason::Room), "{reasons:?}");
     assert_eq!((counts[0].refused, service.controller.limit(RouteKey(0))), (0, None));
 }
 
@@ -309,7 +312,7 @@ fn a_dependency_that_swings_is_soon_hardly_held_back() {
     let (traffic, mut service) =
         ([Traffic { pool: None, rate: |_| 100.0, latency }], Service::new(1, false));
     let (first, later) = (service.run(&traffic, 120.0)[0], service.run(&traffic, 300.0)[0]);
-    assert_eq!(service.reasons()[0], Reason::Backlog);
+    assert_eq!(service.reasons()[0], ChangeReason::Backlog);
     assert_eq!([first.refused, later.refused], [0; 2]);
     assert!(later.waited < later.answered / 100, "{} waited", later.waited);
 }

@@ -29,7 +29,7 @@ type Body = Box<dyn FnMut() + Send>;
 /// run again.
 #[derive(Clone)]
 pub struct Schedulable {
-    job: Arc<Job>,
+    job: Arc<ScheduledJob>,
     _owner: SchedulerHandle,
 }
 
@@ -47,7 +47,7 @@ pub enum SchedulableState {
     Suspended,
 }
 
-struct Job {
+struct ScheduledJob {
     scheduler: Arc<Scheduler>,
     lane: Lane,
     label: Arc<Label>,
@@ -78,7 +78,8 @@ impl Schedulable {
             suspended: false,
             timer: None,
         });
-        let job = Job { scheduler: Arc::clone(&lane.scheduler), lane: lane.lane, label, state };
+        let job =
+            ScheduledJob { scheduler: Arc::clone(&lane.scheduler), lane: lane.lane, label, state };
         Self { job: Arc::new(job), _owner: lane.scheduler.clone() }
     }
 
@@ -87,7 +88,7 @@ impl Schedulable {
     ///
     /// A shutdown drains the runs that were asked for before it began, and by running work since.
     pub fn start(&self) {
-        let Job { scheduler, label, .. } = &*self.job;
+        let ScheduledJob { scheduler, label, .. } = &*self.job;
         let state = self.job.lock();
         // A run that is asked for now would be submitted later, as nested work.
         if state.body.is_none()
@@ -137,7 +138,7 @@ impl Schedulable {
     }
 }
 
-impl Job {
+impl ScheduledJob {
     fn lock(&self) -> MutexGuard<'_, Runs> {
         contain::forbid_in_policy();
         self.state.lock()

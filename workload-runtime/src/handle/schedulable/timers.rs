@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Job, Runs, Schedulable};
+use super::{Runs, Schedulable, ScheduledJob};
 use crate::clock::{Nanos, nanos};
 use crate::scheduler::Scheduler;
 use crate::sync::MutexGuard;
@@ -60,7 +60,7 @@ impl Schedulable {
     }
 }
 
-impl Job {
+impl ScheduledJob {
     /// Sets the alarm of a fixed delay that has waited for the end of a run.
     pub(super) fn begin_delay(self: &Arc<Self>, mut state: MutexGuard<'_, Runs>) {
         if let Some(Timer { due: due @ None, repeat: Repeat::AfterDelay(delay), alarm }) =
