@@ -152,6 +152,8 @@ mod tests {
         (0..100).for_each(|_| drop(ask(&names, &format!("/users/{}", word()), 200)));
         assert_eq!(ask(&names, "/users/ada", 200).unwrap(), "/users/{}");
         (0..5000).for_each(|_| drop(ask(&names, &[(); 9].map(|()| word()).join("/"), 200)));
-        assert!((MOST_NODES - MOST_SEGMENTS + 1..=MOST_NODES).contains(&names.0.load().nodes));
+        // A path that does not fit takes no room, so short ones fill what is left.
+        (0..20).for_each(|_| drop(ask(&names, &format!("/users/ada/{}", word()), 200)));
+        assert_eq!(names.0.load().nodes, MOST_NODES);
     }
 }
