@@ -30,11 +30,11 @@ use actix_web::body::MessageBody;
 use actix_web::dev::{Service, ServiceRequest, ServiceResponse, Transform};
 use actix_web::{HttpMessage, HttpResponse, ResponseError};
 use workload_runtime::private::{
-    Disposition, Judgement, Refusal, Served, body_error, has_waited, is_taking_turn, poll_request,
-    reject_body, unstarted,
+    Disposition, Served, body_error, has_waited, is_taking_turn, reject_body, unstarted,
 };
-use workload_runtime::{CallContext, Error, Run};
+use workload_runtime::{CallContext, Error};
 
+use crate::http::handling::Handling;
 use crate::http::options::{Decision, Options};
 use crate::http::read_ahead::Fill;
 use crate::http::{WorkloadLayer, judge};
@@ -93,39 +93,38 @@ where
             let max_bytes = options.budget.max_bytes();
             // The layer may have to answer after it has ended a handler that has started.
             let head = match &disposition {
-                _ if body.is_some() => Some(StandIn::with_headers(request.head())),
                 Disposition::Run(to) if to.has_timeout() => {
                     Some(StandIn::with_headers(request.head()))
                 }
-                Disposition::Run(_) => Some(StandIn::with_origin(request.head())),
-                Disposition::Pass | Disposition::Refuse(_) => None,
+                Disposition::Pass if body.is_none() => None,
+                Disposition::Run(_) | Disposition::Pass => {
+                    Some(StandIn::with_origin(request.head()))
+                }
+                Disposition::Refuse(_) => None,
             };
             // It stays here until it is served, since a refusal needs it too.
             let waiting = RefCell::new(Some(request));
             let serve = || async { inner.call(waiting.take().expect("it is served once")).await };
-            // Each future is pinned where it is made, since a move would keep two of it in the box.
             let served = {
-                let mut served = pin!(async {
-                    match disposition {
-                        Disposition::Pass => Ok((serve().await, None)),
-                        Disposition::Run(destination) => {
-                            let judge = |result: &_| judge::of_status(status_of(result));
-                            let run = pin!(destination.run(serve()));
-                            in_slot(run, &waiting, &options, is_over_budget, judge).await
-                        }
-                        Disposition::Refuse(error) => {
-                            let mut refusal = Refusal::new(error);
-                            Err(Unserved::Refused(poll_fn(|cx| refusal.poll(cx)).await))
-                        }
-                    }
-                });
+                let mut handling =
+                    pin!(Handling::new(disposition, options.hold_through_body, serve));
+                let mut queueing = Queueing::default();
                 poll_fn(|cx| {
                     let mut polled = Poll::Pending;
-                    let is_waiting =
-                        has_waited(|| polled = scope.enter(|| served.as_mut().poll(cx)));
-                    let is_running = polled.is_pending() && waiting.borrow().is_none();
-                    if is_running && is_over_budget(is_waiting, cx) {
-                        return Poll::Ready(Err(Unserved::Refused(body_error(max_bytes))));
+                    let mut poll = || queueing.poll(handling.as_mut(), &waiting, cx);
+                    let is_waiting = has_waited(|| polled = scope.enter(&mut poll));
+                    let has_started = waiting.borrow().is_none();
+                    match handling.as_mut().run() {
+                        _ if polled.is_ready() => {}
+                        _ if has_started && is_over_budget(is_waiting, cx) => {
+                            return Poll::Ready(Err(Unserved::Refused(body_error(max_bytes))));
+                        }
+                        Some(mut run) if !has_started => {
+                            if unstarted(run.as_mut()).is_some() && is_over_budget(true, cx) {
+                                reject_body(run, max_bytes);
+                            }
+                        }
+                        _ => {}
                     }
                     polled
                 })
@@ -170,34 +169,38 @@ impl Unserved {
     }
 }
 
-async fn in_slot<F: Future>(
-    mut run: Pin<&mut Run<F>>,
-    waiting: &RefCell<Option<ServiceRequest>>,
-    options: &Options,
-    is_over_budget: impl Fn(bool, &mut Context<'_>) -> bool,
-    judge: impl Fn(&F::Output) -> Option<Judgement>,
-) -> Result<Served<F::Output>, Unserved> {
+/// What makes up for the way that actix-web polls a request that waits.
+#[derive(Default)]
+struct Queueing {
+    turn: Option<Turn>,
+    polls: u32,
+}
+
+impl Queueing {
     /// actix-web polls a new request this often. Any later poll in the queue comes from its socket.
     const FIRST_POLLS: u32 = 2;
-    let (mut turn, mut polls) = (None::<Turn>, 0);
-    poll_fn(|cx| {
-        if let Some(turn) = &turn {
+
+    fn poll<B, F: Future<Output = Result<ServiceResponse<B>, actix_web::Error>>>(
+        &mut self,
+        mut handling: Pin<&mut Handling<F>>,
+        waiting: &RefCell<Option<ServiceRequest>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Served<F::Output>, Unserved>> {
+        if let Some(turn) = &self.turn {
             task::ready!(turn.poll(cx));
         }
-        let polled = poll_request(run.as_mut(), cx, options.hold_through_body, &judge);
-        turn = is_taking_turn(&run).then(Turn::begin);
-        if let (Some(_), Some(request)) = (unstarted(run.as_mut()), &*waiting.borrow()) {
-            polls += 1;
-            if polls > FIRST_POLLS && hang_up::has_hung_up(request) {
-                return Poll::Ready(Err(Unserved::HungUp));
-            }
-            if is_over_budget(true, cx) {
-                reject_body(run.as_mut(), options.budget.max_bytes());
+        let polled = handling.as_mut().poll(cx, |result| judge::of_status(status_of(result)));
+        if let Some(mut run) = handling.run().filter(|_| polled.is_pending()) {
+            self.turn = is_taking_turn(&run).then(Turn::begin);
+            if let (Some(_), Some(request)) = (unstarted(run.as_mut()), &*waiting.borrow()) {
+                self.polls += 1;
+                if self.polls > Self::FIRST_POLLS && hang_up::has_hung_up(request) {
+                    return Poll::Ready(Err(Unserved::HungUp));
+                }
             }
         }
         polled.map_err(Unserved::Refused)
-    })
-    .await
+    }
 }
 
 impl<S> fmt::Debug for WorkloadMiddleware<S> {

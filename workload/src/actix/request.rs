@@ -18,12 +18,12 @@ use crate::http::read_ahead::{ReadAhead, Shared};
 
 pub(super) struct Head<'a> {
     request: &'a ServiceRequest,
-    parts: Option<Parts>,
+    parts: Option<Box<Parts>>,
 }
 
 impl<'a> Head<'a> {
     pub(super) fn of(request: &'a ServiceRequest, options: &Options) -> Self {
-        Self { request, parts: options.reads_parts().then(|| parts(request)) }
+        Self { request, parts: options.reads_parts().then(|| Box::new(parts(request))) }
     }
 }
 
@@ -59,7 +59,7 @@ impl Request for Head<'_> {
     }
 
     fn parts(&self) -> Option<&Parts> {
-        self.parts.as_ref()
+        self.parts.as_deref()
     }
 }
 

@@ -28,8 +28,8 @@ impl StandIn {
         Self::new(head, headers)
     }
 
-    /// For a request that only a panic can end. It keeps what CORS needs, so that its cost does not grow
-    /// with the headers.
+    /// For a request that only a panic or a lack of memory for its body can end. It keeps what CORS needs, so
+    /// that its cost does not grow with the headers.
     pub(super) fn with_origin(head: &RequestHead) -> Self {
         Self::new(
             head,

@@ -8,12 +8,13 @@ use http::{HeaderValue, Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 use workload_runtime::private::{
-    Disposition, Judgement, Refusal, Scope, Served, body_error, has_waited, http_response,
-    poll_request, reject_body, reject_if_stalled, unstarted,
+    Disposition, Judgement, Scope, Served, body_error, has_waited, http_response, reject_body,
+    reject_if_stalled, unstarted,
 };
-use workload_runtime::{Error, Outcome, Run};
+use workload_runtime::{Error, Outcome};
 
 use super::budget::Unread;
+use super::handling::Handling;
 use super::judge::failure_in;
 use super::route_names::UnnamedPath;
 use super::serve::Serve;
@@ -41,15 +42,6 @@ pub(super) struct Serving {
     pub(super) upload: Option<Box<Upload>>,
 }
 
-pin_project! {
-    #[project = HandlingProjection]
-    enum Handling<F> {
-        Passed { #[pin] serve: F },
-        InSlot { #[pin] run: Run<F>, keeps_slot: bool },
-        Refused { refusal: Refusal },
-    }
-}
-
 impl<S: Service<Request<B>>, B> ResponseFuture<S, B> {
     pub(super) fn new(
         disposition: Disposition,
@@ -57,80 +49,51 @@ impl<S: Service<Request<B>>, B> ResponseFuture<S, B> {
         scope: Scope,
         serving: Serving,
     ) -> Self {
-        let handling = match disposition {
-            Disposition::Pass => Handling::Passed { serve: serve() },
-            Disposition::Run(destination) => Handling::InSlot {
-                run: destination.run(serve()),
-                keeps_slot: serving.holds_through_body,
-            },
-            Disposition::Refuse(error) => Handling::Refused { refusal: Refusal::new(error) },
-        };
+        let handling = Handling::new(disposition, serving.holds_through_body, serve);
         Self { handling, scope, serving }
     }
 }
 
-impl<F: Future<Output = Result<Response<B>, E>>, B, E> Handling<F> {
-    /// The same as `poll`, but keeps the request's body from stalling its connection.
-    #[inline(never)]
-    fn poll_with(
-        mut self: Pin<&mut Self>,
-        upload: &mut Upload,
-        cx: &mut Context<'_>,
-    ) -> Poll<<Self as Future>::Output> {
-        let mut polled = Poll::Pending;
-        let is_waiting = has_waited(|| polled = self.as_mut().poll(cx));
-        let queued = match self.as_mut().project() {
-            HandlingProjection::InSlot { mut run, .. } => {
-                unstarted(run.as_mut()).is_some().then_some(run)
-            }
-            _ => None,
-        };
-        match (&upload.body, queued) {
-            (UploadBody::Readable(body), queued) if polled.is_pending() => {
-                let max_bytes = upload.budget.max_bytes();
-                match (
-                    body.upgrade().is_some_and(|body| body.fill(is_waiting, cx).is_err()),
-                    queued,
-                ) {
-                    (true, Some(run)) => reject_body(run, max_bytes),
-                    (true, None) => {
-                        self.set(Self::Refused { refusal: Refusal::new(body_error(max_bytes)) });
-                        cx.waker().wake_by_ref();
-                    }
-                    (false, _) => {}
-                }
-            }
-            (&UploadBody::Unreadable(bytes), Some(run)) => {
-                let counted = bytes.and_then(|bytes| Unread::harmless(&upload.budget, bytes));
-                if counted.is_none() {
-                    reject_if_stalled(run, upload::patience(bytes));
-                }
-                upload.body = UploadBody::Waiting { _counted: counted };
-            }
-            (UploadBody::Waiting { .. }, None) => {
-                upload.body = UploadBody::Waiting { _counted: None }
-            }
-            _ => {}
-        }
-        polled
-    }
+fn judge<B, E>(result: &Result<Response<B>, E>) -> Option<Judgement> {
+    result.as_ref().map_or(Some(Judgement::Is(Outcome::Failure)), failure_in)
 }
 
-impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for Handling<F> {
-    type Output = Result<Served<F::Output>, Error>;
-
-    #[inline(always)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match self.project() {
-            HandlingProjection::Passed { serve } => serve.poll(cx).map(|result| Ok((result, None))),
-            HandlingProjection::InSlot { run, keeps_slot } => {
-                poll_request(run, cx, *keeps_slot, |result| {
-                    result.as_ref().map_or(Some(Judgement::Is(Outcome::Failure)), failure_in)
-                })
+/// Polls a request, and keeps its body from stalling its connection.
+#[inline(never)]
+fn poll_with_upload<F: Future<Output = Result<Response<B>, E>>, B, E>(
+    mut handling: Pin<&mut Handling<F>>,
+    upload: &mut Upload,
+    cx: &mut Context<'_>,
+) -> Poll<Result<Served<F::Output>, Error>> {
+    let mut polled = Poll::Pending;
+    let is_waiting = has_waited(|| polled = handling.as_mut().poll(cx, judge));
+    let queued = handling
+        .as_mut()
+        .run()
+        .and_then(|mut run| unstarted(run.as_mut()).is_some().then_some(run));
+    match (&upload.body, queued) {
+        (UploadBody::Readable(body), queued) if polled.is_pending() => {
+            let max_bytes = upload.budget.max_bytes();
+            match (body.upgrade().is_some_and(|body| body.fill(is_waiting, cx).is_err()), queued) {
+                (true, Some(run)) => reject_body(run, max_bytes),
+                (true, None) => {
+                    handling.set(Handling::refused(body_error(max_bytes)));
+                    cx.waker().wake_by_ref();
+                }
+                (false, _) => {}
             }
-            HandlingProjection::Refused { refusal } => refusal.poll(cx).map(Err),
         }
+        (&UploadBody::Unreadable(bytes), Some(run)) => {
+            let counted = bytes.and_then(|bytes| Unread::harmless(&upload.budget, bytes));
+            if counted.is_none() {
+                reject_if_stalled(run, upload::patience(bytes));
+            }
+            upload.body = UploadBody::Waiting { _counted: counted };
+        }
+        (UploadBody::Waiting { .. }, None) => upload.body = UploadBody::Waiting { _counted: None },
+        _ => {}
     }
+    polled
 }
 
 impl<S, In, Out> Future for ResponseFuture<S, In>
@@ -142,8 +105,8 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let served = ready!(this.scope.enter(|| match &mut this.serving.upload {
-            Some(upload) => this.handling.poll_with(upload, cx),
-            None => this.handling.poll(cx),
+            Some(upload) => poll_with_upload(this.handling, upload, cx),
+            None => this.handling.poll(cx, judge),
         }));
         let scope = std::mem::take(this.scope);
         let (result, slot) = match served {

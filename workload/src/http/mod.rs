@@ -7,6 +7,7 @@ mod body;
 pub(crate) mod budget;
 mod future;
 pub(crate) mod grpc;
+pub(crate) mod handling;
 pub(crate) mod judge;
 mod layer;
 pub(crate) mod options;

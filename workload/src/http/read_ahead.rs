@@ -66,7 +66,10 @@ impl<B: Body> Shared<B> {
 
 impl<B: Body> Drop for Shared<B> {
     fn drop(&mut self) {
-        self.take_data(&mut self.lock());
+        // Most never wait, and so need not touch what all threads share.
+        if self.state.get_mut().map_or(true, |it| it.has_waited) {
+            self.take_data(&mut self.lock());
+        }
     }
 }
 
