@@ -31,7 +31,7 @@ struct Turn {
     service: Service,
     seq: u64,
     key: u32,
-    flow: usize,
+    flow: u32,
 }
 
 #[derive(Debug)]
@@ -270,7 +270,8 @@ impl Fair {
         for ((line, turn), turns) in flow.lines.iter().zip(&mut flow.turns).zip(&mut workload.turns)
         {
             let head = line.oldest().filter(|_| has_room);
-            let new = head.map(|head| Turn { service, seq: head.seq, key: head.key, flow: id });
+            let new =
+                head.map(|head| Turn { service, seq: head.seq, key: head.key, flow: id as u32 });
             if new != *turn {
                 if let Some(old) = std::mem::replace(turn, new) {
                     turns.remove(&old);
@@ -299,13 +300,14 @@ impl Fair {
         let mut refreshed: Option<Turn> = None;
         for _ in 0..MAX_REFRESHES {
             let first = *self.workloads[workload].turns[kind].first()?;
-            let meter = &mut self.flows[first.flow].meter;
+            let flow = first.flow as usize;
+            let meter = &mut self.flows[flow].meter;
             if meter.running == 0 || meter.read_at() >= now {
                 return Some(first);
             }
             meter.advance(now);
-            self.requeue(first.flow);
-            refreshed = refreshed.into_iter().chain(self.flows[first.flow].turns[kind]).min();
+            self.requeue(flow);
+            refreshed = refreshed.into_iter().chain(self.flows[flow].turns[kind]).min();
         }
         refreshed
     }
