@@ -12,6 +12,10 @@ mod calls {}
 #[doc = include_str!("../../docs/async-service.md")]
 mod async_service {}
 
+#[cfg(feature = "recipes")]
+#[doc = include_str!("../../docs/chains.md")]
+mod chains {}
+
 #[doc = include_str!("../../docs/configuration.md")]
 mod configuration {}
 

@@ -93,7 +93,12 @@ pub fn pipeline_config(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | `cost` | 1 | An integer from the arguments, as in `cost = body.len()`. |
 /// | `partition` | none | Text from the arguments. Each value has its own limit, rate and breaker. |
 /// | `breaker`, `breaker_open_for` | off, 5 s | Fails calls at once for a while, when half of the recent ones have failed. |
+/// | `breaker_min_calls`, `breaker_failure_percent` | 20, 50 | How many calls it must have seen, and how many of a hundred must have failed. |
+/// | `breaker_slow` | none | A call that runs longer counts as failed, and still returns its result. |
 /// | `overload_if` | none | The path of a `fn(&T) -> bool`. Only the results that it flags count against the breaker. |
+/// | `retry` | 0 | The most further attempts, for an async function that returns a `Result`. Its arguments must be references or `Clone`. |
+/// | `retry_if` | what a breaker counts | The path of a `fn(&T) -> bool`. Only the results that it flags are repeated. |
+/// | `retry_budget` | 10 | The most retries, as a percentage of recent calls. |
 /// | `map_err`, `map_err = path` | off | Converts a refusal with `From`, or with that function. |
 /// | `clone_self` | off | Runs a plain `&self` method on a clone. |
 /// | `crate` | `::workload` | The path of a renamed dependency. |

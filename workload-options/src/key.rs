@@ -29,6 +29,8 @@ pub enum Range {
     Any,
     AboveZero,
     UpTo19,
+    /// From 1 to 100.
+    Percent,
 }
 
 /// What an option's value looks like.

@@ -93,6 +93,16 @@ macro_rules! table {
                 "Whether calls fail at once for a while, when most of the recent ones have failed.";
             BreakerOpenFor breaker_open_for [Duration] [Duration::from_secs(5)] [Workload] Live AboveZero "\"5s\""
                 "How long an open breaker waits before it tries calls again.";
+            BreakerMinCalls breaker_min_calls [u32] [20] [Workload] Live AboveZero "20"
+                "How many calls a breaker must have seen before it opens.";
+            BreakerFailurePercent breaker_failure_percent [u8] [50] [Workload] Live Percent "50"
+                "The percentage of recent calls that must have failed for a breaker to open.";
+            BreakerSlow breaker_slow [Option<Duration>] [None] [Workload] Live AboveZero "\"2s\""
+                "A call that runs longer counts as failed to the breaker, and still returns its result.";
+            Retry retry [u8] [0] [Workload] Live Any "2"
+                "The most further attempts at a failed call, of an async function or a reqwest client.";
+            RetryBudget retry_budget [u8] [10] [Workload] Live Percent "10"
+                "The most retries, as a percentage of recent calls. A quiet workload gets a few more.";
             Observe observe [bool] [false] [Pipeline Workload] Live Any ""
                 "Whether its own limits only count what they would have done, and let all work through.";
 
@@ -109,6 +119,7 @@ macro_rules! table {
             MapErr map_err [FlagOrPath] [Workload] "ApiError::busy";
             CloneSelf clone_self [bool] [Workload] "";
             OverloadIf overload_if [Reference] [Workload] "is_timeout";
+            RetryIf retry_if [Reference] [Workload] "is_transient";
             Cost cost [Expression] [Workload] "body.len()";
             Partition partition [Expression] [Workload] "host";
             Crate crate [Reference] [Pipeline Workload Mapping] "::renamed";

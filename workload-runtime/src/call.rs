@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use crate::chain::Attempt;
 use crate::consumer::Consumer;
 use crate::fingerprint::Outbound;
 use crate::name::{NameHash, PartitionName};
@@ -27,6 +28,7 @@ struct Parts {
     is_detached: bool,
     /// Of the `process` stream that polls this work.
     consumer: Option<Arc<Consumer>>,
+    attempt: Option<Arc<Attempt>>,
 }
 
 impl CallContext {
@@ -95,6 +97,24 @@ impl CallContext {
     }
 
     #[inline]
+    pub(crate) fn attempt(&self) -> Option<&Arc<Attempt>> {
+        self.0.as_ref()?.attempt.as_ref()
+    }
+
+    pub(crate) fn with_attempt(mut self, attempt: Arc<Attempt>) -> Self {
+        self.parts().attempt = Some(attempt);
+        self
+    }
+
+    /// Whether it has more than a priority and a deadline, which matter only until work has its slot.
+    #[inline]
+    pub(crate) fn matters_while_running(&self) -> bool {
+        self.0
+            .as_ref()
+            .is_some_and(|it| it.tenant.is_some() || it.consumer.is_some() || it.attempt.is_some())
+    }
+
+    #[inline]
     pub(crate) fn inside(&self, outer: &Self) -> Self {
         match (&self.0, &outer.0) {
             (None, _) => outer.clone(),
@@ -106,6 +126,7 @@ impl CallContext {
                 deadline: inner.deadline.into_iter().chain(outer.deadline).min(),
                 is_detached: outer.is_detached,
                 consumer: inner.consumer.clone().or_else(|| outer.consumer.clone()),
+                attempt: inner.attempt.clone().or_else(|| outer.attempt.clone()),
             }))),
         }
     }

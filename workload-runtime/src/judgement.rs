@@ -41,12 +41,26 @@ impl Judgement {
     }
 }
 
+/// What another service has done for a run.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Downstream {
+    #[default]
+    Unknown,
+    /// The run is a call through the client layer, and its host has served it.
+    Served,
+    /// The same, by one of our own services that finds its own limits.
+    ServedAdaptively,
+    /// Such a service has failed or refused the call.
+    FailedAdaptively,
+    /// One of our own services has refused a call that the run has made.
+    Refused,
+}
+
 /// What is known of a run, apart from its length.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct RunReport {
     pub(crate) judgement: Option<Judgement>,
-    /// It is a call through the client layer, and its host has served it.
-    pub(crate) was_served: bool,
+    pub(crate) downstream: Downstream,
     /// The time in its polls, and in the longest one, if they were timed.
     busy_micros: u32,
     pub(crate) longest_poll_millis: u16,
@@ -56,7 +70,7 @@ impl RunReport {
     pub(crate) const fn of(judgement: Judgement) -> Self {
         Self {
             judgement: Some(judgement),
-            was_served: false,
+            downstream: Downstream::Unknown,
             busy_micros: 0,
             longest_poll_millis: 0,
         }

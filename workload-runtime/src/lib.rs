@@ -4,6 +4,7 @@
 mod admission;
 mod call;
 mod callbacks;
+mod chain;
 mod clock;
 mod config;
 mod consumer;
@@ -34,6 +35,7 @@ pub mod private;
 mod queue;
 mod registry;
 mod report;
+mod retry;
 mod routing;
 mod scheduler;
 mod strategy;

@@ -8,6 +8,7 @@ pub use inventory;
 
 use crate::call::CallContext;
 pub use crate::call::CallParams;
+pub use crate::chain::{Attempt, DownstreamWait, Progress, Retrier, Setback, TICKETS};
 pub use crate::config::{Form, Purpose};
 pub use crate::coop::Refusal;
 use crate::error::Error;
@@ -25,8 +26,10 @@ pub use crate::registry::{
     WorkloadType,
 };
 pub use crate::report::LogLimit;
+use crate::retry::Attempting;
+pub use crate::retry::Retries;
 pub use crate::routing::{RouteSet, route_problem};
-pub use crate::scheduler::{report_implied, report_served};
+pub use crate::scheduler::{report_adaptive_host, report_implied, report_refused, report_served};
 use crate::task::Task;
 pub use crate::task::{Ambient, Carried};
 pub use crate::waits::has_waited;
@@ -112,6 +115,46 @@ pub fn run<'a, F: Future, J: Fn(&F::Output) -> Option<Judgement> + Unpin>(
     judge: J,
 ) -> Run<Judged<'a, F, J>> {
     Run::in_current_manager(def, params, Judged { body, judge })
+}
+
+/// The same as [`run`], for one attempt at a function with `retry`.
+pub fn attempt<
+    'a,
+    F: Future<Output: Repeatable>,
+    J: Fn(&F::Output) -> Option<Judgement> + Unpin,
+>(
+    retries: &'a mut Retries,
+    body: Pin<&'a mut Option<F>>,
+    judge: J,
+) -> Attempting<'a, Judged<'a, F, J>> {
+    retries.run(Judged { body, judge })
+}
+
+/// The result of a function with `retry`.
+#[diagnostic::on_unimplemented(
+    message = "`retry` needs a function that returns a `Result`, not `{Self}`",
+    note = "an `Err` is what says that an attempt has failed"
+)]
+pub trait Repeatable {}
+
+impl<T, E> Repeatable for Result<T, E> {}
+
+/// An argument of a function with `retry`, unless it is a reference.
+#[diagnostic::on_unimplemented(
+    message = "`retry` needs arguments that are references or `Clone`, and `{Self}` is neither",
+    label = "each attempt needs its own copy of this",
+    note = "take a reference or an `Arc`, or derive `Clone`"
+)]
+pub trait Argument {
+    /// The copy for one attempt.
+    fn for_attempt(&self) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Clone> Argument for T {
+    fn for_attempt(&self) -> Self {
+        self.clone()
+    }
 }
 
 #[inline]

@@ -33,7 +33,7 @@ pub struct WorkloadDef {
     pub site: Site,
     pub pipeline: Option<fn() -> &'static PipelineDef>,
     pub form: Form,
-    pub is_partitioned: bool,
+    pub purpose: Purpose,
     pub settings: fn(WorkloadSettings) -> WorkloadSettings,
     pub index: Index,
 }
@@ -145,8 +145,7 @@ fn workload(def: &WorkloadDef, index: usize) -> Entry {
     def.index.0.get_or_init(|| index);
     let options = (def.settings)(WorkloadSettings(Vec::new())).0.into_iter().map(|(it, _)| it);
     let home = def.pipeline.map(|def| Setting::Pipeline(Reference::Nth(def().index.get())));
-    let purpose = Purpose::ForWorkload { form: def.form, is_partitioned: def.is_partitioned };
-    let subject = Subject::Workload(declared(def.name, def.id, def.form, purpose));
+    let subject = Subject::Workload(declared(def.name, def.id, def.form, def.purpose));
     def.site.entry(subject, options.chain(home))
 }
 

@@ -7,7 +7,11 @@ use workload::WorkloadManager;
 
 use crate::support::*;
 
-const RELEASED: [&str; 2] = [include_str!("formats/0.1.toml"), include_str!("formats/0.2.toml")];
+const RELEASED: [&str; 3] = [
+    include_str!("formats/0.1.toml"),
+    include_str!("formats/0.2.toml"),
+    include_str!("formats/0.3.toml"),
+];
 const MANUAL: &str = include_str!("../../../docs/configuration.md");
 
 /// Each value, by the path to it.

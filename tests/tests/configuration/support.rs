@@ -24,8 +24,10 @@ pub struct PartnerCalls;
 #[static_workload(pipeline = Reports)]
 pub fn render() {}
 
-#[elastic_workload(min_concurrent = 2)]
-pub async fn quote() {}
+#[elastic_workload(min_concurrent = 2, retry = 0)]
+pub async fn quote() -> std::io::Result<()> {
+    Ok(())
+}
 
 #[workload_mapping(pipeline = Reports, routes = ["/reports"], keys = ["nightly"])]
 fn _report_traffic() {}

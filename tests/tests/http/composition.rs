@@ -72,7 +72,7 @@ fn add_limits(
 }
 
 /// It gives up at its caller's deadline, as a gRPC server does.
-fn backend(clock: &ManualClock, needs: Needs, random: &mut Rng) -> Router {
+fn backend(clock: &ManualClock, needs: Needs, is_internal: bool, random: &mut Rng) -> Router {
     let routes: &[&str] = if random.bool() { &["/"] } else { &[] };
     let builder = add_limits(WorkloadManager::builder(), "in", routes, needs, random);
     let layer = WorkloadLayer::with_manager(&builder.clock(clock).build().unwrap()).adaptive();
@@ -83,7 +83,11 @@ fn backend(clock: &ManualClock, needs: Needs, random: &mut Rng) -> Router {
             Err(_) => [("grpc-status", "4")].into_response(),
         }
     };
-    Router::new().route("/{part}", post(handler)).layer(layer)
+    Router::new().route("/{part}", post(handler)).layer(if is_internal {
+        layer.internal()
+    } else {
+        layer
+    })
 }
 
 /// Its path says what part of the backend's longest time it takes.
@@ -124,7 +128,7 @@ fn call(
     .boxed()
 }
 
-fn run(seed: u64) -> Result<(), String> {
+fn run(seed: u64, is_internal: bool) -> Result<(), String> {
     let (clock, mut random) = (ManualClock::new(), Rng::with_seed(seed));
     let needs =
         Needs { per_second: 20.0 + 200.0 * random.f64(), latency: ms(30 << random.u8(..5)) };
@@ -133,8 +137,8 @@ fn run(seed: u64) -> Result<(), String> {
         .fold(WorkloadManager::builder(), |it, name| add_limits(it, name, &[], needs, &mut random));
     let manager = builder.clock(&clock).build().unwrap();
     let client = ClientLayer::new(manager.workload_named("out").unwrap());
-    let backend = backend(&clock, needs, &mut random);
-    let client = client.layer(backend.clone());
+    let backend = backend(&clock, needs, is_internal, &mut random);
+    let client = if is_internal { client.internal() } else { client }.layer(backend.clone());
     let names =
         Vec::from_iter((0..random.u32(..=MOST_LEVELS)).map(|_| ["a", "b"][random.usize(..2)]));
     let (partitions, hurried) =
@@ -173,7 +177,10 @@ fn run(seed: u64) -> Result<(), String> {
     });
     let errors = Vec::from_iter(errors.into_iter().flatten());
     let Some(first) = errors.first() else { return Ok(()) };
-    Err(format!("seed {seed}, {needs:?}, {hurried:.2} hurried: {} such as {first}", errors.len()))
+    Err(format!(
+        "seed {seed}, internal: {is_internal}, {needs:?}, {hurried:.2} hurried: {} such as {first}",
+        errors.len()
+    ))
 }
 
 /// Some callers are in too much of a hurry for the backend. No other call may fail.
@@ -181,6 +188,8 @@ fn run(seed: u64) -> Result<(), String> {
 fn nothing_is_refused_that_is_within_every_limit() {
     let first = env_or("COMPOSITION_FIRST_SEED", 0);
     let seeds = first..first + env_or("COMPOSITION_SEEDS", 40);
-    let failures = Vec::from_iter(seeds.filter_map(|seed| run(seed).err()));
+    let failures = Vec::from_iter(
+        seeds.flat_map(|seed| [run(seed, false), run(seed, true)]).filter_map(Result::err),
+    );
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }

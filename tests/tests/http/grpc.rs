@@ -12,9 +12,12 @@ use tonic::{Code, Request, Response, Status};
 use tonic_health::pb::health_client::HealthClient;
 use tonic_health::pb::health_server::{Health, HealthServer};
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
+use tower::Layer;
+use workload::client::ClientLayer;
 use workload::http::WorkloadLayer;
 use workload::{
-    ManualClock, Pipeline, WorkloadManager, pipeline_config, static_workload, time_left,
+    CallContext, ManualClock, Pipeline, WorkloadManager, pipeline_config, static_workload,
+    time_left,
 };
 use workload_tests::{PATIENCE, assert_at_rest, eventually};
 
@@ -206,4 +209,35 @@ fn a_stream_holds_its_slot_until_its_trailers() {
     assert!(rig.wait(updates.message()).unwrap().is_some());
     assert!(rig.wait(updates.message()).unwrap().is_none());
     assert!(rig.result(waiting).is_ok());
+}
+
+#[test]
+fn a_chain_carries_its_context_and_its_refusals() {
+    let (clock, (runtime, listener)) = (ManualClock::new(), listen());
+    let server = WorkloadManager::builder()
+        .add_pipeline("p", |p| p.routes(["/"]).rate_per_tenant("1/day").max_queue_depth(0));
+    let layer = WorkloadLayer::with_manager(&server.clock(&clock).build().unwrap()).internal();
+    let endpoint =
+        Endpoint::from_shared(format!("http://{}", listener.local_addr().unwrap())).unwrap();
+    let router = Server::builder().layer(layer).add_service(HealthServer::new(Checks(Door::new())));
+    let caller = WorkloadManager::builder()
+        .add_pipeline("p", |p| p)
+        .add_workload("w", |w| w.pipeline("p").breaker(true).timeout(TIMEOUT));
+    let layer =
+        ClientLayer::new(caller.clock(&clock).build().unwrap().workload_named("w").unwrap())
+            .internal();
+    runtime.block_on(async {
+        tokio::spawn(router.serve_with_incoming(TcpIncoming::from(listener)));
+        let client = HealthClient::new(layer.layer(endpoint.connect().await.unwrap()));
+        let check = async |tenant: &str| {
+            let (mut client, context) = (client.clone(), CallContext::new().with_tenant(tenant));
+            let answer = context.scope_future(client.check(HealthCheckRequest::default())).await;
+            answer.map(|it| it.into_inner().status).map_err(|it| it.code())
+        };
+        assert_eq!(check("a").await, Ok(3600));
+        for _ in 0..30 {
+            assert_eq!(check("a").await, Err(Code::ResourceExhausted));
+        }
+        assert_eq!(check("b").await, Ok(3600));
+    });
 }

@@ -7,6 +7,10 @@ mod admission;
 mod backlog;
 mod busy;
 #[cfg(feature = "clients")]
+mod chains;
+#[cfg(feature = "clients")]
+mod client_retries;
+#[cfg(feature = "clients")]
 mod clients;
 mod composition;
 mod context;

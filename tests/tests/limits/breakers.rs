@@ -2,7 +2,9 @@ use std::future::pending;
 
 use futures_util::future::try_join_all;
 use workload::ErrorKind::BreakerOpen;
-use workload::{CallContext, Outcome, Workload, report, static_workload};
+use workload::{
+    CallContext, IncidentKind, ManualClock, Outcome, Workload, report, static_workload,
+};
 use workload_tests::driver::{Answer, Cue, Driver, Ending, Form};
 use workload_tests::{block_on, checked_builder, kind, poll_once};
 
@@ -261,4 +263,61 @@ fn its_waiting_work_does_not_make_way_for_a_longer_line() {
     (0..4).for_each(|_| driver.submit_via("guarded", &w));
     (0..7).for_each(|_| driver.submit("flood", CallContext::new()));
     assert_eq!(driver.take_failures(), [("flood", workload::ErrorKind::Rejected)]);
+}
+
+#[test]
+fn its_least_calls_and_its_percentage_can_be_set_and_retuned() {
+    for (min_calls, percent) in [(4, 25), (20, 100), (300, 10)] {
+        let (mut driver, w) =
+            driver(Form::Future, |p| p, |w| w.breaker(true).breaker_min_calls(1000));
+        retune(&mut driver, |w| w.breaker_min_calls(min_calls).breaker_failure_percent(percent));
+        let failures = min_calls as usize * usize::from(percent) / 100;
+        call(&mut driver, &w, min_calls as usize - failures, Ending::Success);
+        call(&mut driver, &w, failures, Ending::Panic);
+        assert_eq!(refusals(&mut driver), 0);
+        call(&mut driver, &w, 1, Ending::Success);
+        assert_eq!(refusals(&mut driver), 1, "{min_calls} {percent}");
+    }
+}
+
+#[test]
+fn a_slow_call_counts_as_failed_and_still_returns() {
+    Form::each(|form| {
+        let (mut driver, w) =
+            driver(form, |p| p, |w| w.breaker(true).breaker_min_calls(2).breaker_slow(ms(100)));
+        for time in [100, 100, 101, 101] {
+            driver.submit_via("call", &w);
+            driver.advance(ms(time));
+            driver.end(&driver.running(), Ending::Success);
+        }
+        assert_eq!((w.stats().completed, driver.take_failures().len()), (4, 0));
+        call(&mut driver, &w, 1, Ending::Success);
+        assert_eq!(refusals(&mut driver), 1);
+    });
+}
+
+#[test]
+fn opening_and_closing_are_incidents_and_a_failed_trial_is_none() {
+    let (clock, (tell, told)) = (ManualClock::new(), std::sync::mpsc::channel());
+    let builder = checked_builder()
+        .inline()
+        .clock(&clock)
+        .on_incident(move |it| tell.send((it.kind(), it.to_string())).unwrap())
+        .add_pipeline("p", |p| p)
+        .add_workload("w", |w| w.pipeline("p").breaker(true).breaker_min_calls(1));
+    let w = builder.build().unwrap().workload_named("w").unwrap().with_partition("a\nb");
+    for outcome in
+        [Outcome::Failure, Outcome::Failure, Outcome::Success, Outcome::Success, Outcome::Success]
+    {
+        block_on(w.run(async { report(outcome) })).unwrap();
+        clock.advance(ms(5001));
+    }
+    let opened =
+        r#"the breaker of "w" in "p" for "a\nb" has opened, since too many calls have failed"#;
+    let closed = r#"the breaker of "w" in "p" for "a\nb" has closed"#;
+    let expected = [
+        (IncidentKind::BreakerOpened, opened.into()),
+        (IncidentKind::BreakerClosed, closed.into()),
+    ];
+    assert_eq!(Vec::from_iter(told.try_iter()), expected);
 }

@@ -6,6 +6,7 @@ mod partitions;
 mod permits;
 mod process;
 mod rates;
+mod retries;
 mod retuned;
 mod support;
 mod timeouts;

@@ -37,6 +37,10 @@ fn on_value(cx: &Context, Entry { key, value, .. }: &Entry) -> Option<TokenStrea
             Kind::Duration => (quote!(#constant.is_zero()), format!("{key} must be above zero")),
             _ => (quote!(#constant == 0), format!("{key} must be at least 1")),
         },
+        _ if key.range() == Range::Percent => (
+            quote!(!::core::matches!(#constant, 1..=100)),
+            format!("{key} is a percentage; give a number from 1 to 100"),
+        ),
         Key::MaxQueueDepth if cx.options.is(Key::Queue, "Unqueued") => (
             quote!(#constant != 0),
             format!("`queue = Unqueued` keeps no queue; remove {key}, or choose another queue"),

@@ -2,11 +2,11 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
-use syn::Ident;
+use syn::{Ident, Type};
 
 use super::rename_self::rename_self;
 use super::signature::{self, Written};
-use super::{Context, arguments, generated_at, hidden, params, registration};
+use super::{Context, arguments, generated_at, hidden, params, registration, retry};
 use crate::parse::{Form, Function, Key, is_workload_attribute};
 
 pub(super) fn expand(cx: &Context, mut function: Function) -> TokenStream {
@@ -22,6 +22,9 @@ pub(super) fn expand(cx: &Context, mut function: Function) -> TokenStream {
     let as_written = function.sig.clone();
     let submit = match form {
         Form::Plain => plain(cx, &mut function, &written),
+        _ if cx.options.has(Key::Retry) && cx.is_valid => {
+            repeated(cx, &mut function, &written, form)
+        }
         Form::Async => asynchronous(cx, &mut function, &written),
         Form::ImplFuture | Form::BoxedFuture => returning_future(cx, &function, &written, form),
     };
@@ -86,17 +89,40 @@ fn convert_error(cx: &Context) -> Option<(Ident, TokenStream)> {
 }
 
 fn asynchronous(cx: &Context, function: &mut Function, written: &Written) -> TokenStream {
-    let (output, never) = (&written.output, hidden("never"));
-    let body = owning_arguments(function);
-    // An async block has no place for its type, which `?` and coercions need. Its first `return`
-    // sets it.
-    let work = quote!(async move {
+    awaiting_slot(cx, async_block(&written.output, &owning_arguments(function)))
+}
+
+/// An async block has no place for its type, which `?` and coercions need. Its first `return` sets it.
+fn async_block(output: &Type, body: &TokenStream) -> TokenStream {
+    let never = hidden("never");
+    quote!(async move {
         if let ::core::option::Option::Some(#never) = ::core::option::Option::None::<#output> {
             return #never;
         }
         #body
-    });
-    awaiting_slot(cx, work)
+    })
+}
+
+/// With `retry`. All of the body runs for each attempt, whatever its form.
+fn repeated(cx: &Context, function: &mut Function, written: &Written, form: Form) -> TokenStream {
+    let arguments = arguments::move_into_work(&mut function.sig);
+    let (copies, body) = retry::own_arguments(cx, &mut function.sig, &function.body);
+    let (body, output) = (quote!(#arguments #body), &written.output);
+    let work = match form {
+        Form::BoxedFuture => {
+            let returned = signature::inferring_lifetimes(written.returned.to_token_stream());
+            call_once(&quote!(move || -> #returned { #body }))
+        }
+        Form::ImplFuture => made_future(output, &body),
+        Form::Async | Form::Plain => async_block(output, &body),
+    };
+    let converted = converted(cx, &hidden("outcome").into_token_stream());
+    let attempts = retry::attempts(cx, &copies, &pinned(&work), &judge(cx), &converted);
+    match form {
+        Form::BoxedFuture => quote!(::std::boxed::Box::pin(async move #attempts)),
+        Form::ImplFuture => quote!(async move #attempts),
+        Form::Async | Form::Plain => attempts,
+    }
 }
 
 /// The body runs at the call, as it did, since the future may not borrow all that the body does.
@@ -117,17 +143,23 @@ fn returning_future(
             ::std::boxed::Box::pin(async move { #awaited })
         };
     }
+    let make = made_future(output, body);
     quote! {
-        let #work = {
-            fn __workload_make<T, F: ::core::future::Future<Output = T>>(
-                make: impl ::core::ops::FnOnce() -> F,
-            ) -> F {
-                make()
-            }
-            __workload_make::<#output, _>(move || { #body })
-        };
+        let #work = #make;
         async move { #awaited }
     }
+}
+
+/// Runs a body that gives a future of this output.
+fn made_future(output: &Type, body: &TokenStream) -> TokenStream {
+    quote!({
+        fn __workload_make<T, F: ::core::future::Future<Output = T>>(
+            make: impl ::core::ops::FnOnce() -> F,
+        ) -> F {
+            make()
+        }
+        __workload_make::<#output, _>(move || { #body })
+    })
 }
 
 /// The body, after statements that make the work own every argument.
@@ -153,11 +185,18 @@ fn call_once(closure: &TokenStream) -> TokenStream {
 /// Awaits `work` in a slot, and gives what the new signature promises.
 fn awaiting_slot(cx: &Context, work: TokenStream) -> TokenStream {
     let private = &cx.private;
-    let [def, params, result] = ["def", "params", "result"].map(hidden);
-    let judge = judge(cx);
-    let work = quote!(::core::pin::pin!(::core::option::Option::Some(#work)));
-    let outcome = quote!(#private::run(#def, #params, #work, #judge).await);
-    let Some((error, converted)) = convert_error(cx) else { return outcome };
+    let ([def, params], work, judge) = (["def", "params"].map(hidden), pinned(&work), judge(cx));
+    converted(cx, &quote!(#private::run(#def, #params, #work, #judge).await))
+}
+
+fn pinned(work: &TokenStream) -> TokenStream {
+    quote!(::core::pin::pin!(::core::option::Option::Some(#work)))
+}
+
+/// What the new signature promises, from the outcome of a run.
+fn converted(cx: &Context, outcome: &TokenStream) -> TokenStream {
+    let result = hidden("result");
+    let Some((error, converted)) = convert_error(cx) else { return outcome.clone() };
     let refusal = if cx.is_valid {
         quote_spanned!(generated_at(&converted)=> ::core::result::Result::Err(#converted))
     } else {

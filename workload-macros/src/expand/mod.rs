@@ -7,6 +7,7 @@ mod function;
 mod params;
 mod registration;
 mod rename_self;
+mod retry;
 mod signature;
 
 use proc_macro2::{Span, TokenStream};

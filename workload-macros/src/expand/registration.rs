@@ -92,16 +92,19 @@ pub(super) fn mapping(cx: &Context) -> TokenStream {
 
 fn workload(cx: &Context, ident: &Ident, form: TokenStream) -> TokenStream {
     let private = &cx.private;
-    let is_partitioned = cx.options.has(Key::Partition);
+    let [is_partitioned, has_retry] = [Key::Partition, Key::Retry].map(|key| cx.options.has(key));
+    let purpose = quote!(ForWorkload {
+        form: #private::Form::#form,
+        is_partitioned: #is_partitioned,
+        has_retry: #has_retry,
+    });
     let own = cx.options.has_own_pipeline().then(|| {
-        let purpose =
-            quote!(ForWorkload { form: #private::Form::#form, is_partitioned: #is_partitioned });
         let fields = pipeline_fields(cx, ident, Part::OwnPipeline, &purpose);
         define(cx, quote!(__WORKLOAD_OWN), quote!(Pipeline), quote!(#private::PipelineDef), fields)
     });
     let pipeline = optional(own.as_ref().map(|_| quote!(|| &__WORKLOAD_OWN)).or(pipeline_def(cx)));
     let shared = shared_fields(cx, ident, Part::Item);
-    let fields = quote!(pipeline: #pipeline, form: #private::Form::#form, is_partitioned: #is_partitioned, #shared);
+    let fields = quote!(pipeline: #pipeline, form: #private::Form::#form, purpose: #private::Purpose::#purpose, #shared);
     let registered = register(cx, quote!(Workload), quote!(#private::WorkloadDef), fields);
     quote!(#own #registered)
 }

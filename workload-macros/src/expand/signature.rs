@@ -1,9 +1,11 @@
 //! Changes what a function returns.
 
+use proc_macro2::{Ident, TokenStream, TokenTree};
 use syn::{ReturnType, Type, TypeParamBound, parse_quote, parse_quote_spanned};
 
 use super::{Context, generated_at};
 use crate::parse::{Form, Function, Key, future_output, type_arguments, ungrouped};
+use crate::precedence::with_stream;
 
 /// The types that were written, in a form that can annotate the body where it has moved to.
 pub(super) struct Written {
@@ -93,4 +95,22 @@ fn inferring_impl_trait(mut ty: Type) -> Type {
     }
     replace(&mut ty);
     ty
+}
+
+/// Replaces each lifetime but `'static` with `'_`, since an attempt borrows for less long than its function.
+pub(super) fn inferring_lifetimes(ty: TokenStream) -> TokenStream {
+    let mut is_lifetime = false;
+    let replace = |token: TokenTree| {
+        let is_quote = matches!(&token, TokenTree::Punct(it) if it.as_char() == '\'');
+        match (token, std::mem::replace(&mut is_lifetime, is_quote)) {
+            (TokenTree::Ident(name), true) if name != "static" => {
+                Ident::new("_", name.span()).into()
+            }
+            (TokenTree::Group(group), _) => {
+                with_stream(&group, inferring_lifetimes(group.stream()))
+            }
+            (other, _) => other,
+        }
+    };
+    ty.into_iter().map(replace).collect()
 }

@@ -55,5 +55,5 @@ impl fmt::Display for Attribute {
 
 /// Whether the value is evaluated where the function's body is, with `Self` in scope.
 pub(crate) fn is_used_in_body(key: Key) -> bool {
-    matches!(key, Key::MapErr | Key::OverloadIf | Key::Cost | Key::Partition)
+    matches!(key, Key::MapErr | Key::OverloadIf | Key::RetryIf | Key::Cost | Key::Partition)
 }

@@ -49,6 +49,16 @@ pub(super) fn validate(options: &Options, function: &Function, mistakes: &mut Mi
                        result is wrapped in `Result<_, workload::Error>`";
         mistakes.at(&entry.name, message);
     }
+    if let Some(entry) = options.get(Key::Retry) {
+        if function.form() == Form::Plain {
+            let message = "`retry` needs an async function, since a plain one would keep its thread through each \
+                           pause; put it on an `async fn` that awaits this one";
+            mistakes.at(&entry.name, message);
+        } else if !matches!(output, Some(Type::Path(_) | Type::Macro(_) | Type::Never(_))) {
+            let message = "`retry` needs a function that returns a `Result`, whose `Err` says that an attempt has failed";
+            mistakes.at(&entry.name, message);
+        }
+    }
     match function.form() {
         Form::Plain => plain(options, sig, mistakes),
         _ => future(options, mistakes),

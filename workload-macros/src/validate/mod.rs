@@ -33,12 +33,6 @@ fn needs(options: &Options, mistakes: &mut Mistakes) {
             "`burst` needs a `rate` to run ahead of; add one, such as `rate = \"50/s\"`",
         ),
         (
-            Key::BreakerOpenFor,
-            options.has(Key::Breaker),
-            "`breaker_open_for` needs `breaker`; add it",
-        ),
-        (Key::FleetFloor, options.has(Key::Fleet), "`fleet_floor` needs `fleet`; add it"),
-        (
             Key::Fleet,
             !options.has(Key::Partition) && !options.has(Key::RatePerTenant),
             "a fleet shares no limits of partitions or tenants; remove `fleet`, or move `partition` \
@@ -46,10 +40,23 @@ fn needs(options: &Options, mistakes: &mut Mistakes) {
         ),
         (
             Key::OverloadIf,
-            is_elastic || options.has(Key::Breaker),
+            is_elastic || options.has(Key::Breaker) || options.has(Key::Retry),
             "nothing learns from `overload_if` here; add `breaker`, or use `#[elastic_workload]`",
         ),
     ];
+    let parts = [
+        (Key::BreakerOpenFor, Key::Breaker),
+        (Key::BreakerMinCalls, Key::Breaker),
+        (Key::BreakerFailurePercent, Key::Breaker),
+        (Key::BreakerSlow, Key::Breaker),
+        (Key::RetryBudget, Key::Retry),
+        (Key::RetryIf, Key::Retry),
+        (Key::FleetFloor, Key::Fleet),
+    ];
+    for (key, needed) in parts.into_iter().filter(|(_, needed)| !options.has(*needed)) {
+        let message = format!("{key} needs {needed}; add it");
+        options.get(key).inspect(|entry| mistakes.at(&entry.name, message));
+    }
     for (key, _, message) in rules.into_iter().filter(|(_, is_met, _)| !is_met) {
         options.get(key).inspect(|entry| mistakes.at(&entry.name, message));
     }
@@ -114,7 +121,9 @@ fn mapping(options: &Options, mistakes: &mut Mistakes) {
 }
 
 fn workload_type(options: &Options, mistakes: &mut Mistakes) {
-    for key in [Key::MapErr, Key::CloneSelf, Key::OverloadIf, Key::Cost, Key::Partition] {
+    for key in
+        [Key::MapErr, Key::CloneSelf, Key::OverloadIf, Key::RetryIf, Key::Cost, Key::Partition]
+    {
         if let Some(entry) = options.get(key) {
             let message =
                 format!("{key} has no effect on a type; it is for a function's attribute");

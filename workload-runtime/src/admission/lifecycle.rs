@@ -11,6 +11,7 @@ use super::request::{Kind, Request, Start, Submission};
 use super::running::{Lenders, RateTurn, Running};
 use super::{Admission, DispatchState, Phase, Section};
 use crate::call::{CallContext, CallParams};
+use crate::chain::{Retrier, Setback};
 use crate::clock::{Nanos, seconds};
 use crate::contain::Panic;
 use crate::effect::Effect;
@@ -180,8 +181,7 @@ impl Admission {
             Request::new(self.last_seq, workload, Kind::Future, priority, (s.now, deadline));
         std::mem::forget(std::mem::replace(&mut entry.request, request));
         entry.is_timed = is_timed;
-        // Nothing else of the context matters to work that has its slot.
-        if call.tenant_key().is_some() || call.consumer().is_some() {
+        if call.matters_while_running() {
             entry.request.call = call.clone();
         }
         Some(key)
@@ -221,7 +221,11 @@ impl Admission {
             apply_params(&mut entry.request, params, &mut self.p.limits, &self.running, s);
             entry.is_timed |= entry.request.start == Start::AfterTurn;
         }
-        let Ok(grant) = self.p.limits.check(&entry.request.claim(), s.now, |_| false) else {
+        let must_be_screened = params.is_request
+            && call.attempt().is_some()
+            && self.p.limits.screens(entry.request.partition, s.now);
+        let checked = self.p.limits.check(&entry.request.claim(), s.now, |_| false);
+        let Some(grant) = checked.ok().filter(|_| !must_be_screened) else {
             self.p.entries.remove(key);
             return None;
         };
@@ -609,6 +613,9 @@ impl Admission {
     pub(crate) fn refuse(&mut self, s: &mut Section, key: EntryKey, cause: Cause) {
         if self.p.entries[key].is_waiting() {
             self.dequeue(s, key);
+            if let Cause::Deadline = cause {
+                self.note_caller_left(key);
+            }
         }
         let (reason, error) =
             (Reason::of(&cause), self.error(s, &self.p.entries[key].request, cause));
@@ -650,16 +657,33 @@ impl Admission {
             return self.p.entries.remove(id.key);
         }
         if entry.is_waiting() {
-            let partition = entry.request.partition;
             self.dequeue(s, id.key);
             s.read_clock(&self.p.clock);
-            self.p.limits.tell_route(partition, |it, route| it.left_queue(route));
+            self.note_caller_left(id.key);
         }
         self.end_unstarted(s, id.key, Reason::Cancelled);
     }
 
+    fn note_caller_left(&mut self, key: EntryKey) {
+        self.p
+            .limits
+            .tell_route(self.p.entries[key].request.partition, |it, route| it.left_queue(route));
+    }
+
     pub(super) fn error(&self, s: &Section, request: &Request, cause: Cause) -> Error {
         let retry_after = self.waiting.retry_after(&self.p, request, &cause, s.now);
+        if let Some(attempt) = request.call.attempt().filter(|_| Reason::of(&cause).is_overload()) {
+            let retrier = if let Cause::RefusedDownstream = cause {
+                Retrier::Nobody
+            } else {
+                Retrier::Caller
+            };
+            attempt.note(Setback {
+                is_refusal: true,
+                retrier,
+                wait: retry_after.unwrap_or_default(),
+            });
+        }
         Error::new(cause, Arc::clone(request.label(&self.p.labels)), retry_after)
     }
 

@@ -24,7 +24,7 @@ use std::task::Waker;
 
 use crossbeam_utils::CachePadded;
 
-use crate::call::{CallContext, CallParams};
+use crate::call::CallParams;
 use crate::clock::{Clock, Nanos, seconds};
 use crate::config::{PipelineId, PipelinePlan, WorkloadPlan};
 use crate::effect::{Alarm, AlarmOwner, Effect};
@@ -32,7 +32,7 @@ use crate::error::Cause;
 use crate::fingerprint::{Refusing, Reply};
 use crate::fleet::demands::Demands;
 use crate::fleet::lease::{Allowance, Usage};
-use crate::index::WorkloadIndex;
+use crate::index::{PartitionKey, WorkloadIndex};
 use crate::limits::{Limits, Subject};
 use crate::report::Counters;
 use crate::task::WorkId;
@@ -372,15 +372,52 @@ impl Admission {
         params: &CallParams,
         reply: Reply,
     ) -> Refusing {
-        s.read_clock(&self.p.clock);
-        let mut request =
-            self.request(workload, Kind::Future, CallContext::new(), (s.now, Nanos::MAX));
-        request.apply_params(params, &mut self.p.limits, s);
-        self.close_inbox(s);
+        let partition = self.partition_of(s, workload, params);
         let Some(call) = &params.outbound else { return Refusing::Unknown };
-        self.waiting.review_lines(Some(Subject::Paused(request.partition)));
+        self.waiting.review_lines(Some(Subject::Paused(partition)));
         self.note_change();
-        self.p.limits.hear(request.partition, call, reply, s.now)
+        self.p.limits.hear(partition, call, reply, s.now)
+    }
+
+    /// A call that may be repeated begins.
+    pub(crate) fn earn_retry(
+        &mut self,
+        s: &mut Section,
+        workload: WorkloadIndex,
+        params: &CallParams,
+    ) {
+        let partition = self.partition_of(s, workload, params);
+        self.p.limits.earn_retry(partition, s.now);
+    }
+
+    /// Says whether a call may be repeated, with so much time left for that.
+    pub(crate) fn spend_retry(
+        &mut self,
+        s: &mut Section,
+        workload: WorkloadIndex,
+        params: &CallParams,
+        time_left: Nanos,
+    ) -> bool {
+        if time_left <= self.p.counters.time_for(Some(workload), 0, 1) {
+            return false;
+        }
+        let partition = self.partition_of(s, workload, params);
+        let is_allowed = self.p.limits.spend_retry(partition, s.now);
+        self.p.counters.wanted_retry(workload, is_allowed);
+        is_allowed
+    }
+
+    /// It reads the clock.
+    fn partition_of(
+        &mut self,
+        s: &mut Section,
+        workload: WorkloadIndex,
+        params: &CallParams,
+    ) -> PartitionKey {
+        s.read_clock(&self.p.clock);
+        let Some(name) = params.partition() else { return PartitionKey::unnamed(workload) };
+        self.close_inbox(s);
+        self.p.limits.partition(workload, name, s.now, &mut s.effects)
     }
 
     /// Says whether one more call would fit beside so many items of a `process` stream, and if so counts their

@@ -65,7 +65,15 @@ impl<'a> Newcomer<'a> {
             self.request.start = start;
         }
         self.at.note_arrival(self.request.partition, s.now);
-        match self.judge(s, true) {
+        let verdict = self.judge(s, true);
+        if !matches!(verdict, Verdict::Refuse(_))
+            && let Some(cause) = self.screen(s)
+        {
+            let error = self.refuse(s, cause);
+            self.at.review_routes(s);
+            return Err(error);
+        }
+        match verdict {
             Verdict::Refuse(cause) => Err(self.refuse(s, cause)),
             Verdict::Start(permission) => {
                 let Self { at, request, .. } = self;
@@ -82,6 +90,14 @@ impl<'a> Newcomer<'a> {
             }
             Verdict::Wait(room) => Ok(self.enqueue(s, room, payload())),
         }
+    }
+
+    /// Why a request of a chain is refused for its rank.
+    #[inline]
+    fn screen(&mut self, s: &Section) -> Option<Cause> {
+        let Request { call, partition, priority, .. } = &self.request;
+        let attempt = call.attempt().filter(|_| self.submission.params.is_request)?;
+        self.at.p.limits.screen(*partition, attempt, *priority, s.now)
     }
 
     /// Whether it would find no room. It leaves no trace.

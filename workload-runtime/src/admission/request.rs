@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Section;
 use crate::call::{CallContext, CallParams};
+use crate::chain::Rank;
 use crate::clock::Nanos;
 use crate::config::Target;
 use crate::error::Label;
@@ -247,6 +248,18 @@ impl Request {
             .and_then(|_| limits.partition_name(self.partition));
         let tenant = self.call.tenant_key();
         Caller { workload: self.workload, since: self.since, tenant, partition }
+    }
+
+    /// From its arrival to its deadline.
+    #[inline]
+    pub(crate) fn time_allowed(&self) -> Option<Nanos> {
+        (self.deadline != Nanos::MAX).then(|| self.deadline.saturating_sub(self.since))
+    }
+
+    /// If it is part of a chain.
+    #[inline]
+    pub(crate) fn rank(&self) -> Option<Rank> {
+        Some(self.call.attempt()?.rank(self.priority))
     }
 
     #[inline]

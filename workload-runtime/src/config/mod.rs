@@ -23,7 +23,8 @@ pub use kinds::{InvocationType, Lane, QueueDiscipline, WhenFull};
 pub(crate) use options::{Options, option};
 pub use plan::Quotas;
 pub(crate) use plan::{
-    ElasticPlan, FleetPlan, LanePlan, Mapping, Pattern, PipelinePlan, Plan, WorkloadPlan,
+    BreakerOptions, ElasticPlan, FleetPlan, LanePlan, Mapping, Pattern, PipelinePlan, Plan,
+    WorkloadPlan,
 };
 pub(crate) use print::{Printed, heading};
 pub use problem::ConfigError;

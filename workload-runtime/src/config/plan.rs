@@ -109,11 +109,21 @@ pub(crate) struct WorkloadPlan {
     pub(crate) weight: u32,
     pub(crate) invocation: InvocationType,
     pub(crate) elastic: Option<ElasticPlan>,
-    /// How long its breaker stays open, if it has one.
-    pub(crate) breaker: Option<Duration>,
+    pub(crate) breaker: Option<BreakerOptions>,
+    /// The most further attempts, and the percentage of calls that they may come to.
+    pub(crate) retry: u8,
+    pub(crate) retry_budget: u8,
     pub(crate) quotas: Quotas,
     pub(crate) is_observed: bool,
     pub(crate) fleet: Option<FleetPlan>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct BreakerOptions {
+    pub(crate) open_for: Duration,
+    pub(crate) min_calls: u32,
+    pub(crate) failure_percent: u8,
+    pub(crate) slow: Option<Duration>,
 }
 
 /// The limits that a pipeline and a workload can both have.

@@ -23,6 +23,8 @@ pub enum Purpose {
         form: Form,
         /// Whether it has `partition`.
         is_partitioned: bool,
+        /// Whether it has `retry`.
+        has_retry: bool,
     },
     /// It is the built-in one, of the adaptive layer.
     Adaptive,

@@ -97,6 +97,7 @@ impl Setting {
         match (self.key().range(), self.value().magnitude()) {
             (Range::AboveZero, Some(0)) => Err(format!("{name} must be above zero")),
             (Range::UpTo19, Some(20..)) => Err(format!("{name} must be between 0 and 19")),
+            (Range::Percent, Some(0 | 101..)) => Err(format!("{name} must be between 1 and 100")),
             _ => self.value().problem().map_or(Ok(()), |problem| Err(format!("{name} {problem}"))),
         }
     }

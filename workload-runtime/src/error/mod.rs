@@ -135,6 +135,8 @@ pub(crate) enum Cause {
     RouteOverloaded {
         limit: usize,
     },
+    /// A service that its route calls refuses all requests of its rank.
+    RefusedDownstream,
     BodiesWaiting {
         max_bytes: usize,
     },
@@ -152,6 +154,7 @@ impl Cause {
             | Self::TooCostlyForRate { .. }
             | Self::NestedCost { .. }
             | Self::UnreadBody
+            | Self::RefusedDownstream
             | Self::BodiesWaiting { .. }
             | Self::RouteOverloaded { .. } => ErrorKind::Rejected,
             Self::RateLimited { .. } => ErrorKind::RateLimited,
@@ -303,6 +306,9 @@ impl fmt::Display for Error {
                 f,
                 "was rejected: there is no room for its body while it waits (max_waiting_bytes = {max_bytes})"
             ),
+            Cause::RefusedDownstream => {
+                f.write_str("was rejected: a service that its route calls is overloaded")
+            }
             Cause::RouteOverloaded { limit } => {
                 write!(f, "was rejected: its route is overloaded (a limit of {limit} for now)")
             }

@@ -157,6 +157,32 @@ impl<F: Future> Run<F> {
         })
     }
 
+    /// Also gives what the work has reported or its result implies.
+    pub(crate) fn poll_judged(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(F::Output, Judgement), Error>> {
+        self.poll_in_turn(cx, |output, slot| {
+            let judgement = slot.judgement();
+            slot.finish();
+            (output, judgement)
+        })
+    }
+
+    #[inline(always)]
+    fn poll_in_turn<R>(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        then: impl FnOnce(F::Output, &mut Slot) -> R,
+    ) -> Poll<Result<R, Error>> {
+        ready!(self.as_mut().project().coop.poll_proceed(Budget::Runs, cx.waker()));
+        let result = ready!(self.as_mut().poll_then(cx, then));
+        if !matches!(self.state, RunState::Refused(_)) {
+            self.coop.finish(Budget::Runs, cx.waker());
+        }
+        Poll::Ready(result)
+    }
+
     /// Only its refusals take turns. A turn would send a served request to the back of the
     /// executor's queue, and its socket has a budget of its own.
     #[inline(always)]
@@ -179,16 +205,11 @@ impl<F: Future> Future for Run<F> {
     type Output = Result<F::Output, Error>;
 
     #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(self.as_mut().project().coop.poll_proceed(Budget::Runs, cx.waker()));
-        let result = ready!(self.as_mut().poll_then(cx, |output, slot| {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.poll_in_turn(cx, |output, slot| {
             slot.finish();
             output
-        }));
-        if !matches!(self.state, RunState::Refused(_)) {
-            self.coop.finish(Budget::Runs, cx.waker());
-        }
-        Poll::Ready(result)
+        })
     }
 }
 

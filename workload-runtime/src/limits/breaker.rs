@@ -1,29 +1,46 @@
 //! The `breaker` of one partition.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::partition::Memory;
 use super::run_times::RunTimes;
 use super::{Claim, FinishedRun};
-use crate::clock::Nanos;
+use crate::clock::{Nanos, nanos};
+use crate::config::BreakerOptions;
+use crate::effect::Effect;
+use crate::error::Label;
 use crate::judgement::Judgement;
+use crate::report::IncidentKind;
 
-/// It looks at this many calls, and needs `LEAST_CALLS` to open. A call counts for `WINDOW`, or until
+/// It looks at this many calls, or at `min_calls` if that is more. A call counts for `WINDOW`, or until
 /// one is served.
 const CALLS: usize = 100;
 const WINDOW: Nanos = 60_000_000_000;
-const LEAST_CALLS: usize = 20;
 const TRIALS: u8 = 3;
 
 #[derive(Clone, Copy)]
 pub(super) struct BreakerPlan {
-    pub(super) open_for: Nanos,
-    pub(super) timeout: Option<Nanos>,
+    open_for: Nanos,
+    /// `Nanos::MAX` is none, for both.
+    slow: Nanos,
+    timeout: Nanos,
+    min_calls: u32,
+    failure_percent: u8,
+}
+
+impl BreakerPlan {
+    pub(super) fn new(options: BreakerOptions, timeout: Option<Duration>) -> Self {
+        let BreakerOptions { open_for, min_calls, failure_percent, slow } = options;
+        let [slow, timeout] = [slow, timeout].map(|it| it.map_or(Nanos::MAX, nanos));
+        Self { open_for: nanos(open_for), slow, timeout, min_calls, failure_percent }
+    }
 }
 
 pub(super) struct Breaker {
     state: State,
     run_times: RunTimes,
+    is_reported_open: bool,
 }
 
 enum State {
@@ -69,13 +86,14 @@ impl State {
 }
 
 impl Closed {
-    fn add(&mut self, evidence: Evidence, now: Nanos) {
+    fn add(&mut self, plan: BreakerPlan, evidence: Evidence, now: Nanos) {
+        let calls = CALLS.max(plan.min_calls as usize);
         self.recent.push_back((now, evidence));
         self.unserved += usize::from(evidence != Evidence::Served);
         self.in_a_row = if evidence == Evidence::Served { 0 } else { self.in_a_row + 1 };
         while let Some(&(ended, oldest)) = self.recent.front()
             && self.recent.len()
-                > if now - ended > WINDOW { self.in_a_row.min(CALLS) } else { CALLS }
+                > if now - ended > WINDOW { self.in_a_row.min(calls) } else { calls }
         {
             self.recent.pop_front();
             self.unserved -= usize::from(oldest != Evidence::Served);
@@ -83,13 +101,17 @@ impl Closed {
     }
 
     /// A call that was cut short has failed if it `is_too_long`, and else does not count.
-    fn is_failing(&self, is_too_long: impl Fn(Nanos) -> bool) -> bool {
+    fn is_failing(&self, plan: BreakerPlan, is_too_long: impl Fn(Nanos) -> bool) -> bool {
         let served = self.recent.len() - self.unserved;
         let has_failed = |(_, evidence): &&(Nanos, Evidence)| match *evidence {
             Evidence::CutShort(ran) => is_too_long(ran),
             other => other == Evidence::Failed,
         };
-        let is_enough = |failed| failed >= served && failed + served >= LEAST_CALLS;
+        let is_enough = |failed: usize| {
+            let calls = failed + served;
+            100 * failed >= usize::from(plan.failure_percent) * calls
+                && calls >= plan.min_calls as usize
+        };
         is_enough(self.unserved) && is_enough(self.recent.iter().filter(has_failed).count())
     }
 }
@@ -107,7 +129,7 @@ impl Open {
 
 impl Breaker {
     pub(super) fn new(now: Nanos) -> Self {
-        Self { state: State::closed(now), run_times: RunTimes::default() }
+        Self { state: State::closed(now), run_times: RunTimes::default(), is_reported_open: false }
     }
 
     #[inline]
@@ -162,23 +184,39 @@ impl Breaker {
     }
 
     pub(super) fn learn(&mut self, plan: BreakerPlan, claim: &Claim<'_>, run: &FinishedRun) {
-        if let Some(next) = self.next_state(claim, run, plan.timeout) {
+        if let Some(next) = self.next_state(plan, claim, run) {
             self.state = next;
         }
     }
 
+    /// The incident, if it has opened or closed since the last call. A failed trial is no news.
+    #[inline]
+    pub(super) fn incident(&mut self, of: &Label, partition: Option<&str>) -> Option<Effect> {
+        let is_open = self.is_open();
+        if std::mem::replace(&mut self.is_reported_open, is_open) == is_open {
+            return None;
+        }
+        let (kind, what) = match is_open {
+            true => (IncidentKind::BreakerOpened, "has opened, since too many calls have failed"),
+            false => (IncidentKind::BreakerClosed, "has closed"),
+        };
+        let partition = partition.map(|it| format!(" for {it:?}")).unwrap_or_default();
+        Some(Effect::report(kind, format!("the breaker of {of}{partition} {what}")))
+    }
+
     fn next_state(
         &mut self,
+        plan: BreakerPlan,
         claim: &Claim<'_>,
         run: &FinishedRun,
-        timeout: Option<Nanos>,
     ) -> Option<State> {
         let (ran, now, judgement) = (run.ended - run.started, run.ended, run.report.judgement());
         if judgement == Judgement::SUCCESS {
             self.run_times.served(ran);
         }
-        let too_long = self.run_times.too_long(timeout);
+        let too_long = self.run_times.too_long(plan.timeout);
         let evidence = match judgement {
+            _ if ran > plan.slow => Evidence::Failed,
             Judgement::SUCCESS | Judgement::Excused => Evidence::Served,
             Judgement::Is(_) => Evidence::Failed,
             Judgement::CutShort if ran > too_long => Evidence::CutShort(ran),
@@ -186,10 +224,10 @@ impl Breaker {
         };
         match &mut self.state {
             State::Closed(closed) if claim.since >= closed.since => {
-                closed.add(evidence, now);
+                closed.add(plan, evidence, now);
                 let earlier = now.saturating_sub(WINDOW).min(claim.since)..=claim.since;
                 let is_known = !self.run_times.awaits_others(earlier);
-                closed.is_failing(|ran| is_known && ran > too_long).then(|| State::open(now))
+                closed.is_failing(plan, |ran| is_known && ran > too_long).then(|| State::open(now))
             }
             State::Open(open) if claim.since > open.since && evidence != Evidence::Served => {
                 Some(State::open(now))

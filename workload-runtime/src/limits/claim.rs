@@ -66,6 +66,8 @@ pub(crate) struct FinishedRun {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct SlotUse {
     pub(crate) granted: Nanos,
+    /// From its arrival to its deadline.
+    pub(crate) time_allowed: Option<Nanos>,
     /// How long it then waited for its executor, if it gave that a turn.
     pub(crate) executor_delay: Option<Nanos>,
     /// Whether it ran, and its caller stayed to the end.

@@ -13,6 +13,7 @@ mod pace;
 mod partition;
 mod pause;
 mod rate;
+mod retry_budget;
 mod route;
 mod rules;
 mod run_times;
@@ -21,13 +22,14 @@ mod slots;
 use std::mem;
 use std::sync::Arc;
 
-use crate::clock::{Clock, Nanos, nanos, seconds};
+use crate::chain::Attempt;
+use crate::clock::{Clock, Nanos, seconds};
 use crate::config::{Lane, PipelinePlan, Quotas, WorkloadPlan};
 use crate::contain;
 use crate::control::adaptive::{Controller, RouteKey};
 use crate::control::elastic::LimitAlgorithm;
 use crate::effect::{Effect, Effects};
-use crate::error::{Label, Limit};
+use crate::error::{Cause, Label, Limit};
 use crate::fingerprint::{Outbound, Refusing, Reply};
 use crate::fleet::lease::{Allowance, Resource, Usage};
 use crate::index::{PartitionKey, WorkloadIndex};
@@ -43,6 +45,7 @@ use observe::SimulatedQueue;
 pub(crate) use pace::CATCH_UP;
 use partition::{Names, Opening, Partition};
 use rate::{Counts, RateLimit};
+use retry_budget::RetryBudget;
 pub(crate) use route::BLOCKING_MILLIS;
 pub(crate) use rules::{Blocked, RoomAt};
 pub(crate) use slots::Slots;
@@ -194,8 +197,8 @@ impl Limits {
         self.tenant_rate.tune(plan.rate_per_tenant, plan.quotas.burst, now, effects);
         for (limits, own) in self.workloads.iter_mut().zip(&plan.workloads) {
             limits.item.tune(own.quotas, plan.quotas, now, effects);
-            let timeout = own.quotas.timeout.or(plan.quotas.timeout).map(nanos);
-            limits.breaker = own.breaker.map(|it| BreakerPlan { open_for: nanos(it), timeout });
+            let timeout = own.quotas.timeout.or(plan.quotas.timeout);
+            limits.breaker = own.breaker.map(|it| BreakerPlan::new(it, timeout));
             limits.open_breakers *= usize::from(own.breaker.is_some());
         }
         for Partition { workload, slots, breaker, .. } in &mut self.partitions {
@@ -417,6 +420,14 @@ impl Limits {
         own.open_breakers += usize::from(breaker.is_open());
     }
 
+    fn teach_breaker(&mut self, claim: &Claim<'_>, run: &FinishedRun, effects: &mut Effects) {
+        self.change_breaker(claim, |it, plan| it.learn(plan, claim, run));
+        let Partition { breaker, name, .. } = &mut self.partitions[claim.partition];
+        if let Some(incident) = breaker.incident(&self.labels[claim.workload], name.as_deref()) {
+            effects.push(incident);
+        }
+    }
+
     #[inline]
     pub(crate) fn open_breakers(&self, workload: WorkloadIndex) -> usize {
         self.workloads[workload].open_breakers
@@ -464,6 +475,21 @@ impl Limits {
         self.partitions[partition].pause.hear(call, reply, now)
     }
 
+    fn retry_budget(&mut self, partition: PartitionKey, now: Nanos) -> &mut RetryBudget {
+        self.partitions[partition]
+            .retry_budget
+            .get_or_insert_with(|| Box::new(RetryBudget::new(now)))
+    }
+
+    pub(crate) fn earn_retry(&mut self, partition: PartitionKey, now: Nanos) {
+        let percent = self.plan.workloads[self.partitions[partition].workload].retry_budget;
+        self.retry_budget(partition, now).earn(percent, now);
+    }
+
+    pub(crate) fn spend_retry(&mut self, partition: PartitionKey, now: Nanos) -> bool {
+        self.retry_budget(partition, now).spend(now)
+    }
+
     // The adaptive layer's routes, whose limits also go by arrivals and by time.
 
     #[inline]
@@ -486,6 +512,28 @@ impl Limits {
         if let Some((_, key)) = self.route(partition) {
             event(&mut self.controller, key);
         }
+    }
+
+    /// Whether `screen` may refuse the route's requests, or must see them.
+    pub(crate) fn screens(&self, partition: PartitionKey, now: Nanos) -> bool {
+        self.route(partition).is_some_and(|(it, route)| it.screens(route, seconds(now)))
+    }
+
+    /// Why a request of a chain is refused as it arrives.
+    pub(crate) fn screen(
+        &mut self,
+        partition: PartitionKey,
+        attempt: &Attempt,
+        priority: i32,
+        now: Nanos,
+    ) -> Option<Cause> {
+        let (_, route) = self.route(partition).filter(|_| !self.plan.is_observed)?;
+        let (rank, now) = (attempt.rank(priority), seconds(now));
+        if self.controller.is_cut_off(route, rank, now) {
+            return Some(Cause::RefusedDownstream);
+        }
+        let limit = self.controller.limit(route).filter(|_| attempt.is_internal())?;
+        (!self.controller.admits(route, rank, now)).then_some(Cause::RouteOverloaded { limit })
     }
 
     /// Whether requests may start unchecked, and be counted later: only the controller and a number of slots

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::breaker::{Breaker, BreakerPlan};
 use super::pause::Pause;
+use super::retry_budget::RetryBudget;
 use super::slots::PartitionSlots;
 use crate::clock::Nanos;
 use crate::index::{PartitionKey, WorkloadIndex};
@@ -25,6 +26,7 @@ pub(super) struct Partition {
     pub(super) slots: PartitionSlots,
     pub(super) breaker: Breaker,
     pub(super) pause: Pause,
+    pub(super) retry_budget: Option<Box<RetryBudget>>,
     /// Whether the adaptive layer's controller knows it.
     pub(super) is_route: bool,
     /// Before then, no blocked executor is reported for it.
@@ -52,6 +54,7 @@ impl Partition {
             slots,
             breaker: Breaker::new(0),
             pause: Pause::default(),
+            retry_budget: None,
             is_route: false,
             quiet_until: 0,
             name: None,
@@ -61,8 +64,10 @@ impl Partition {
     }
 
     fn memory(&self, breaker: Option<BreakerPlan>, now: Nanos) -> Memory {
+        let has_retried = self.retry_budget.as_ref().is_some_and(|it| it.is_in_use(now));
         breaker
             .map_or(Memory::None, |plan| self.breaker.memory(plan, now))
+            .max(if has_retried { Memory::Useful } else { Memory::None })
             .max(self.pause.memory(now))
     }
 }

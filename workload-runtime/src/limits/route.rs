@@ -22,12 +22,13 @@ fn name(route: &Partition) -> String {
 #[inline]
 pub(super) fn end_of(
     claim: &Claim<'_>,
-    SlotUse { granted, executor_delay, was_answered }: SlotUse,
+    SlotUse { granted, time_allowed, executor_delay, was_answered }: SlotUse,
 ) -> End {
     End {
         started: seconds(granted),
         waited: seconds(granted - claim.since),
         fate: if was_answered { Fate::Answered } else { Fate::Abandoned },
+        time_allowed: time_allowed.map(seconds),
         executor_delay: executor_delay.map(seconds),
     }
 }

@@ -216,7 +216,7 @@ impl Limits {
         for kind in grant.owned() {
             match kind {
                 WorkloadSlots => self.teach_elastic(claim, run, effects),
-                Breaker => self.change_breaker(claim, |it, plan| it.learn(plan, claim, run)),
+                Breaker => self.teach_breaker(claim, run, effects),
                 Route => {
                     route::report_long_poll(&mut self.partitions[claim.partition], run, effects)
                 }

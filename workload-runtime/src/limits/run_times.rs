@@ -39,9 +39,9 @@ impl RunTimes {
     }
 
     /// A call that runs for longer than this looks like a time-out.
-    pub(super) fn too_long(&self, timeout: Option<Nanos>) -> Nanos {
+    pub(super) fn too_long(&self, timeout: Nanos) -> Nanos {
         match self.served {
-            0 => ((SLOW * ASSUMED_LATENCY * 1e9) as Nanos).min(timeout.unwrap_or(Nanos::MAX) / 3),
+            0 => ((SLOW * ASSUMED_LATENCY * 1e9) as Nanos).min(timeout / 3),
             // Callers that leave at once say nothing, however quick the backend is.
             _ => ((SLOW * self.mean) as Nanos).max(1_000_000),
         }

@@ -68,6 +68,8 @@ fn write_limits(
     limits.extend(
         (stats.cost > stats.running as u64).then(|| format!("a cost of {} running", stats.cost)),
     );
+    let Stats { retries, retries_denied: denied, .. } = stats;
+    limits.extend((retries + denied > 0).then(|| format!("{retries} retries, {denied} denied")));
     let Stats { would_wait, would_refuse, would_time_out, .. } = stats;
     limits.extend((would_wait + would_refuse + would_time_out > 0).then(|| {
         format!("observed: {would_wait} would wait, {would_refuse} be refused, {would_time_out} time out")

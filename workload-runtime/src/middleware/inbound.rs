@@ -40,6 +40,14 @@ impl Destination {
         })
     }
 
+    /// Whether its limits are the adaptive layer's, and are enforced.
+    pub fn is_adaptive(&self) -> bool {
+        let Self(slot, target) = self;
+        Catalog::of(slot.scheduler()).read(|live| {
+            *target == live.plan.adaptive_pipeline && !live.plan.pipeline(*target).is_observed
+        })
+    }
+
     /// Runs `serve` there, once it has a slot.
     pub fn run<F>(self, serve: F) -> Run<F> {
         Run::in_slot(self.0, serve)

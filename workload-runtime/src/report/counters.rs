@@ -37,6 +37,8 @@ struct WorkloadCounters {
     submitted: u64,
     outcomes: [u64; Reason::ALL.len()],
     forecasts: [u64; 3],
+    retries: u64,
+    retries_denied: u64,
     /// The last run that was entered, which is an estimate if it was not timed.
     last_run: Nanos,
     wait_times: Times,
@@ -201,6 +203,12 @@ impl Counters {
         self.workloads[workload].forecasts[forecast as usize] += 1;
     }
 
+    pub(crate) fn wanted_retry(&mut self, workload: WorkloadIndex, is_allowed: bool) {
+        let own = &mut self.workloads[workload];
+        *if is_allowed { &mut own.retries } else { &mut own.retries_denied } += 1;
+        self.has_changed = true;
+    }
+
     pub(crate) fn limit_changed(&mut self, change: AdaptiveChange, now: Nanos) {
         self.overloads.limit_changed(change, now);
     }
@@ -269,7 +277,11 @@ impl Counters {
         let workloads =
             of.map_or(&self.workloads[..], |it| std::slice::from_ref(&self.workloads[it]));
         let mut stats = Stats::default();
-        workloads.iter().for_each(|own| stats.add(own.submitted, own.outcomes, own.forecasts));
+        for own in workloads {
+            stats.add(own.submitted, own.outcomes, own.forecasts);
+            stats.retries += own.retries;
+            stats.retries_denied += own.retries_denied;
+        }
         stats
     }
 

@@ -1,4 +1,4 @@
-//! OverloadLog that belongs to no caller, and where it is reported.
+//! Trouble that belongs to no caller, and where it is reported.
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -37,6 +37,10 @@ pub enum IncidentKind {
     StoreLost,
     /// The fleet's store answers again.
     StoreRegained,
+    /// A breaker has opened, so its calls fail at once.
+    BreakerOpened,
+    /// A breaker lets all calls through again.
+    BreakerClosed,
 }
 
 impl Incident {

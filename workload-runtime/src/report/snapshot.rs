@@ -127,6 +127,8 @@ pub struct WorkloadSnapshot {
     pub executor_delays: Vec<(Duration, u64)>,
     /// Its time-out, rates and cost.
     pub quotas: Quotas,
+    /// The option `retry`.
+    pub retry: u8,
     /// The option `breaker`.
     pub has_breaker: bool,
     /// Its own, or those of its partitions.

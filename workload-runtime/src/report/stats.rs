@@ -38,6 +38,10 @@ pub struct Stats {
     pub panicked: u64,
     /// Work that failed as `TimedOut`.
     pub timed_out: u64,
+    /// Further attempts that `retry` has allowed. Each is a submission too.
+    pub retries: u64,
+    /// Those that `retry_budget` has denied.
+    pub retries_denied: u64,
     /// The cost of the work that has a slot. Without `max_cost`, calls that state no cost may be left out.
     pub cost: u64,
     /// The time from submission to start, over the last 30 to 60 seconds.
@@ -149,7 +153,7 @@ impl Reason {
             Cause::TooCostly { .. } | Cause::TooCostlyForRate { .. } | Cause::NestedCost { .. } => {
                 Self::TooCostly
             }
-            Cause::RouteOverloaded { .. } => Self::RouteOverloaded,
+            Cause::RouteOverloaded { .. } | Cause::RefusedDownstream => Self::RouteOverloaded,
             Cause::TimedOut(_) => Self::TimedOut,
         }
     }

@@ -16,7 +16,7 @@ use super::{Scheduler, SchedulerRef};
 use crate::admission::Submission;
 use crate::call::CallContext;
 use crate::config::{Lane, PipelineId};
-use crate::judgement::{Judgement, Outcome, RunReport};
+use crate::judgement::{Downstream, Judgement, Outcome, RunReport};
 use crate::sync::per_thread;
 use crate::task::{Holder, Lineage, Runnable, WorkId};
 
@@ -378,7 +378,22 @@ pub fn report_implied(judgement: Judgement) {
 
 /// The same for a call through the client layer, which its host has served.
 pub fn report_served(judgement: Judgement) {
-    with_report(|it| (*it, it.was_served) = (it.or(judgement), true));
+    with_report(|it| (*it, it.downstream) = (it.or(judgement), Downstream::Served));
+}
+
+/// Says of a call through the client layer, after its judgement, that its host finds its own limits.
+pub fn report_adaptive_host() {
+    with_report(|it| {
+        it.downstream = match it.downstream {
+            Downstream::Served => Downstream::ServedAdaptively,
+            _ => Downstream::FailedAdaptively,
+        }
+    });
+}
+
+/// Tells all the work that this runs in that one of our own services has refused a call.
+pub fn report_refused() {
+    with_stack(|stack| own_frames(stack).for_each(|it| it.report.downstream = Downstream::Refused));
 }
 
 fn with_report(change: impl FnOnce(&mut RunReport)) {

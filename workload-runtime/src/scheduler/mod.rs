@@ -41,7 +41,10 @@ use drain::Drain;
 pub use drain::ShutdownReport;
 pub(crate) use effects::perform;
 use frame::Frame;
-pub use frame::{Scope, Scoped, caller_is_gone, report, report_implied, report_served, time_left};
+pub use frame::{
+    Scope, Scoped, caller_is_gone, report, report_adaptive_host, report_implied, report_refused,
+    report_served, time_left,
+};
 pub(crate) use frame::{current_scheduler, innermost_holder, runs_in};
 pub(crate) use guard::Guard;
 pub(crate) use hand_over::{HandedOver, NextProducer, ProducerThread};

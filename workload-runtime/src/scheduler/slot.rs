@@ -443,6 +443,10 @@ impl Slot {
         self.scope.enter_as(id, times_out_at, &mut self.report, step)
     }
 
+    pub(crate) fn judgement(&self) -> Judgement {
+        self.report.judgement()
+    }
+
     /// Unless the work has said otherwise.
     pub(crate) fn report_implied(&mut self, judgement: Judgement) {
         self.report = self.report.or(judgement);

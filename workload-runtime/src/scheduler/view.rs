@@ -125,6 +125,7 @@ fn snapshot_of(
                 run_times,
                 executor_delays,
                 quotas: plan.workloads[workload].quotas,
+                retry: plan.workloads[workload].retry,
                 has_breaker: plan.workloads[workload].breaker.is_some(),
                 open_breakers,
                 partitions,

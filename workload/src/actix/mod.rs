@@ -13,6 +13,7 @@
 //! [`CallContext`] in those applies as it is, so middleware that authenticates can put one there.
 
 mod body;
+mod chain;
 mod hang_up;
 mod request;
 mod stand_in;
@@ -37,7 +38,7 @@ use workload_runtime::{CallContext, Error};
 use crate::http::handling::Handling;
 use crate::http::options::{Decision, Options};
 use crate::http::read_ahead::Fill;
-use crate::http::{WorkloadLayer, judge};
+use crate::http::{WorkloadLayer, context_header, judge};
 pub use body::ResponseBody;
 use stand_in::StandIn;
 use turn::Turn;
@@ -81,8 +82,11 @@ where
         let (inner, options) = (Rc::clone(&self.inner), Arc::clone(&self.options));
         let context = request.extensions().get::<CallContext>().cloned();
         let admit = || options.admit(&request::Head::of(&request, &options));
-        let Decision { mut scope, disposition, unnamed } =
+        let Decision { mut scope, disposition, unnamed, mut internal } =
             context.map_or_else(admit, |it| it.scope(admit));
+        if internal.is_some() {
+            request.headers_mut().remove(context_header::NAME);
+        }
         Box::pin(async move {
             let body = request::read_ahead(&mut request, &options);
             let is_over_budget = |is_waiting, cx: &mut Context<'_>| {
@@ -135,13 +139,26 @@ where
                 Err(unserved) => {
                     let request = waiting.take().or_else(|| head.map(StandIn::into_request));
                     let request = request.expect("its head has been kept");
-                    let response = request.into_response(unserved.response());
+                    let mut response = request.into_response(unserved.response());
+                    if let (Some(internal), Unserved::Refused(error)) = (internal, unserved) {
+                        chain::set_header(
+                            response.headers_mut(),
+                            internal.header_for_error(&error),
+                        );
+                    }
                     return Ok(response.map_body(|_, _| ResponseBody::empty()));
                 }
             };
             if let Some(unnamed) = unnamed {
                 unnamed.answered(status_of(&result));
             }
+            let result = match &mut internal {
+                Some(internal) => {
+                    scope = internal.take_body_scope().unwrap_or(scope);
+                    chain::answer(internal, result)
+                }
+                None => result,
+            };
             Ok(result?.map_body(|_, body| ResponseBody::new(body, scope, slot)))
         })
     }

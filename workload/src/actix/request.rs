@@ -58,6 +58,15 @@ impl Request for Head<'_> {
         name(self.request.resource_map().match_pattern(self.path()).as_deref())
     }
 
+    fn header(&self, name: &'static str) -> impl Iterator<Item = &[u8]> {
+        self.request.headers().get_all(name).map(|it| it.as_bytes())
+    }
+
+    fn authority(&self) -> Option<&[u8]> {
+        let of_uri = self.request.uri().authority().map(|it| it.as_str().as_bytes());
+        of_uri.or_else(|| self.header("host").next())
+    }
+
     fn parts(&self) -> Option<&Parts> {
         self.parts.as_deref()
     }

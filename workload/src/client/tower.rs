@@ -9,9 +9,10 @@ use http::{Request, Response};
 use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
-use workload_runtime::private::{OutboundCall, report_implied};
-use workload_runtime::{Run, Workload};
+use workload_runtime::Run;
+use workload_runtime::private::OutboundCall;
 
+use super::chain::{Hosts, InternalCall};
 use super::request::{Target, fingerprint};
 use super::{ClientLayer, signals};
 use crate::http::{Serve, grpc};
@@ -25,14 +26,15 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Clone, Debug)]
 pub struct ClientService<S> {
     inner: S,
-    workload: Workload,
+    layer: ClientLayer,
 }
 
 impl<S> Layer<S> for ClientLayer {
     type Service = ClientService<S>;
 
     fn layer(&self, inner: S) -> ClientService<S> {
-        ClientService { inner, workload: self.workload.clone() }
+        OutboundCall::check_without_retry(&self.workload);
+        ClientService { inner, layer: self.clone() }
     }
 }
 
@@ -49,13 +51,22 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
+        let ClientLayer { workload, hosts } = &self.layer;
         let (uri, is_grpc) = (request.uri(), grpc::content_type(request.headers()).is_some());
         let authority = uri.authority().map_or("", |it| it.as_str());
         let target = Target { authority, path: uri.path(), query: uri.query() };
-        let call = target.call(&self.workload, fingerprint(request.method(), request.headers()));
+        let call = target.call(workload, fingerprint(request.method(), request.headers()));
         let within = grpc::timeout(request.headers());
         let serve = Serve::new(self.inner.clone(), request);
-        ClientFuture { run: call.run(&self.workload, within, |call| Call { serve, call }), is_grpc }
+        ClientFuture {
+            run: call.run(workload, within, |call| Call {
+                serve,
+                call,
+                hosts: hosts.clone(),
+                internal: None,
+            }),
+            is_grpc,
+        }
     }
 }
 
@@ -74,6 +85,8 @@ pin_project! {
         #[pin]
         serve: Serve<S, Request<B>>,
         call: OutboundCall,
+        hosts: Option<Arc<Hosts>>,
+        internal: Option<InternalCall>,
     }
 }
 
@@ -85,11 +98,20 @@ impl<S: Service<Request<In>, Response = Response<Out>>, In, Out> Future for Call
         let mut serve = this.serve;
         if let Some(request) = serve.as_mut().request() {
             signals::pass_deadline_on(request.headers_mut());
+            if let Some(hosts) = this.hosts {
+                *this.internal =
+                    Some(InternalCall::send(hosts, this.call, false, request.headers_mut()));
+            }
         }
-        let result = ready!(serve.poll(cx));
-        match &result {
-            Ok(response) => signals::learn_from(this.call, response.status(), response.headers()),
-            Err(_) => report_implied(signals::NO_RESPONSE),
+        let mut result = ready!(serve.poll(cx));
+        match &mut result {
+            Ok(response) => {
+                let answered =
+                    this.internal.take().map(|it| it.take_answer(response.headers_mut()));
+                let status = grpc::status_of(response.status(), response.headers());
+                signals::learn_from(this.call, status, response.headers(), answered.as_ref());
+            }
+            Err(_) => signals::learn_from_error(signals::NO_RESPONSE),
         }
         Poll::Ready(result)
     }
@@ -103,7 +125,7 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        Poll::Ready(match ready!(this.run.poll(cx)) {
+        Poll::Ready(match ready!(this.run.poll(cx)).inspect_err(|_| signals::note_no_response()) {
             Ok(result) => result.map_err(Into::into),
             Err(error) if *this.is_grpc => {
                 let mut status = grpc::tonic_status(&error);

@@ -146,6 +146,8 @@ fn stats(stats: &Stats, parts: &[WorkloadSnapshot]) -> Value {
         "cancelled": stats.cancelled,
         "panicked": stats.panicked,
         "timed_out": stats.timed_out,
+        "retries": stats.retries,
+        "retries_denied": stats.retries_denied,
         "cost": stats.cost,
         "would_wait": stats.would_wait,
         "would_refuse": stats.would_refuse,

@@ -4,7 +4,8 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use http::{HeaderValue, Request, Response};
+use http::header::LOCATION;
+use http::{HeaderMap, HeaderValue, Request, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 use workload_runtime::private::{
@@ -14,8 +15,10 @@ use workload_runtime::private::{
 use workload_runtime::{Error, Outcome};
 
 use super::budget::Unread;
+use super::chain::InternalRequest;
+use super::context_header::HEADER;
 use super::handling::Handling;
-use super::judge::failure_in;
+use super::judge::{failure_in, has_failed};
 use super::route_names::UnnamedPath;
 use super::serve::Serve;
 use super::upload::{self, Upload, UploadBody};
@@ -39,6 +42,7 @@ pub(super) struct Serving {
     pub(super) grpc_content_type: Option<HeaderValue>,
     pub(super) holds_through_body: bool,
     pub(super) unnamed: Option<UnnamedPath>,
+    pub(super) internal: Option<Box<InternalRequest>>,
     pub(super) upload: Option<Box<Upload>>,
 }
 
@@ -56,6 +60,17 @@ impl<S: Service<Request<B>>, B> ResponseFuture<S, B> {
 
 fn judge<B, E>(result: &Result<Response<B>, E>) -> Option<Judgement> {
     result.as_ref().map_or(Some(Judgement::Is(Outcome::Failure)), failure_in)
+}
+
+/// A header that the handler has copied from another response would speak of another request.
+fn answer(internal: &InternalRequest, status: u16, has_failed: bool, headers: &mut HeaderMap) {
+    let hides = headers.get(LOCATION).is_some_and(|it| internal.hides(status, it.as_bytes()));
+    let location =
+        hides.then(|| headers.remove(LOCATION)).flatten().map(|it| it.as_bytes().to_vec());
+    match internal.header_for_response(has_failed, location) {
+        Some(header) => headers.insert(&HEADER, header),
+        None => headers.remove(&HEADER),
+    };
 }
 
 /// Polls a request, and keeps its body from stalling its connection.
@@ -108,20 +123,28 @@ where
             Some(upload) => poll_with_upload(this.handling, upload, cx),
             None => this.handling.poll(cx, judge),
         }));
-        let scope = std::mem::take(this.scope);
-        let (result, slot) = match served {
+        let mut scope = std::mem::take(this.scope);
+        let (mut result, slot) = match served {
             Ok(served) => served,
             Err(error) => {
-                let head = match this.serving.grpc_content_type.take() {
+                let header =
+                    this.serving.internal.take().and_then(|it| it.header_for_error(&error));
+                let mut head = match this.serving.grpc_content_type.take() {
                     Some(content_type) => grpc::response(error, content_type),
                     None => http_response(error),
                 };
+                head.headers_mut().extend(header.map(|it| (HEADER.clone(), it)));
                 return Poll::Ready(Ok(head.map(|()| ResponseBody::default())));
             }
         };
         if let (Some(unnamed), Ok(response)) = (this.serving.unnamed.take(), &result) {
             let is_unknown = grpc::is_unimplemented(response.headers());
             unnamed.answered(if is_unknown { 404 } else { response.status().as_u16() });
+        }
+        if let (Some(internal), Ok(response)) = (&mut this.serving.internal, &mut result) {
+            let has_failed = has_failed(grpc::status_of(response.status(), response.headers()));
+            answer(internal, response.status().as_u16(), has_failed, response.headers_mut());
+            scope = internal.take_body_scope().unwrap_or(scope);
         }
         Poll::Ready(result.map(|response| response.map(|it| ResponseBody::new(it, scope, slot))))
     }

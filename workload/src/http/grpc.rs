@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderName, HeaderValue, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use workload_runtime::private::is_past_deadline;
 use workload_runtime::{Error, ErrorKind};
 
@@ -29,7 +29,7 @@ const INTERNAL: Status =
 const UNAVAILABLE: Status =
     Status { code: 14, message: "service unavailable", io_kind: io::ErrorKind::ConnectionRefused };
 
-fn status_of(error: &Error) -> Status {
+fn status_for(error: &Error) -> Status {
     match error.kind() {
         ErrorKind::Panicked | ErrorKind::NoPipeline => INTERNAL,
         ErrorKind::RateLimited => RESOURCE_EXHAUSTED,
@@ -46,7 +46,7 @@ fn status_of(error: &Error) -> Status {
 /// `UNAVAILABLE`. The message names nothing internal. It works with any version of tonic, but only
 /// 0.14 tells a rate from `UNAVAILABLE`.
 pub fn grpc_status<S: From<io::Error> + 'static>(error: Error) -> S {
-    let Status { io_kind, message, .. } = status_of(&error);
+    let Status { io_kind, message, .. } = status_for(&error);
     let mut status: S = io::Error::new(io_kind, message).into();
     if let Some(status) = (&mut status as &mut dyn Any).downcast_mut() {
         *status = tonic_status(&error);
@@ -55,7 +55,7 @@ pub fn grpc_status<S: From<io::Error> + 'static>(error: Error) -> S {
 }
 
 pub(crate) fn tonic_status(error: &Error) -> tonic::Status {
-    let Status { code, message, .. } = status_of(error);
+    let Status { code, message, .. } = status_for(error);
     tonic::Status::new(i32::from(code).into(), message)
 }
 
@@ -71,7 +71,7 @@ pub(crate) fn content_type(headers: &HeaderMap) -> Option<&HeaderValue> {
 
 /// A "trailers-only" response: the status is in the head, and there is no body.
 pub(super) fn response(error: Error, content_type: HeaderValue) -> Response<()> {
-    let status = status_of(&error);
+    let status = status_for(&error);
     let mut response = Response::new(());
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, content_type);
@@ -110,6 +110,11 @@ pub(crate) fn as_http_status(headers: &HeaderMap) -> Option<u16> {
         2 | 12 | 13 | 15 | 17.. => 500,
         _ => 400,
     })
+}
+
+/// That one if it has one, and else its own.
+pub(crate) fn status_of(status: StatusCode, headers: &HeaderMap) -> u16 {
+    as_http_status(headers).filter(|_| status.is_success()).unwrap_or(status.as_u16())
 }
 
 /// Whether a trailers-only response says that there is no such method.

@@ -21,3 +21,8 @@ pub(crate) fn of_status(status: u16) -> Option<Judgement> {
         _ => None,
     }
 }
+
+/// Whether the server has failed or refused, as against its caller being at fault.
+pub(crate) fn has_failed(status: u16) -> bool {
+    matches!(status, 429 | 500..)
+}

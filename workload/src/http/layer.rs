@@ -56,6 +56,19 @@ impl WorkloadLayer {
         self.with(|options| options.is_adaptive = true)
     }
 
+    /// Believes what callers say of their time, priority and tenant, and tells them when a failure is a refusal.
+    /// Under overload, all calls of one request then meet the same fate.
+    ///
+    /// Only your own services may be able to reach it. They call through a
+    /// [`ClientLayer`](crate::client::ClientLayer::internal) that is `internal` too.
+    ///
+    /// ```
+    /// let layer = workload::http::WorkloadLayer::new().adaptive().internal();
+    /// ```
+    pub fn internal(self) -> Self {
+        self.with(|options| options.is_internal = true)
+    }
+
     /// Lets a route, and everything below it, pass without a slot, whatever it maps to.
     ///
     /// # Panics

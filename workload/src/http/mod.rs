@@ -5,6 +5,8 @@
 
 mod body;
 pub(crate) mod budget;
+pub(crate) mod chain;
+pub(crate) mod context_header;
 mod future;
 pub(crate) mod grpc;
 pub(crate) mod handling;

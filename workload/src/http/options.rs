@@ -8,13 +8,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use http::request::Parts;
 use workload_runtime::private::{
     CallParams, Disposition, Head, PartitionName, RouteSet, Scope, admit, check_layer,
-    current_scope,
+    current_scope, is_in_attempt,
 };
 use workload_runtime::{CallContext, WorkloadManager};
 
 use super::budget::Budget;
-use super::grpc;
+use super::chain::{self, InternalRequest};
 use super::route_names::{RouteNames, UnnamedPath};
+use super::{context_header, grpc};
 
 type Reader<T> = Option<Arc<dyn Fn(&Parts) -> T + Send + Sync>>;
 
@@ -23,6 +24,7 @@ pub(crate) struct Options {
     pub(super) manager: Option<WorkloadManager>,
     pub(super) exempt: RouteSet,
     pub(super) is_adaptive: bool,
+    pub(super) is_internal: bool,
     pub(crate) hold_through_body: bool,
     pub(super) context: Reader<CallContext>,
     pub(super) cost: Reader<u64>,
@@ -43,6 +45,11 @@ pub(crate) trait Request {
     /// Calls `name` with the pattern of the route that will serve it, where the framework tells that.
     fn with_route<R>(&self, name: impl FnOnce(Option<&str>) -> R) -> R;
 
+    /// Its lines.
+    fn header(&self, name: &'static str) -> impl Iterator<Item = &[u8]>;
+
+    fn authority(&self) -> Option<&[u8]>;
+
     /// `None` if the options have no use for it, and it would have to be made.
     fn parts(&self) -> Option<&Parts>;
 }
@@ -53,6 +60,8 @@ pub(crate) struct Decision {
     pub(crate) disposition: Disposition,
     /// It must be told of the response.
     pub(crate) unnamed: Option<UnnamedPath>,
+    /// Then its `workload-context` must be taken out, or a handler that forwards headers would pass it on.
+    pub(crate) internal: Option<Box<InternalRequest>>,
 }
 
 /// As they begin a route's name. Clients can make up further methods without end.
@@ -125,11 +134,25 @@ impl Options {
                 !self.exempt.is_empty() && self.exempt.covers(request.method(), request.path());
             let head = Described { options: self, request, unnamed: Cell::new(None) };
             let disposition = if is_exempt { Disposition::Pass } else { admit(&head) };
-            Decision { scope: current_scope(), disposition, unnamed: head.unnamed.take() }
+            Decision {
+                scope: current_scope(),
+                disposition,
+                unnamed: head.unnamed.take(),
+                internal: None,
+            }
         };
-        match request.parts().and_then(|parts| self.context_of(parts)) {
-            Some(context) => context.scope(decide),
-            None => decide(),
+        let own = request.parts().and_then(|parts| self.context_of(parts));
+        // An outer layer may have taken the header.
+        if self.is_internal
+            && (request.header(context_header::NAME).next().is_some() || !is_in_attempt())
+        {
+            return InternalRequest::enter(request, own, self.hold_through_body, decide);
+        }
+        match (own, chain::at_edge()) {
+            (None, None) => decide(),
+            (own, entering) => {
+                own.unwrap_or_default().scope(|| entering.unwrap_or_default().scope(decide))
+            }
         }
     }
 

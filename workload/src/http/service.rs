@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use http::request::Parts;
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response};
 use tower_service::Service;
 
 use super::future::Serving;
 use super::options::{self, Decision, Options};
 use super::serve::Serve;
 use super::upload::Upload;
-use super::{ResponseBody, ResponseFuture, grpc};
+use super::{ResponseBody, ResponseFuture, context_header, grpc};
 
 /// A service behind a [`WorkloadLayer`](super::WorkloadLayer).
 ///
@@ -44,12 +44,16 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let (head, mut body) = request.into_parts();
-        let Decision { scope, disposition, unnamed } = self.options.admit(&head);
+        let (mut head, mut body) = request.into_parts();
+        let Decision { scope, disposition, unnamed, internal } = self.options.admit(&head);
+        if internal.is_some() {
+            head.headers.remove(&context_header::HEADER);
+        }
         let serving = Serving {
             grpc_content_type: grpc::content_type(&head.headers).cloned(),
             holds_through_body: self.options.hold_through_body,
             unnamed,
+            internal,
             upload: Upload::of(&head, &mut body, &self.options.budget),
         };
         let serve = || Serve::new(self.inner.clone(), Request::from_parts(head, body));
@@ -80,6 +84,14 @@ impl options::Request for Parts {
             return name((!is_service).then(|| matched.as_str()));
         }
         name(None)
+    }
+
+    fn header(&self, name: &'static str) -> impl Iterator<Item = &[u8]> {
+        self.headers.get_all(name).iter().map(HeaderValue::as_bytes)
+    }
+
+    fn authority(&self) -> Option<&[u8]> {
+        self.uri.authority().map(|it| it.as_str().as_bytes()).or_else(|| self.header("host").next())
     }
 
     fn parts(&self) -> Option<&Parts> {

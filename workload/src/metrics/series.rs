@@ -91,6 +91,8 @@ const HISTOGRAMS: [(&str, &str, TimesOf); 3] = [
 const SUBMITTED: (&str, &str) = ("workload_submitted_total", "Submissions, accepted or not.");
 const OUTCOMES: (&str, &str) = ("workload_outcomes_total", "Submissions by how they ended.");
 const OBSERVED: (&str, &str) = ("workload_observed_total", "What observed limits would have done.");
+const RETRIES: (&str, &str) =
+    ("workload_retries_total", "Retries that the budget allowed or denied.");
 const JOBS: (&str, &str) = ("workload_strategy_jobs_total", "A strategy's jobs by mode.");
 
 /// Each name, with its kind and its description.
@@ -105,7 +107,7 @@ pub(super) fn descriptions() -> impl Iterator<Item = (Kind, &'static str, &'stat
     let gauges =
         lanes.chain(pipelines).chain(workloads).chain(fleets).map(|it| (Kind::Gauge, it.0, it.1));
     gauges
-        .chain([SUBMITTED, OUTCOMES, OBSERVED, JOBS].map(|it| (Kind::Counter, it.0, it.1)))
+        .chain([SUBMITTED, OUTCOMES, OBSERVED, RETRIES, JOBS].map(|it| (Kind::Counter, it.0, it.1)))
         .chain(HISTOGRAMS.map(|it| (Kind::Histogram, it.0, it.1)))
 }
 
@@ -171,6 +173,11 @@ impl<'a> Reading<'a> {
         add(&mut self.counters, SUBMITTED.0, labels.to_vec(), workload.stats.submitted.into());
         for &(outcome, count) in &workload.outcomes {
             add(&mut self.counters, OUTCOMES.0, with(labels, "outcome", outcome), count.into());
+        }
+        let retries =
+            [("allowed", workload.stats.retries), ("denied", workload.stats.retries_denied)];
+        for (budget, count) in retries.into_iter().filter(|it| it.1 > 0 || workload.retry > 0) {
+            add(&mut self.counters, RETRIES.0, with(labels, "budget", budget), count.into());
         }
         for (name, _, times) in HISTOGRAMS {
             self.times.push(((place, Series { name, labels: labels.to_vec() }), times(workload)));

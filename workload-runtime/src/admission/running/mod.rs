@@ -15,11 +15,11 @@ use smallvec::SmallVec;
 use super::entry::{Entry, EntryState, List};
 use super::request::{Kind, Request, Start};
 use super::{Section, Shared};
-use crate::clock::Nanos;
+use crate::clock::{Nanos, seconds};
 use crate::config::PipelinePlan;
 use crate::fingerprint::Reply;
 use crate::index::{EntryKey, PartitionKey};
-use crate::judgement::{Judgement, Outcome, RunReport};
+use crate::judgement::{Downstream, Judgement, Outcome, RunReport};
 use crate::limits::{FinishedRun, Grant, LimitKind, LimitScope, Outlook, SlotUse};
 use crate::report::{Forecast, Reason};
 use crate::task::{Lineage, LinkId};
@@ -112,6 +112,11 @@ impl Running {
         (entry.grant, entry.state, entry.granted, entry.started) =
             (grant, EntryState::Ready, now, now);
         p.limits.acquire(&entry.request.claim_as::<IS_PLAIN>(), grant.known_as::<IS_PLAIN>(), now);
+        if let Some(attempt) = entry.request.call.attempt().filter(|_| !IS_PLAIN)
+            && let Some((controller, route)) = p.limits.route(entry.request.partition)
+        {
+            attempt.count_in(controller.downstream_waits(route));
+        }
         self.streamed += usize::from(!IS_PLAIN && entry.request.call.consumer().is_some());
         self.by_age.push(&mut p.entries, key);
     }
@@ -195,6 +200,18 @@ impl Running {
             p.counters.ended(reason, caller, s.now);
         }
         if is_learnt {
+            // That service refuses some requests and serves others, so holding any back here would only lose more.
+            let was_refused = report.downstream == Downstream::Refused
+                && reason == Reason::Completed
+                && !report.is_success();
+            if was_refused {
+                report.judgement = Some(Judgement::Inconclusive);
+            }
+            if let Some(rank) = request.rank().filter(|_| was_refused || report.is_success()) {
+                p.limits.tell_route(request.partition, |it, route| {
+                    it.heard(route, rank, was_refused, seconds(s.now))
+                });
+            }
             let time = request.deadline.saturating_sub(started) as f64;
             if reason == Reason::Completed
                 && matches!(report.judgement(), Judgement::Is(Outcome::Failure | Outcome::Overload))
@@ -206,7 +223,7 @@ impl Running {
             let run = FinishedRun { started, ended: s.now, report };
             p.limits.learn(&request.claim(), *grant, &run, &mut s.effects);
         }
-        if report.was_served
+        if let Downstream::Served | Downstream::ServedAdaptively = report.downstream
             && let Some(call) = request.claim().outbound
         {
             p.limits.hear(request.partition, call, Reply::Served, s.now);
@@ -252,6 +269,7 @@ impl Running {
         let has_yielded = request.start == Start::AfterTurn && state == EntryState::Running;
         let used = SlotUse {
             granted,
+            time_allowed: request.time_allowed(),
             executor_delay: has_yielded.then(|| started - granted),
             was_answered,
         };

@@ -116,21 +116,43 @@ impl Waiting {
         partition: PartitionKey,
         now: Nanos,
     ) -> Option<(EntryKey, Cause)> {
+        let priority_in =
+            |partition| self.lines.waiting(partition)?.last().map(|((Reverse(it), _), ..)| it);
+        let lowest_priority = |controller: &Controller, route| {
+            controller
+                .waiting_with(route)
+                .take(MOST_COMPARED)
+                .filter_map(|it| priority_in(partition_of(it)))
+                .min()
+        };
         if let Some((controller, route)) = p.limits.route(partition)
-            && let Some(limit) = controller.limit(route).filter(|_| controller.is_crowded(route))
+            && let Some(limit) = controller.limit(route)
+            && controller.is_crowded(route, || lowest_priority(controller, route), seconds(now))
         {
             // Of the lowest priority, the oldest of the route with the greatest rank makes way.
             let greediest = least_route(controller, route, |it| {
                 let (priority, ..) = self.lines.waiting(partition_of(it))?.last()?;
                 Some((Reverse(priority), -controller.refusal_rank(it)))
             })?;
-            p.limits.tell_route(greediest, |it, route| it.refused(route, seconds(now)));
-            return Some((
-                self.lines.waiting(greediest)?.stalest()?,
-                Cause::RouteOverloaded { limit },
-            ));
+            let priority = priority_in(greediest)?;
+            p.limits.tell_route(greediest, |it, route| it.refused(route, priority, seconds(now)));
+            // In a chain it is the highest ticket, which other services refuse first too.
+            let ticket = |key: &EntryKey| {
+                p.entries[*key]
+                    .request
+                    .call
+                    .attempt()
+                    .filter(|it| it.is_internal())
+                    .map(|it| it.ticket())
+            };
+            let mut lowest = self.lines.waiting(greediest)?.lowest().take(MOST_COMPARED).peekable();
+            let key = match lowest.peek().and_then(ticket) {
+                Some(_) => lowest.max_by_key(ticket),
+                None => lowest.next(),
+            };
+            return Some((key?, Cause::RouteOverloaded { limit }));
         }
-        let key = self.lines.waiting(partition)?.stalest()?;
+        let key = self.lines.waiting(partition)?.lowest().next()?;
         Some((key, p.limits.refusal(&p.entries[key].request.claim(), now)?))
     }
 

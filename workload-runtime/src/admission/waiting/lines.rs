@@ -11,6 +11,7 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 
 use crate::admission::request::Request;
+use crate::chain::Progress;
 use crate::clock::Nanos;
 use crate::index::{EntryKey, PartitionKey};
 use crate::limits::{LimitScope, Subject};
@@ -19,8 +20,8 @@ use crate::name::NameHash;
 /// Bounds the time to count the work ahead of a newcomer that outranks some of it.
 const MOST_COUNTED: usize = 1024;
 
-/// By priority, where that counts, and then by age.
-pub(super) type LinePlace = (Reverse<i32>, u64, EntryKey);
+/// By priority and progress, where those count, and then by age.
+pub(super) type LinePlace = ((Reverse<i32>, Progress), u64, EntryKey);
 
 #[derive(Default)]
 pub(super) struct Line(BTreeSet<LinePlace>);
@@ -53,10 +54,10 @@ impl Line {
         self.0.last().copied()
     }
 
-    /// The oldest of the lowest priority.
-    pub(super) fn stalest(&self) -> Option<EntryKey> {
-        let last = self.0.last()?;
-        self.0.range((last.0, 0, last.2)..).next().map(|place| place.2)
+    /// Those of the lowest priority, the oldest first.
+    pub(super) fn lowest(&self) -> impl Iterator<Item = EntryKey> {
+        let all = self.0.last().map(|last| self.0.range((last.0, 0, last.2)..));
+        all.into_iter().flatten().map(|place| place.2)
     }
 }
 

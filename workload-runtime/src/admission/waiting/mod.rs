@@ -15,6 +15,7 @@ use std::time::Duration;
 use super::entry::{Entries, EntryState, List};
 use super::request::{Kind, Request};
 use super::{Section, Shared};
+use crate::chain::Progress;
 use crate::clock::{Nanos, nanos};
 use crate::config::{PipelinePlan, QueueDiscipline, WhenFull};
 use crate::error::{Cause, Label};
@@ -317,7 +318,10 @@ impl Waiting {
 
     fn place(&self, key: EntryKey, request: &Request) -> LinePlace {
         let is_ranked = self.discipline == QueueDiscipline::Priority;
-        (Reverse(if is_ranked { request.priority } else { 0 }), request.seq, key)
+        let progress = request.call.attempt().map_or(Progress::New, |it| it.progress());
+        let (priority, progress) =
+            if is_ranked { (request.priority, progress) } else { Default::default() };
+        ((Reverse(priority), progress), request.seq, key)
     }
 
     /// Files everything anew, after a change of policy.

@@ -3,7 +3,8 @@
 use workload_options::{Key, ORDERED, Order, Place};
 
 use crate::config::{
-    Form, Item, Lane, Origin, PipelinePlan, Problem, QueueDiscipline, WhenFull, WorkloadPlan,
+    Form, Item, Lane, Origin, PipelinePlan, Problem, Purpose, QueueDiscipline, WhenFull,
+    WorkloadPlan,
 };
 
 /// A problem at the first of `options` that was set, which mentions where the others were.
@@ -46,6 +47,14 @@ pub(super) fn check_workload(
         let message = "an async function cannot run in a CpuIntense pipeline, since it would burn \
                        its caller's executor; make it a plain fn, or choose another lane";
         problems.push(conflict(item, &[Key::Pipeline], message));
+    }
+    if plan.retry > 0
+        && plan.form != Form::Type
+        && !matches!(item.purpose, Purpose::ForWorkload { has_retry: true, .. })
+    {
+        let message = "a function can be repeated only if its attribute has `retry`; add \
+                       `retry = 0` there if it is async, or remove retry here";
+        problems.push(conflict(item, &[Key::Retry], message));
     }
     if plan.elastic.is_none() {
         for key in Key::of(&[Place::Elastic]).filter(|key| item.options.origin(*key).is_some()) {

@@ -9,8 +9,8 @@ use super::defaults::{apply_purposes, slots_if_split};
 use super::fleet;
 use super::merge::{Merged, Owner, RouteClaim};
 use crate::config::{
-    ElasticPlan, Form, Item, Lane, LanePlan, Mapping, Options, PipelinePlan, Plan, Problem,
-    Purpose, QueueDiscipline, Quotas, Reference, Setting, Target, WorkloadPlan, option,
+    BreakerOptions, ElasticPlan, Form, Item, Lane, LanePlan, Mapping, Options, PipelinePlan, Plan,
+    Problem, Purpose, QueueDiscipline, Quotas, Reference, Setting, Target, WorkloadPlan, option,
 };
 use crate::cpus;
 use crate::index::{PipelineIndex, WorkloadIndex};
@@ -202,7 +202,14 @@ fn workload_plan(label: &str, form: Form, options: &Options, slots: usize) -> Wo
         weight: get!(options, Weight),
         invocation: get!(options, Invocation),
         elastic,
-        breaker: get!(options, Breaker).then(|| get!(options, BreakerOpenFor)),
+        breaker: get!(options, Breaker).then(|| BreakerOptions {
+            open_for: get!(options, BreakerOpenFor),
+            min_calls: get!(options, BreakerMinCalls),
+            failure_percent: get!(options, BreakerFailurePercent),
+            slow: get!(options, BreakerSlow),
+        }),
+        retry: get!(options, Retry),
+        retry_budget: get!(options, RetryBudget),
         quotas: quotas(options),
         is_observed: get!(options, Observe),
         fleet: None,

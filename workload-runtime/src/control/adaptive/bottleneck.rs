@@ -4,8 +4,9 @@ use super::answers::Answers;
 use super::cohorts::Ended;
 use super::evidence::Others;
 use super::forecast::Forecast;
+use super::level::{Level, Queue};
 use super::limiter::{Demand, GAIN, Limiter};
-use super::measure::Mean;
+use super::measure::{Mean, blend};
 use super::member::Member;
 use super::members::Members;
 use super::membership::Congestion;
@@ -15,12 +16,19 @@ use super::routes::Routes;
 use super::share::Elapsed;
 use super::shedding::{Load, Shedding};
 use super::{ChangeReason, End, Fate, Order, RouteKey};
+use crate::chain::Rank;
 
 /// While it refuses, it queues this part of its size, or these seconds of work, or this many requests.
 /// Less would leave it idle between arrivals.
 const QUEUED_PART: f64 = 0.75;
 const QUEUED_TIME: f64 = 0.04;
 const LEAST_QUEUED: f64 = 3.0;
+/// It queues this many times more where refusals must not go by chance: in a chain, and above a refused priority.
+const LONGER: f64 = 8.0;
+/// No queue is longer than this part of what can be served before callers give up.
+const OF_PATIENCE: f64 = 0.5;
+/// A priority counts as being refused for so many latencies.
+const REFUSED_FOR: f64 = 10.0;
 /// Until it refuses, only one start in this many goes by rank, so that a light route passes a queue. More
 /// would make the others wait much longer than they would without a limit.
 const RANKED_TURN: u32 = 4;
@@ -54,15 +62,27 @@ const UNPROVEN_IDLE: f64 = 1.5;
 const EXCUSED_IF_REFUTED: f64 = 0.5;
 const EXCUSED_IF_UNTRIED: f64 = 0.3;
 
+#[derive(Clone, Copy, Debug)]
+struct Refused {
+    priority: i32,
+    at: f64,
+}
+
 #[derive(Debug)]
 pub(super) struct Bottleneck {
     members: Members,
     answers: Answers,
     limiter: Limiter,
     shedding: Shedding,
+    /// While it refuses requests from our own services.
+    level: Option<Level>,
+    lowest_refused: Option<Refused>,
     /// Stands in for the limiter under `observe`.
     forecast: Option<Forecast>,
     congestion: Congestion,
+    usual_load: f64,
+    /// By the deadlines of the last few requests that had one.
+    time_allowed: Option<f64>,
     starts: u32,
     /// When it was last full, and how many answers there have been since.
     needed_at: f64,
@@ -80,6 +100,8 @@ impl Bottleneck {
             answers: Answers::new(latency, usual),
             limiter: Limiter::from_below(now),
             shedding: Shedding::default(),
+            level: None,
+            lowest_refused: None,
             forecast: None,
             congestion: Congestion {
                 onset: now - latency,
@@ -91,6 +113,8 @@ impl Bottleneck {
                 has_backlog: false,
                 is_silent,
             },
+            usual_load: 0.0,
+            time_allowed: None,
             starts: 1,
             needed_at: now,
             idle_answers: 0.0,
@@ -134,13 +158,38 @@ impl Bottleneck {
         self.shedding.is_confirmed() && self.limiter.may_refuse()
     }
 
-    /// Whether a waiting request must be refused.
-    pub fn is_crowded(&self, routes: &Routes) -> bool {
-        let short = (QUEUED_PART * self.limiter.size()).max(QUEUED_TIME * self.answers.pace());
-        let most = short.max(LEAST_QUEUED).max(self.shedding.allowed_queue());
+    /// Whether a waiting request must be refused, if the lowest has this priority.
+    pub fn is_crowded(
+        &self,
+        routes: &Routes,
+        priority: impl FnOnce() -> Option<i32>,
+        now: f64,
+    ) -> bool {
+        let exceeds = |depth: f64| {
+            self.members.waiting() as f64 > depth.max(self.shedding.allowed_queue()).ceil()
+        };
+        let is_favoured = || self.lowest_refused(now).is_some_and(|it| priority() > Some(it));
         self.keeps_queue_short()
-            && self.members.waiting() as f64 > most.ceil()
+            && exceeds(self.short_queue())
             && !self.members.has_only_light_waiting(routes)
+            && (exceeds(self.long_queue()) || !(self.level.is_some() || is_favoured()))
+    }
+
+    fn short_queue(&self) -> f64 {
+        (QUEUED_PART * self.limiter.size()).max(QUEUED_TIME * self.answers.pace()).max(LEAST_QUEUED)
+    }
+
+    fn long_queue(&self) -> f64 {
+        let patience =
+            self.shedding.patience().filter(|_| self.shedding.is_impatient()).or(self.time_allowed);
+        let time =
+            patience.map_or(f64::INFINITY, |it| OF_PATIENCE * (it - self.congestion.latency));
+        (time * self.answers.pace()).min(LONGER * self.short_queue()).max(self.short_queue())
+    }
+
+    fn lowest_refused(&self, now: f64) -> Option<i32> {
+        let Refused { priority, at } = self.lowest_refused?;
+        (now - at < REFUSED_FOR * self.congestion.latency).then_some(priority)
     }
 
     fn keeps_queue_short(&self) -> bool {
@@ -246,8 +295,31 @@ impl Bottleneck {
         self.shedding.abandoned(None);
     }
 
-    pub fn refused(&mut self, key: RouteKey, routes: &Routes, now: f64) {
+    pub fn refused(&mut self, key: RouteKey, priority: i32, routes: &Routes, now: f64) {
         self.members.refused(key, routes, now);
+        if self.lowest_refused(now).is_none_or(|it| priority <= it) {
+            self.lowest_refused = Some(Refused { priority, at: now });
+        }
+        self.level.iter_mut().for_each(Level::overflowed);
+    }
+
+    /// Whether a request from one of our own services may start or wait.
+    pub fn admits(&mut self, key: RouteKey, rank: Rank, routes: &Routes, now: f64) -> bool {
+        if !self.keeps_queue_short() {
+            self.level = None;
+            return true;
+        }
+        let waiting = self.members.waiting() as f64;
+        let queue = Queue {
+            fullness: (waiting / self.long_queue()).min(1.0),
+            is_idle: waiting == 0.0 && self.has_room(),
+        };
+        let level = self.level.get_or_insert_with(|| Level::new(self.shedding.overload()));
+        let admits = self.members.is_spared(key) || level.admits(rank, queue);
+        if !admits {
+            self.members.refused(key, routes, now);
+        }
+        admits
     }
 
     pub fn started(&mut self, key: RouteKey, now: f64) {
@@ -262,6 +334,9 @@ impl Bottleneck {
 
     pub fn ended(&mut self, key: RouteKey, route: &Route, end: &End, now: f64) {
         self.members.ended();
+        if let Some(time) = end.time_allowed {
+            blend(self.time_allowed.get_or_insert(time), time, 0.1);
+        }
         let (latency, member) = (now - end.started, self.members.get(key));
         let mut ended = Ended {
             started: end.started,
@@ -321,6 +396,8 @@ impl Bottleneck {
         let (has_backlog, slowdown) = (self.limiter.has_backlog(), self.limiter.slowdown());
         let elapsed = Elapsed::new(gap, self.share_memory(), self.answers.latency(), slowdown);
         let ages = self.members.review(routes, elapsed, has_backlog, now);
+        let measured = self.members.iter().filter(|(_, it)| it.is_measured());
+        self.usual_load = measured.map(|(key, it)| routes.get(key).usual_rate() * it.usual()).sum();
         let least = if has_backlog { ages.get().min(now - self.congestion.onset) } else { 0.0 };
         let base = slowdown * self.answers.usual().latency;
         let gain = self.limiter.limit() as f64 / self.limiter.size().max(1.0);
@@ -389,6 +466,7 @@ impl Bottleneck {
                 || now - self.empty_at > PRESSING_TIME * latency,
             latency,
             usual: self.answers.usual(),
+            usual_load: self.usual_load,
             wait: waiting / self.answers.pace().max(in_flight as f64 / latency).max(1e-9),
             patience: self.shedding.patience(),
             is_impatient,

@@ -79,7 +79,10 @@ impl Bottlenecks {
 
     /// Brings in a route that has a new request, if it cannot show in time whether it belongs.
     pub fn presume(&mut self, routes: &mut Routes, route: RouteKey, now: f64) {
-        if self.all.is_empty() || routes.bottleneck(route).is_some() {
+        if self.all.is_empty()
+            || routes.bottleneck(route).is_some()
+            || routes.get(route).waits_downstream()
+        {
             return;
         }
         let outsider = routes.outsider(route);

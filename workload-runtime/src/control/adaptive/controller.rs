@@ -1,6 +1,7 @@
 //! What the controller is told of requests, and what it says of them.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::bottleneck::Bottleneck;
 use super::bottlenecks::Bottlenecks;
@@ -8,6 +9,7 @@ use super::onset::Onset;
 use super::route::Process;
 use super::routes::Routes;
 use super::{Change, ChangeReason, End, Fate, InFlight, Order, RouteKey};
+use crate::chain::{DownstreamWaits, Rank};
 
 /// Reviews are at least this far apart. At 30 times a capacity of 200 a second, that lets 30 requests in.
 const REVIEW_INTERVAL: f64 = 0.005;
@@ -84,8 +86,13 @@ impl Controller {
 
     /// Whether one of the requests that wait with this route's must be refused: of the lowest priority,
     /// the oldest of the route with the greatest [`refusal_rank`](Self::refusal_rank).
-    pub(crate) fn is_crowded(&self, route: RouteKey) -> bool {
-        self.bottleneck(route).is_some_and(|it| it.is_crowded(&self.routes))
+    pub(crate) fn is_crowded(
+        &self,
+        route: RouteKey,
+        lowest_priority: impl FnOnce() -> Option<i32>,
+        now: f64,
+    ) -> bool {
+        self.bottleneck(route).is_some_and(|it| it.is_crowded(&self.routes, lowest_priority, now))
     }
 
     pub(crate) fn order(&self, route: RouteKey) -> Order {
@@ -125,7 +132,21 @@ impl Controller {
     }
 
     pub(crate) fn is_steady(&self, route: RouteKey, now: f64) -> bool {
-        self.routes.get(route).is_steady(now)
+        self.routes.get(route).is_steady(now) && !self.screens(route, now)
+    }
+
+    pub(crate) fn downstream_waits(&self, route: RouteKey) -> &Arc<DownstreamWaits> {
+        self.routes.get(route).downstream()
+    }
+
+    /// Whether the ranks of its requests may matter.
+    pub(crate) fn screens(&self, route: RouteKey, now: f64) -> bool {
+        self.routes.bottleneck(route).is_some() || self.routes.cutoff(route).is_learning(now)
+    }
+
+    /// Whether a service that the route calls would refuse a request of this rank.
+    pub(crate) fn is_cut_off(&self, route: RouteKey, rank: Rank, now: f64) -> bool {
+        !self.routes.cutoff(route).admits(rank, now)
     }
 
     #[inline]
@@ -171,6 +192,19 @@ impl Controller {
         }
     }
 
+    /// Whether a request from one of our own services, which has just arrived, may start or wait.
+    pub(crate) fn admits(&mut self, route: RouteKey, rank: Rank, now: f64) -> bool {
+        let bottleneck = self.routes.bottleneck(route);
+        bottleneck
+            .is_none_or(|it| self.bottlenecks.get_mut(it).admits(route, rank, &self.routes, now))
+    }
+
+    /// A request of a chain has been served, or has failed since a service that it called refused it.
+    pub(crate) fn heard(&mut self, route: RouteKey, rank: Rank, was_refused: bool, now: f64) {
+        let cutoff = self.routes.cutoff_mut(route);
+        if was_refused { cutoff.refused(rank, now) } else { cutoff.served(rank) }
+    }
+
     /// A request has joined the queue, or has left it in any way.
     pub(crate) fn queued(&mut self, route: RouteKey, change: isize) {
         self.requests = self.requests.wrapping_add_signed(change);
@@ -188,9 +222,9 @@ impl Controller {
         }
     }
 
-    pub(crate) fn refused(&mut self, route: RouteKey, now: f64) {
+    pub(crate) fn refused(&mut self, route: RouteKey, priority: i32, now: f64) {
         if let Some(key) = self.routes.bottleneck(route) {
-            self.bottlenecks.get_mut(key).refused(route, &self.routes, now);
+            self.bottlenecks.get_mut(key).refused(route, priority, &self.routes, now);
         }
     }
 
@@ -240,7 +274,13 @@ impl Controller {
         let is_limited = self.routes.bottleneck(route).is_some();
         for group in all.chunks(if is_limited { 1 } else { all.len().div_ceil(SAMPLES).max(1) }) {
             let Range { start: started, end: ended } = times(&group[0]);
-            let end = End { started, waited: 0.0, fate: Fate::Answered, executor_delay: None };
+            let end = End {
+                started,
+                waited: 0.0,
+                fate: Fate::Answered,
+                time_allowed: None,
+                executor_delay: None,
+            };
             self.ended(route, end, if is_limited { ended.max(self.reviewed) } else { ended });
             let mut others = InFlight::default();
             group[1..].iter().for_each(|it| others.add(times(it).start));

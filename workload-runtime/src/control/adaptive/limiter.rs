@@ -35,6 +35,8 @@ const DIP: f64 = 0.12;
 /// Where no more arrive than usual, a dip falls by this factor at a time, after a round of so many ends.
 const DIP_STEP: f64 = 3.0;
 const ENDS_PER_STEP: f64 = 16.0;
+/// A dip begins no lower than this part of the usual load, which meets no queue unless the bottleneck has shrunk.
+const OF_USUAL_LOAD: f64 = 0.7;
 /// A slowdown of this much is beyond the error of a dip.
 const SURE_SLOWDOWN: f64 = 1.8;
 /// Until load is proven to be the cause, the limit alternates with this many times itself, to find out.
@@ -68,6 +70,8 @@ pub(super) struct Demand {
     /// Of the last few requests.
     pub latency: f64,
     pub usual: Usual,
+    /// What the routes with a measured latency have in flight on an ordinary day.
+    pub usual_load: f64,
     /// How long a newcomer would wait for a slot.
     pub wait: f64,
     /// After how long callers give up, if they ever have, and whether they do now.
@@ -375,7 +379,7 @@ impl Limiter {
         let spread = slowdowns.quantile(0.8) / slowdowns.quantile(0.2);
         let hold = |limit, reason| Plan { mode: Mode::Hold, limit, reason };
         if demand.is_pressing && spread > if self.mode == Mode::Dip { SURE } else { VAGUE } {
-            self.dip(estimate, held)
+            self.dip(estimate, held, demand)
         } else if self.doubt > NO_SIZE {
             hold(held.max(self.least_in_doubt().min(most)), ChangeReason::Room)
         } else if demand.is_pressing && self.is_trying_higher && !self.is_proven {
@@ -407,17 +411,13 @@ impl Limiter {
         let Since { at, ends, .. } = self.since_change;
         let is_steady =
             self.is_holding() && now - at > 3.0 * demand.latency && ends > 2.0 * self.limit;
-        // Callers that give up under a limit that cannot rise are lost either way. Unless more arrive than
-        // usual, the queue may be the doing of a dip, and go once the limit has risen.
-        let is_urgent = demand.is_impatient || self.prior == Prior::Likely;
-        self.may_refuse |= if is_steady {
-            self.is_proven || demand.is_impatient
-        } else {
-            self.is_proven && is_urgent
-        };
+        // Callers that give up are lost either way. Otherwise, unless more arrive than usual, the queue may be
+        // the doing of a dip, and go once the limit has risen.
+        let is_sure = self.is_proven && (is_steady || self.prior == Prior::Likely);
+        self.may_refuse |= is_sure || demand.is_impatient;
     }
 
-    fn dip(&self, Estimate { sizes, .. }: &Estimate, held: f64) -> Plan {
+    fn dip(&self, Estimate { sizes, .. }: &Estimate, held: f64, demand: Demand) -> Plan {
         // The sizes that are still possible may lie far apart. The smaller ones must be tried too.
         let limit = sizes.quantile(DIP).min(3.0 * sizes.quantile(0.02)).min(held);
         // Until load is proven to be the cause, the service may be healthy, so dips begin shallow.
@@ -429,7 +429,8 @@ impl Limiter {
             Prior::Doubtful => first.max(self.most_in_flight / DIP_STEP.powf(steps)),
             Prior::Likely | Prior::Guessed => first,
         };
-        Plan { mode: Mode::Dip, limit: limit.max(least), reason: ChangeReason::Check }
+        let unqueued = OF_USUAL_LOAD * demand.usual_load / DIP_STEP.powf(steps - 1.0);
+        Plan { mode: Mode::Dip, limit: limit.max(least).max(unqueued), reason: ChangeReason::Check }
     }
 
     /// Whether the plan turns back before the last change has had its answers.

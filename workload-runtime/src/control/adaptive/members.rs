@@ -69,6 +69,12 @@ impl Members {
         member.share().refusal_rank(route, member.usual(), &self.totals)
     }
 
+    /// Whether it is steady or light, and so is refused only after the others.
+    pub fn is_spared(&self, key: RouteKey) -> bool {
+        let member = self.get(key);
+        member.share().is_spared(member.usual(), &self.totals)
+    }
+
     fn claim(&self, key: RouteKey, routes: &Routes) -> f64 {
         let member = self.get(key);
         member.share().claim(routes.get(key), member.usual(), &self.totals)

@@ -12,6 +12,7 @@
 //! | What is the limit? | `limiter` |
 //! | Must requests be refused? | `shedding`, and `forecast` under `observe` |
 //! | Whose request starts next, and whose is refused? | `share` |
+//! | Which requests of a chain are refused? | `level`, and `cutoff` for a service further on |
 
 mod answers;
 mod backlog;
@@ -20,10 +21,12 @@ mod bottleneck;
 mod bottlenecks;
 mod cohorts;
 mod controller;
+mod cutoff;
 mod estimator;
 mod evidence;
 mod forecast;
 mod growth;
+mod level;
 mod limiter;
 mod measure;
 mod member;
@@ -65,6 +68,8 @@ pub(crate) struct End {
     pub started: f64,
     pub waited: f64,
     pub fate: Fate,
+    /// How long its caller was prepared to wait, if that has said so.
+    pub time_allowed: Option<f64>,
     /// How long it then waited for its executor, if it computes enough to have given that a turn.
     pub executor_delay: Option<f64>,
 }

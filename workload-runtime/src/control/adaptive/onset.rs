@@ -54,7 +54,7 @@ fn pooled(route: &Route) -> f64 {
 impl Onset {
     /// So many requests of a route with no limit are about to end.
     pub fn answered(&mut self, route: &Route, latency: f64, count: f64) {
-        if pooled(route) == route.load() {
+        if pooled(route) == route.load() && !route.waits_downstream() {
             self.growth.answered(latency, count);
         }
     }

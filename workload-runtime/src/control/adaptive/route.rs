@@ -2,10 +2,13 @@
 //!
 //! Requests only add to counts and sums here. What follows from those is worked out in `review`.
 
+use std::sync::Arc;
+
 use super::baseline::{Baseline, JITTER, USUAL_SPREAD};
 use super::growth::Growth;
 use super::measure::{Batch, Fading, InFlight, blend, surprise};
 use super::{End, Fate};
+use crate::chain::DownstreamWaits;
 
 /// The usual latency and rate go by this many service times, and by at least this many seconds.
 const MEMORY: f64 = 100.0;
@@ -18,6 +21,10 @@ const FIRST: f64 = 16.0;
 const MARGIN: f64 = 1.5;
 /// The evidence of a slowdown from which a route counts as lagging. Chance gives it often.
 const LAGGING: f64 = 1.5;
+/// With this much, a route whose requests take this part of their deadline cannot wait for its backlog to show
+/// growth. A caller may have several such calls to make.
+const SURELY_LAGGING: f64 = 6.0;
+const OF_TIME_ALLOWED: f64 = 0.12;
 /// This part of a healthy route's answers are prompt. Under the next two, a queue is likely, or certain.
 const USUALLY_PROMPT: f64 = 0.6;
 const FEW_PROMPT: f64 = 0.25;
@@ -109,6 +116,10 @@ pub(super) struct Route {
     /// The most that it has taken without load being the cause.
     harmless_latency: Fading,
     is_excused: bool,
+    /// The part of their callers' stated time that the last few have taken.
+    time_used: f64,
+    downstream: Arc<DownstreamWaits>,
+    waits_downstream: bool,
 }
 
 impl Route {
@@ -155,6 +166,11 @@ impl Route {
             blend(&mut self.recent, latency, 1.0 / self.answers.clamp(1.0, 16.0));
             self.unexcused -= EXCUSED * f64::from(is_prompt);
             self.last_end = self.last_end.max(now);
+            blend(
+                &mut self.time_used,
+                end.time_allowed.map_or(0.0, |it| (latency / it).min(1.0)),
+                1.0 / 8.0,
+            );
         }
         self.unexcused = self.unexcused.clamp(0.0, self.load());
     }
@@ -248,14 +264,20 @@ impl Route {
             self.allow_for_first(now);
         }
         let latency = self.recent.max(self.in_flight.mean_age(now));
-        self.is_excused =
-            latency < EXCUSED_LATENCY * self.harmless_latency(now) && self.abandoned < 0.25;
+        let downstream = self.downstream.requests() as f64;
+        self.waits_downstream = !self.is_limited
+            && downstream > 0.0
+            && load - downstream < downstream + self.starts.get(now, self.service_time());
+        self.is_excused = self.waits_downstream
+            || (latency < EXCUSED_LATENCY * self.harmless_latency(now) && self.abandoned < 0.25);
         self.is_growing = !self.is_limited && self.growth.review(load, now) && !self.is_excused;
         // With no bottleneck, what is in flight is a Poisson count, whatever the shape of the latencies.
         let margin = MARGIN * (1.0 + 1.0 / self.baseline.samples().max(1.0).sqrt());
         let expected = margin * self.starts.get(now, self.service_time()) + 0.01;
         self.slowdown =
             if self.has_answered() && !self.is_excused { surprise(load, expected) } else { 0.0 };
+        self.is_growing |=
+            !self.is_limited && self.time_used > OF_TIME_ALLOWED && self.slowdown > SURELY_LAGGING;
         if self.has_collapsed() {
             self.slowdown = self.slowdown.max(load);
         }
@@ -304,6 +326,16 @@ impl Route {
 
     pub fn baseline(&self) -> &Baseline {
         &self.baseline
+    }
+
+    pub fn downstream(&self) -> &Arc<DownstreamWaits> {
+        &self.downstream
+    }
+
+    /// Whether most of any backlog is in services that find their own limits. A limit here would see only its own
+    /// part of their load, and would give its share away to other callers.
+    pub fn waits_downstream(&self) -> bool {
+        self.waits_downstream
     }
 
     pub fn in_flight(&self) -> &InFlight {
@@ -384,7 +416,10 @@ impl Route {
 
     /// Whether its baseline is sure and it keeps to that, so that a sample of its latencies will do.
     pub fn is_steady(&self, now: f64) -> bool {
-        now > self.first_until && !self.is_young() && !self.may_lag()
+        now > self.first_until
+            && !self.is_young()
+            && !self.may_lag()
+            && !self.downstream.has_had_any()
     }
 
     /// Whether its own backlog has just shown an overload.

@@ -1,5 +1,6 @@
 //! All routes, and where each belongs.
 
+use super::cutoff::Cutoff;
 use super::membership::{Exclusion, Outsider};
 use super::route::Route;
 use super::{BottleneckKey, RouteKey};
@@ -9,6 +10,7 @@ struct Entry {
     route: Route,
     bottleneck: Option<BottleneckKey>,
     exclusion: Option<Exclusion>,
+    cutoff: Cutoff,
     is_active: bool,
 }
 
@@ -35,6 +37,14 @@ impl Routes {
 
     pub fn get_mut(&mut self, key: RouteKey) -> &mut Route {
         &mut self.entries[key.0].route
+    }
+
+    pub fn cutoff(&self, key: RouteKey) -> &Cutoff {
+        &self.entries[key.0].cutoff
+    }
+
+    pub fn cutoff_mut(&mut self, key: RouteKey) -> &mut Cutoff {
+        &mut self.entries[key.0].cutoff
     }
 
     pub fn bottleneck(&self, key: RouteKey) -> Option<BottleneckKey> {
@@ -72,9 +82,12 @@ impl Routes {
         });
     }
 
-    /// The active routes that have no limit.
+    /// The active routes that have no limit, and may need one.
     pub fn unlimited(&self) -> impl Iterator<Item = (RouteKey, &Route)> + Clone {
-        let keys = self.active.iter().filter(|key| self.bottleneck(**key).is_none());
+        let keys = self
+            .active
+            .iter()
+            .filter(|key| self.bottleneck(**key).is_none() && !self.get(**key).waits_downstream());
         keys.map(|key| (*key, self.get(*key)))
     }
 }

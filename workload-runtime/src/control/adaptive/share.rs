@@ -146,6 +146,11 @@ impl Share {
             && self.usual_arrivals.is_some_and(|it| self.arrivals < most(it))
     }
 
+    pub fn is_spared(&self, usual: f64, totals: &Totals) -> bool {
+        self.is_steady(totals)
+            || totals.asked.lightness(self.arrivals * usual, LIGHT_DEMAND) < LIGHT_DEMAND.ln()
+    }
+
     /// The work that it has had or is waiting for, beyond one request. A steady route's does not count.
     pub fn claim(&self, route: &Route, usual: f64, totals: &Totals) -> f64 {
         let count = self.starts + route.waiting() as f64 - 1.0;

@@ -191,6 +191,11 @@ impl Shedding {
         self.allowed_queue
     }
 
+    /// The arrivals over the capacity.
+    pub fn overload(&self) -> f64 {
+        self.overload
+    }
+
     pub fn is_impatient(&self) -> bool {
         self.giving_up > IMPATIENT
     }

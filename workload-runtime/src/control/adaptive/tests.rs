@@ -74,7 +74,13 @@ impl Service {
             it.left -= if it.pool.is_some_and(|pool| ahead[pool] > POOL) { 0.0 } else { STEP };
             if it.left <= 0.0 {
                 let (started, waited) = (it.started, it.started - it.arrived);
-                let end = End { started, waited, fate: Fate::Answered, executor_delay: None };
+                let end = End {
+                    started,
+                    waited,
+                    fate: Fate::Answered,
+                    time_allowed: None,
+                    executor_delay: None,
+                };
                 self.controller.ended(it.route, end, self.now);
                 counts[it.route.0].answered += 1;
             }
@@ -114,14 +120,16 @@ impl Service {
             counts[request.route.0].waited += usize::from(request.arrived < *now);
             self.running.push(Request { started: *now, ..request });
         }
-        while let Some(first) = waiting.iter().find(|it| controller.is_crowded(it.route)) {
+        while let Some(first) =
+            waiting.iter().find(|it| controller.is_crowded(it.route, || Some(0), *now))
+        {
             let by_rank = |a: &RouteKey, b: &RouteKey| {
                 controller.refusal_rank(*a).total_cmp(&controller.refusal_rank(*b))
             };
             let route = controller.waiting_with(first.route).max_by(by_rank).unwrap();
             waiting.remove(waiting.iter().position(|it| it.route == route).unwrap());
             controller.queued(route, -1);
-            controller.refused(route, *now);
+            controller.refused(route, 0, *now);
             counts[route.0].refused += 1;
         }
     }

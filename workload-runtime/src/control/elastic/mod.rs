@@ -77,6 +77,15 @@ impl ElasticLimit {
         !matches!(&self.algorithm, Algorithm::Default(governor) if governor.is_calm())
     }
 
+    /// Whether it only looks for the capacity, with no aim that its user has set.
+    pub(crate) fn goes_by_load(&self) -> bool {
+        matches!(self.algorithm, Algorithm::Default(_)) && self.bounds.target_latency.is_none()
+    }
+
+    pub(crate) fn most(&self) -> usize {
+        self.bounds.max
+    }
+
     /// What it would put to a fleet. Only the default algorithm has anything.
     pub(crate) fn found_level(&self) -> Option<f64> {
         let Algorithm::Default(governor) = &self.algorithm else { return None };

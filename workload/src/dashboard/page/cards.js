@@ -45,6 +45,8 @@ function workloadRow({ name, elastic, observed, stats, limits, open_breakers: op
     ...limits.map((text) => html('span.tag', text)),
     partitions > 0 && html('span.tag', plural(partitions, 'partition')),
     open > 0 && html('span.tag.bad', plural(open, 'open breaker')),
+    stats.retries > 0 && html('span.tag', `${count(stats.retries)} retried`),
+    stats.retries_denied > 0 && html('span.tag.bad', `${count(stats.retries_denied)} over the retry budget`),
     stats.timed_out > 0 && html('span.tag.bad', `${count(stats.timed_out)} timed out`),
     stats.panicked > 0 && html('span.tag.bad', `${count(stats.panicked)} panicked`),
   ];

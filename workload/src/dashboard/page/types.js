@@ -6,7 +6,7 @@
  * @typedef {{of: string, own: number, total: number, limit: number}} Share
  * @typedef {{store: string, replicas: number, shares: Share[]}} Fleet
  * @typedef {Record<string, number> & {outcomes: Record<string, number>, fleet: ?Fleet,
- *   wait_time: Times, run_time: Times, executor_delay: Times}} Stats
+ *   retries: number, retries_denied: number, wait_time: Times, run_time: Times, executor_delay: Times}} Stats
  * @typedef {{name: string, calls: number, slot_time: number, refused: number}} Caller
  * @typedef {{began: number, ended: number, ongoing: boolean, refusals: [string, number][],
  *   tenants: Caller[], partitions: Caller[], limit_changes: LimitChange[]}} Overload
