@@ -28,6 +28,7 @@ pub struct Traffic {
     headers: HeaderMap,
     body: Bytes,
     per_second: f64,
+    retries: u32,
     /// The rate is multiplied by this, of the seconds since the start. It is at most `MOST_FACTOR`.
     factor: Arc<dyn Fn(f64) -> f64 + Send + Sync>,
 }
@@ -40,7 +41,15 @@ impl Traffic {
         assert!(path.starts_with('/'), "a path starts with a slash, but {path:?} does not");
         assert!(per_second.is_normal() && per_second > 0.0, "the rate must be above zero");
         let (headers, body) = Default::default();
-        Self { method, path: path.to_owned(), headers, body, per_second, factor: Arc::new(|_| 1.0) }
+        Self {
+            method,
+            path: path.to_owned(),
+            headers,
+            body,
+            per_second,
+            retries: 0,
+            factor: Arc::new(|_| 1.0),
+        }
     }
 
     /// Adds a header, whose name is in lower case.
@@ -55,6 +64,12 @@ impl Traffic {
     #[must_use]
     pub fn body(self, body: impl Into<Bytes>) -> Self {
         Self { body: body.into(), ..self }
+    }
+
+    /// A user who is not served tries again up to so many times, each within a second. The last try counts.
+    #[must_use]
+    pub fn retrying(self, retries: u32) -> Self {
+        Self { retries, ..self }
     }
 
     /// Multiplies the rate by a function of the seconds since the start, whose values are from 0 to 4.
@@ -245,10 +260,13 @@ impl Generator {
             // Tokio's timer would round each arrival to a millisecond.
             thread::sleep(at.saturating_sub(start.elapsed()));
             next[kind] = traffic[kind].next_after(at, duration, &mut random);
-            let client = clients.next().expect("there is at least one").clone();
-            let (fate, report) = (self.send(client, &traffic[kind]), report.clone());
+            let client = clients.next().expect("there is at least one");
+            let tries = Vec::from_iter(
+                (0..=traffic[kind].retries).map(|_| self.send(client.clone(), &traffic[kind])),
+            );
+            let report = report.clone();
             self.runtime.spawn(async move {
-                let fate = fate.await;
+                let fate = until_served(tries).await;
                 report.send(Entry { kind, sent: at, ended: start.elapsed(), fate })
             });
         }
@@ -284,4 +302,17 @@ impl Generator {
             }
         }
     }
+}
+
+async fn until_served(tries: Vec<impl Future<Output = Fate>>) -> Fate {
+    let mut fate = None;
+    for attempt in tries {
+        match fate {
+            Some(Fate::Served(_)) => break,
+            Some(_) => tokio::time::sleep(Duration::from_millis(fastrand::u64(100..1000))).await,
+            None => {}
+        }
+        fate = Some(attempt.await);
+    }
+    fate.expect("there is a first try")
 }
