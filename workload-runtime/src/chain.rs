@@ -62,9 +62,10 @@ pub struct Setback {
 pub struct Attempt {
     ticket: u32,
     progress: Progress,
-    /// Whether its caller is one of our own services, whose other calls must meet the same fate.
+    /// Whether its request is from one of our own services, whose other calls must meet the same fate.
     is_internal: bool,
-    outer: Option<Arc<Attempt>>,
+    /// `None` if it is that itself.
+    outermost: Option<Arc<Attempt>>,
     setback: Mutex<Setback>,
     // Only the outermost attempt uses the rest.
     /// A bit for each service that has served a call.
@@ -111,16 +112,31 @@ impl Attempt {
     }
 
     /// Of a request from one of our own services. If that has sent no ticket, it gets one here.
-    pub fn internal(ticket: Option<u32>, progress: Progress) -> Arc<Self> {
-        let ticket = ticket.unwrap_or_else(new_ticket);
-        Arc::new(Self { ticket, progress, is_internal: true, ..Self::default() })
+    pub(crate) fn internal(
+        outer: Option<&Arc<Self>>,
+        ticket: Option<u32>,
+        progress: Progress,
+    ) -> Arc<Self> {
+        let (ticket, outermost) =
+            (ticket.unwrap_or_else(new_ticket), outer.map(Self::share_outermost));
+        Arc::new(Self { ticket, progress, is_internal: true, outermost, ..Self::default() })
     }
 
     /// Of a call that may be repeated, inside the attempt of its caller.
     pub(crate) fn inside(outer: &Arc<Self>, is_retry: bool) -> Arc<Self> {
         let progress = if is_retry { Progress::Retry } else { outer.progress };
-        let (ticket, outer) = (outer.ticket, Some(Arc::clone(outer)));
-        Arc::new(Self { ticket, progress, outer, ..Self::default() })
+        let (ticket, outermost) = (outer.ticket, Some(outer.share_outermost()));
+        Arc::new(Self {
+            ticket,
+            progress,
+            is_internal: outer.is_internal,
+            outermost,
+            ..Self::default()
+        })
+    }
+
+    fn share_outermost(self: &Arc<Self>) -> Arc<Self> {
+        Arc::clone(self.outermost.as_ref().unwrap_or(self))
     }
 
     pub(crate) fn ticket(&self) -> u32 {
@@ -141,7 +157,7 @@ impl Attempt {
     }
 
     fn outermost(&self) -> &Self {
-        self.outer.as_deref().map_or(self, Self::outermost)
+        self.outermost.as_deref().unwrap_or(self)
     }
 
     /// That of a call to this service. One service in 64 is taken for another, which only favours the call.
@@ -160,7 +176,7 @@ impl Attempt {
 
     /// It starts in this route.
     pub(crate) fn count_in(&self, route: &Arc<DownstreamWaits>) {
-        self.route.get_or_init(|| Arc::clone(route));
+        self.outermost().route.get_or_init(|| Arc::clone(route));
     }
 
     /// `None` if it is in no route.

@@ -50,7 +50,7 @@ pub(crate) enum Downstream {
     Served,
     /// The same, by one of our own services that finds its own limits.
     ServedAdaptively,
-    /// Such a service has failed or refused the call.
+    /// Such a service has failed or refused the call, or has yet to answer it.
     FailedAdaptively,
     /// One of our own services has refused a call that the run has made.
     Refused,

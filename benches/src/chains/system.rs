@@ -215,7 +215,10 @@ impl Replica {
             Some(Fault::Hangs) => executor.sleep(10.0 * patience).await,
             _ if service.is_remote => {
                 let (done, is_done) = oneshot::channel();
-                executor.spawn(async { drop(done.send(work.await)) });
+                executor.spawn(async {
+                    work.await;
+                    let _ = done.send(());
+                });
                 let _ = is_done.await;
             }
             _ => work.await,

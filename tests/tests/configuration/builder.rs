@@ -51,7 +51,7 @@ fn default_lane_takes_the_pipelines_that_name_none() {
 async fn default_pipeline_takes_unmapped_requests_and_workloads_that_name_none() {
     let manager = builder().add_pipeline("Rest", |it| it).default_pipeline("Rest").build().unwrap();
     assert_eq!(destination(&manager, "/other").unwrap(), "Rest");
-    manager.scope_future(quote()).await.unwrap();
+    manager.scope_future(quote()).await.unwrap().unwrap();
     assert_eq!(manager.pipeline_named("Rest").unwrap().stats().submitted, 2);
 }
 

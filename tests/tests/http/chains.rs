@@ -202,8 +202,16 @@ fn the_clients_own_time_out_holds_for_the_head_and_not_for_a_stream() {
 fn the_calls_of_one_request_share_a_ticket_and_say_what_has_begun_or_is_a_retry() {
     let (tell, told) = mpsc::channel();
     let note = async move |headers: HeaderMap, uri: http::Uri| {
-        tell.send(headers["workload-context"].to_str().unwrap().replace(", follows-redirects", ""))
-            .unwrap();
+        tell.send(
+            headers["workload-context"]
+                .to_str()
+                .unwrap()
+                .split(", keep-within")
+                .next()
+                .unwrap()
+                .to_owned(),
+        )
+        .unwrap();
         uri.path()[1..].parse::<StatusCode>().unwrap()
     };
     let (backend, manager) =
@@ -236,7 +244,7 @@ fn a_refusal_says_so_and_holds_back_nothing() {
     let _holder = site.hold("GET /api");
     assert_eq!(
         site.ask("PUT /api").header("workload-context"),
-        Some(r#"refused, unstarted="PUT", retry-after=0"#)
+        Some(r#"refused, unstarted="PUT /api", retry-after=0"#)
     );
 
     let (calls, around) = (workload(|w| w.breaker(true).elastic()), workload(|w| w.breaker(true)));
@@ -295,6 +303,8 @@ fn the_context_follows_a_redirect_only_within_its_host() {
         let to = format!("{start}{}/header", other.address);
         assert_eq!(follow(&to), to);
     }
+    let upgraded = format!("https://{}/seen", host.address);
+    assert_eq!(follow(&upgraded), upgraded);
     assert_eq!(host.ask("GET /redirect?to=//elsewhere").header("location"), Some("//elsewhere"));
 }
 
@@ -357,9 +367,38 @@ fn actix_web_hears_and_says_the_same() {
     assert_eq!(
         host.ask("POST /api")
             .header("workload-context")
-            .map(|it| it.starts_with(r#"refused, unstarted="POST""#)),
+            .map(|it| it.starts_with(r#"refused, unstarted="POST /api""#)),
         Some(true)
     );
-    assert_eq!(host.ask("GET /away\nworkload-context: follows-redirects").header("location"), None);
+    assert_eq!(
+        host.ask("GET /away\nworkload-context: keep-within=\"http://test\"").header("location"),
+        None
+    );
     host.runtime.block_on(handle.stop(false));
+}
+
+#[test]
+fn a_client_that_is_not_internal_passes_on_no_copied_header() {
+    let host = server(WorkloadLayer::internal);
+    let request = client(acme())
+        .get(format!("http://{}/seen", host.address))
+        .header("workload-context", "priority=9");
+    let text = host.runtime.block_on(async { request.send().await.unwrap().text().await.unwrap() });
+    assert_eq!(text, "None None None");
+}
+
+#[test]
+fn an_internal_layer_is_so_inside_another() {
+    let _makes_the_outer_layer_an_edge = acme().internal();
+    let manager = WorkloadManager::builder().clock(&ManualClock::new()).build().unwrap();
+    let layer = || WorkloadLayer::with_manager(&manager).adaptive();
+    let app = Router::new().route("/seen", get(async || seen())).layer(layer().internal());
+    for outer in [layer(), layer().internal()] {
+        let host = Server::start(app.clone().layer(outer));
+        assert_eq!(
+            host.ask("GET /seen\nx-envoy-expected-rq-timeout-ms: 300").body(),
+            "None None Some(300ms)"
+        );
+        assert_eq!(fetch(&host, acme().internal(), "/seen"), ACME);
+    }
 }

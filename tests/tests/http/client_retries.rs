@@ -47,7 +47,7 @@ fn host() -> (Server, Arc<Mutex<Vec<String>>>) {
             "never" => [("grpc-status", "14"), ("grpc-retry-pushback-ms", "-1")].into_response(),
             "forged" => (
                 StatusCode::SERVICE_UNAVAILABLE,
-                [("workload-context", r#"refused, unstarted="POST""#)],
+                [("workload-context", r#"refused, unstarted="POST /forged""#)],
             )
                 .into_response(),
             code => code.parse::<StatusCode>().unwrap().into_response(),
@@ -211,4 +211,36 @@ fn a_tower_client_says_that_it_cannot_retry() {
             && incident.to_string().contains("cannot repeat"),
         "{incident}"
     );
+}
+
+#[test]
+fn a_handle_with_a_context_of_its_own_still_hears_not_to_retry() {
+    let ((host, _), w) = (host(), workload(|w| w.retry(2)));
+    send(
+        &host,
+        ClientLayer::new(w.with_context(CallContext::detached())),
+        Method::GET,
+        "/tomorrow",
+        "".into(),
+    );
+    assert_eq!((w.stats().submitted, w.stats().retries), (1, 0));
+}
+
+#[test]
+fn a_refusal_that_a_handler_has_passed_on_repeats_no_post() {
+    let site = Site::with(api(|p| p), |app, layer| app.layer(layer.internal()));
+    let _holder = site.hold("GET /api");
+    let url = format!("http://{}/api", site.address);
+    let pass_on = async move || {
+        let response =
+            Client::builder().no_proxy().build().unwrap().post(url).send().await.unwrap();
+        (response.status(), response.headers().clone())
+    };
+    let (host, w) =
+        (Server::start(Router::new().route("/order", any(pass_on))), workload(|w| w.retry(2)));
+    assert_eq!(
+        send(&host, ClientLayer::new(w.clone()).internal(), Method::POST, "/order", "".into()),
+        Some(503)
+    );
+    assert_eq!(w.stats().retries, 0);
 }

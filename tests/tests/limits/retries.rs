@@ -137,6 +137,10 @@ fn retry_if_and_overload_if_choose_the_errors() {
 #[test]
 fn retries_inside_retries_do_not_multiply() {
     assert_eq!(attempts(&[FAIL], async |it| ask_through(it).await).0, 3);
+    // Nor if the last of the inner ones is refused.
+    let (rig, partner) = (Rig::new(|it| it.rate("2/min").burst(2)), Partner::new(&[FAIL]));
+    rig.finish(ask_through(&partner)).unwrap_err();
+    assert_eq!(rig.manager.workload_named("ask_through").unwrap().stats().submitted, 1);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::clock::{Nanos, nanos};
 use crate::config::BreakerOptions;
 use crate::effect::Effect;
 use crate::error::Label;
-use crate::judgement::Judgement;
+use crate::judgement::{Downstream, Judgement};
 use crate::report::IncidentKind;
 
 /// It looks at this many calls, or at `min_calls` if that is more. A call counts for `WINDOW`, or until
@@ -216,6 +216,11 @@ impl Breaker {
         }
         let too_long = self.run_times.too_long(plan.timeout);
         let evidence = match judgement {
+            Judgement::Inconclusive | Judgement::Refused
+                if run.report.downstream != Downstream::Unknown =>
+            {
+                return None;
+            }
             _ if ran > plan.slow => Evidence::Failed,
             Judgement::SUCCESS | Judgement::Excused => Evidence::Served,
             Judgement::Is(_) => Evidence::Failed,

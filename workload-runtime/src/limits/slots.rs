@@ -9,7 +9,7 @@ use crate::config::{ElasticPlan, WorkloadPlan};
 use crate::contain;
 use crate::control::elastic::{Bounds, ElasticLimit, LimitAlgorithm};
 use crate::error::Limit;
-use crate::judgement::{Downstream, Judgement};
+use crate::judgement::Downstream;
 
 /// The slots in use, and their number.
 #[derive(Clone, Copy)]
@@ -88,18 +88,13 @@ impl PartitionSlots {
     /// its most. It would only hold back calls that the host serves.
     pub(super) fn learn(&mut self, run: &FinishedRun, ended: Duration) -> Option<Fault> {
         let Self { in_use, limit: limit @ 1.., elastic: Some(elastic) } = self else { return None };
-        match run.report.downstream {
+        let is_adaptive = matches!(
+            run.report.downstream,
             Downstream::ServedAdaptively | Downstream::FailedAdaptively
-                if elastic.goes_by_load() =>
-            {
-                *limit = elastic.most();
-                return None;
-            }
-            // A caller that has left says nothing of a host that was adaptive.
-            _ if *limit != elastic.limit() && run.report.judgement() == Judgement::CutShort => {
-                return None;
-            }
-            _ => {}
+        );
+        if is_adaptive && elastic.goes_by_load() {
+            *limit = elastic.most();
+            return None;
         }
         let latency = Duration::from_nanos(run.ended - run.started);
         let outcome = run.report.judgement().outcome();

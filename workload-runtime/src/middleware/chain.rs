@@ -33,6 +33,16 @@ pub fn is_in_attempt() -> bool {
     CallContext::current().attempt().is_some()
 }
 
+/// Whether that is for a request from one of our own services.
+pub fn is_in_internal_attempt() -> bool {
+    CallContext::current().attempt().is_some_and(|it| it.is_internal())
+}
+
+/// That of a request from one of our own services. If that has sent no ticket, it gets one here.
+pub fn internal_attempt(ticket: Option<u32>, progress: Progress) -> Arc<Attempt> {
+    Attempt::internal(CallContext::current().attempt(), ticket, progress)
+}
+
 /// Tells the attempt that this runs in, if there is one.
 pub fn note_setback(setback: Setback) {
     CallContext::current().attempt().inspect(|it| it.note(setback));

@@ -71,7 +71,8 @@ impl OutboundCall {
         CallContext::current().attempt().inspect(|it| it.served_by(self.service()));
     }
 
-    fn service(&self) -> impl Hash {
+    /// Tells its host from those of other calls.
+    pub fn service(&self) -> impl Hash {
         (self.target.pipeline, self.target.workload, self.call.partition.text())
     }
 

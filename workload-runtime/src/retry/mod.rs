@@ -104,7 +104,7 @@ impl Retries {
         let backoff = is_wanted.then(|| self.backoff(setback)).flatten();
         if backoff.is_some() {
             (self.attempt, self.made) = (Attempt::inside(&self.outer, true), self.made + 1);
-        } else if is_wanted && self.most > 0 {
+        } else if (is_wanted && self.most > 0) || (self.made > 0 && setback.is_refusal) {
             self.outer.note(Setback { retrier: Retrier::Nobody, ..setback });
         } else {
             self.outer.note(setback);

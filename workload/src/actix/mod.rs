@@ -118,17 +118,14 @@ where
                     let mut poll = || queueing.poll(handling.as_mut(), &waiting, cx);
                     let is_waiting = has_waited(|| polled = scope.enter(&mut poll));
                     let has_started = waiting.borrow().is_none();
-                    match handling.as_mut().run() {
-                        _ if polled.is_ready() => {}
-                        _ if has_started && is_over_budget(is_waiting, cx) => {
-                            return Poll::Ready(Err(Unserved::Refused(body_error(max_bytes))));
-                        }
-                        Some(mut run) if !has_started => {
-                            if unstarted(run.as_mut()).is_some() && is_over_budget(true, cx) {
-                                reject_body(run, max_bytes);
-                            }
-                        }
-                        _ => {}
+                    if polled.is_pending() && has_started && is_over_budget(is_waiting, cx) {
+                        return Poll::Ready(Err(Unserved::Refused(body_error(max_bytes))));
+                    }
+                    if let Some(mut run) = handling.as_mut().run().filter(|_| polled.is_pending())
+                        && unstarted(run.as_mut()).is_some()
+                        && is_over_budget(true, cx)
+                    {
+                        reject_body(run, max_bytes);
                     }
                     polled
                 })

@@ -62,11 +62,6 @@ impl Request for Head<'_> {
         self.request.headers().get_all(name).map(|it| it.as_bytes())
     }
 
-    fn authority(&self) -> Option<&[u8]> {
-        let of_uri = self.request.uri().authority().map(|it| it.as_str().as_bytes());
-        of_uri.or_else(|| self.header("host").next())
-    }
-
     fn parts(&self) -> Option<&Parts> {
         self.parts.as_deref()
     }

@@ -8,7 +8,7 @@ use workload_runtime::private::{
     Judgement, OutboundCall, Reply, Retrier, Retries, Setback, note_setback, report_implied,
 };
 
-use super::chain::InternalCall;
+use super::chain::{InternalCall, remove_copied_context};
 use super::request::{Target, fingerprint};
 use super::{ClientLayer, signals};
 use crate::http::{grpc, judge};
@@ -60,10 +60,11 @@ fn middleware_error(error: workload_runtime::Error) -> Error {
 impl Middleware for ClientLayer {
     async fn handle(
         &self,
-        request: Request,
+        mut request: Request,
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> Result<Response> {
+        remove_copied_context(request.headers_mut());
         match OutboundCall::retries(&self.workload, || target(request.url()).partition()) {
             Some(retries) => Box::pin(self.send_again(retries, request, extensions, next)).await,
             None => self.send(request, extensions, next).await.into_result(),
@@ -73,7 +74,7 @@ impl Middleware for ClientLayer {
 
 /// How one attempt has ended.
 enum Ending {
-    /// The method is that of the request which one of our own services has refused before it started.
+    /// With the method and the path of the request that one of our own services has refused before it started.
     Answered {
         response: Response,
         unstarted: Option<String>,
@@ -101,9 +102,9 @@ impl Ending {
         let is_idempotent = request.method().is_idempotent();
         match self {
             Self::Answered { response, unstarted } => {
-                let is_own = || source(response).is_none() || response.url() == request.url();
-                let is_unstarted =
-                    unstarted.as_deref() == Some(request.method().as_str()) && is_own();
+                let line = [request.method().as_str(), request.url().path()].join(" ");
+                let is_unstarted = *unstarted == Some(line)
+                    && (source(response).is_none() || response.url() == request.url());
                 judge::has_failed(grpc::status_of(response.status(), response.headers()))
                     && (is_idempotent || is_unstarted)
             }
@@ -123,8 +124,13 @@ impl ClientLayer {
     ) -> Result<Response> {
         loop {
             let copy = request.try_clone();
-            let sent =
-                retries.context().scope_future(self.send(request, extensions, next.clone())).await;
+            // The handle's own context would outrank that of the scope.
+            let context = retries.context();
+            let layer = Self {
+                workload: self.workload.with_context(context.clone()),
+                hosts: self.hosts.clone(),
+            };
+            let sent = context.scope_future(layer.send(request, extensions, next.clone())).await;
             let copy = copy.filter(|it| sent.calls_for_retry(it));
             let Some((backoff, copy)) = retries.next(copy.is_some()).zip(copy) else {
                 return sent.into_result();
@@ -148,9 +154,15 @@ impl ClientLayer {
         let send = async |call: OutboundCall| {
             signals::pass_deadline_on(request.headers_mut());
             let internal = self.hosts.as_ref().map(|hosts| {
+                let origin = request.url().origin();
                 (
-                    InternalCall::send(hosts, &call, true, request.headers_mut()),
-                    request.url().origin(),
+                    InternalCall::send(
+                        hosts,
+                        &call,
+                        Some(origin.ascii_serialization()),
+                        request.headers_mut(),
+                    ),
+                    origin,
                 )
             });
             let has_own_timeout = request.timeout().is_some();
@@ -167,12 +179,11 @@ impl ClientLayer {
                 }
             };
             let answered = internal.and_then(|(internal, origin)| {
-                let answered = internal.take_answer(response.headers_mut());
-                let has_strayed = source(&response).is_some() && response.url().origin() != origin;
-                if has_strayed {
+                if source(&response).is_some() && response.url().origin() != origin {
                     OutboundCall::report_misconfigured(workload, STRAYED);
+                    return None;
                 }
-                (!has_strayed).then_some(answered)
+                Some(internal.take_answer(response.headers_mut()))
             });
             let status = grpc::status_of(response.status(), response.headers());
             match source(&response) {

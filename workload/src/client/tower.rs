@@ -12,7 +12,7 @@ use tower_service::Service;
 use workload_runtime::Run;
 use workload_runtime::private::OutboundCall;
 
-use super::chain::{Hosts, InternalCall};
+use super::chain::{Hosts, InternalCall, remove_copied_context};
 use super::request::{Target, fingerprint};
 use super::{ClientLayer, signals};
 use crate::http::{Serve, grpc};
@@ -50,7 +50,8 @@ where
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request<In>) -> Self::Future {
+    fn call(&mut self, mut request: Request<In>) -> Self::Future {
+        remove_copied_context(request.headers_mut());
         let ClientLayer { workload, hosts } = &self.layer;
         let (uri, is_grpc) = (request.uri(), grpc::content_type(request.headers()).is_some());
         let authority = uri.authority().map_or("", |it| it.as_str());
@@ -100,7 +101,7 @@ impl<S: Service<Request<In>, Response = Response<Out>>, In, Out> Future for Call
             signals::pass_deadline_on(request.headers_mut());
             if let Some(hosts) = this.hosts {
                 *this.internal =
-                    Some(InternalCall::send(hosts, this.call, false, request.headers_mut()));
+                    Some(InternalCall::send(hosts, this.call, None, request.headers_mut()));
             }
         }
         let mut result = ready!(serve.poll(cx));

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use http::{HeaderValue, Uri};
+use http::HeaderValue;
 use workload_runtime::private::{
     Attempt, Disposition, Envelope, Progress, Retrier, Scope, Setback, current_scope, in_attempt,
-    is_in_attempt,
+    internal_attempt, is_in_attempt,
 };
 use workload_runtime::{CallContext, Error, ErrorKind, Limit};
 
@@ -30,10 +30,10 @@ pub(super) fn at_edge() -> Option<CallContext> {
 /// Lasts until the head of the response.
 pub(crate) struct InternalRequest {
     attempt: Arc<Attempt>,
-    method: String,
+    /// As in `POST /orders`. A refusal names it, since a redirect or a proxy may pass that off as another's.
+    request_line: String,
     is_adaptive: bool,
-    /// Its authority, if its client would take its context along a redirect to another.
-    redirects_within: Option<Vec<u8>>,
+    keep_within: Option<String>,
     /// If the body of its response has longer than the head.
     body_scope: Option<Scope>,
 }
@@ -50,8 +50,7 @@ impl InternalRequest {
         holds_through_body: bool,
         decide: impl FnOnce() -> Decision,
     ) -> Decision {
-        let Sent { envelope, follows_redirects } =
-            Sent::parse(request.header(NAME)).unwrap_or_default();
+        let Sent { envelope, keep_within } = Sent::parse(request.header(NAME)).unwrap_or_default();
         let Envelope { time_left, timeout, priority, tenant, ticket, mut progress } = envelope;
         if number(request, ENVOY_ATTEMPTS).is_some_and(|it| it > 1) {
             progress = Progress::Retry;
@@ -72,7 +71,7 @@ impl InternalRequest {
             .into_iter()
             .fold(sent, CallContext::with_tenant);
 
-        let attempt = Attempt::internal(ticket, progress);
+        let attempt = internal_attempt(ticket, progress);
         let decide = || match timeout.filter(|_| !holds_through_body) {
             Some(timeout) => {
                 (CallContext::new().with_timeout(timeout).scope(decide), Some(current_scope()))
@@ -82,11 +81,9 @@ impl InternalRequest {
         let (decision, body_scope) = sent.scope(|| {
             own.unwrap_or_default().scope(|| in_attempt(Arc::clone(&attempt)).scope(decide))
         });
-        let redirects_within =
-            follows_redirects.then(|| request.authority().unwrap_or_default().to_vec());
         let is_adaptive = matches!(&decision.disposition, Disposition::Run(to) if to.is_adaptive());
-        let method = request.method().to_owned();
-        let internal = Self { attempt, method, is_adaptive, redirects_within, body_scope };
+        let request_line = [request.method(), request.path()].join(" ");
+        let internal = Self { attempt, request_line, is_adaptive, keep_within, body_scope };
         Decision { internal: Some(Box::new(internal)), ..decision }
     }
 
@@ -100,7 +97,7 @@ impl InternalRequest {
         let may_have_started = matches!(error.kind(), ErrorKind::Panicked | ErrorKind::TimedOut)
             || matches!(error.limit(), Some(Limit::WaitingBytes(_)));
         if !may_have_started {
-            (answered.is_refusal, answered.unstarted) = (true, Some(self.method.clone()));
+            (answered.is_refusal, answered.unstarted) = (true, Some(self.request_line.clone()));
         }
         answered.value()
     }
@@ -114,7 +111,7 @@ impl InternalRequest {
         Answered {
             is_adaptive: self.is_adaptive,
             location,
-            ..has_failed.then(|| self.failure()).unwrap_or_default()
+            ..if has_failed { self.failure() } else { Answered::default() }
         }
         .value()
     }
@@ -133,12 +130,12 @@ impl InternalRequest {
     /// Whether a response's `Location` must move into our header, where only the client layer finds it.
     pub(crate) fn hides(&self, status: u16, location: &[u8]) -> bool {
         let is_redirect = matches!(status, 301..=303 | 307 | 308);
-        is_redirect && self.redirects_within.as_ref().is_some_and(|own| !stays_on(own, location))
+        is_redirect && self.keep_within.as_ref().is_some_and(|own| !stays_on(own, location))
     }
 }
 
 /// In doubt it does not. Clients take a backslash for a slash, and skip tabs.
-fn stays_on(authority: &[u8], location: &[u8]) -> bool {
+fn stays_on(origin: &str, location: &[u8]) -> bool {
     let before_query = location.split(|byte| b"?#".contains(byte)).next().unwrap_or_default();
     let first_segment = before_query.split(|byte| *byte == b'/').next().unwrap_or_default();
     if before_query.iter().any(|byte| b"\\\t ".contains(byte)) {
@@ -146,7 +143,7 @@ fn stays_on(authority: &[u8], location: &[u8]) -> bool {
     }
     let is_relative = !first_segment.contains(&b':') && !location.starts_with(b"//");
     is_relative
-        || Uri::try_from(location).is_ok_and(|it| {
-            it.authority().is_some_and(|it| it.as_str().as_bytes().eq_ignore_ascii_case(authority))
-        })
+        || location
+            .strip_prefix(origin.as_bytes())
+            .is_some_and(|rest| rest.first().is_none_or(|it| b"/?#".contains(it)))
 }

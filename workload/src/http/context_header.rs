@@ -20,8 +20,8 @@ pub(crate) const ENVOY_TIMEOUT: &str = "x-envoy-expected-rq-timeout-ms";
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Sent {
     pub(crate) envelope: Envelope,
-    /// Its client would carry this header along a redirect to any host.
-    pub(crate) follows_redirects: bool,
+    /// The origin that it is sent to, if its client would carry this header along a redirect to any other.
+    pub(crate) keep_within: Option<String>,
 }
 
 /// Of a response.
@@ -31,7 +31,7 @@ pub(crate) struct Answered {
     pub(crate) is_adaptive: bool,
     /// For overload, here or further on in the chain.
     pub(crate) is_refusal: bool,
-    /// The method of the request, if its handler has not been called.
+    /// The method and the path of the request, if its handler has not been called.
     pub(crate) unstarted: Option<String>,
     /// It has failed further on, so the caller must not repeat it.
     pub(crate) is_final: bool,
@@ -56,7 +56,7 @@ impl Sent {
             ticket: members.integer("ticket").filter(|it| *it < TICKETS),
             progress,
         };
-        Some(Self { envelope, follows_redirects: members.flag("follows-redirects") })
+        Some(Self { envelope, keep_within: members.text("keep-within").map(Into::into) })
     }
 
     pub(crate) fn value(&self) -> Option<HeaderValue> {
@@ -69,7 +69,7 @@ impl Sent {
             ("ticket", ticket.map(Into::into)),
             ("begun", flag(progress == Progress::Begun)),
             ("retry", flag(progress == Progress::Retry)),
-            ("follows-redirects", flag(self.follows_redirects)),
+            ("keep-within", string(self.keep_within.as_deref())),
         ])
     }
 }
@@ -89,11 +89,10 @@ impl Answered {
 
     /// `None` if it says nothing.
     pub(crate) fn value(&self) -> Option<HeaderValue> {
-        let method = self.unstarted.as_deref().and_then(|it| StringRef::from_str(it).ok());
         serialize([
             ("adaptive", flag(self.is_adaptive)),
             ("refused", flag(self.is_refusal)),
-            ("unstarted", method.map(RefBareItem::String)),
+            ("unstarted", string(self.unstarted.as_deref())),
             ("final", flag(self.is_final)),
             ("retry-after", self.retry_after.map(millis)),
             ("location", self.location.as_deref().map(RefBareItem::ByteSequence)),
@@ -141,6 +140,11 @@ impl Members {
 
 fn flag(is_set: bool) -> Option<RefBareItem<'static>> {
     is_set.then_some(true.into())
+}
+
+/// Text that is not printable ASCII is left out.
+fn string(text: Option<&str>) -> Option<RefBareItem<'_>> {
+    StringRef::from_str(text?).ok().map(RefBareItem::String)
 }
 
 fn millis(time: Duration) -> RefBareItem<'static> {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use http::request::Parts;
 use workload_runtime::private::{
     CallParams, Disposition, Head, PartitionName, RouteSet, Scope, admit, check_layer,
-    current_scope, is_in_attempt,
+    current_scope, is_in_internal_attempt,
 };
 use workload_runtime::{CallContext, WorkloadManager};
 
@@ -47,8 +47,6 @@ pub(crate) trait Request {
 
     /// Its lines.
     fn header(&self, name: &'static str) -> impl Iterator<Item = &[u8]>;
-
-    fn authority(&self) -> Option<&[u8]>;
 
     /// `None` if the options have no use for it, and it would have to be made.
     fn parts(&self) -> Option<&Parts>;
@@ -144,7 +142,7 @@ impl Options {
         let own = request.parts().and_then(|parts| self.context_of(parts));
         // An outer layer may have taken the header.
         if self.is_internal
-            && (request.header(context_header::NAME).next().is_some() || !is_in_attempt())
+            && (request.header(context_header::NAME).next().is_some() || !is_in_internal_attempt())
         {
             return InternalRequest::enter(request, own, self.hold_through_body, decide);
         }

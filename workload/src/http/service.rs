@@ -90,10 +90,6 @@ impl options::Request for Parts {
         self.headers.get_all(name).iter().map(HeaderValue::as_bytes)
     }
 
-    fn authority(&self) -> Option<&[u8]> {
-        self.uri.authority().map(|it| it.as_str().as_bytes()).or_else(|| self.header("host").next())
-    }
-
     fn parts(&self) -> Option<&Parts> {
         Some(self)
     }
