@@ -321,3 +321,18 @@ fn opening_and_closing_are_incidents_and_a_failed_trial_is_none() {
     ];
     assert_eq!(Vec::from_iter(told.try_iter()), expected);
 }
+
+#[test]
+fn callers_that_need_several_calls_at_once_close_it() {
+    for width in [2, 3, 4, 8, 40] {
+        let (mut driver, w) = driver(Form::Future, |p| p.max_concurrent(100), |w| w.breaker(true));
+        call(&mut driver, &w, 20, Ending::Panic);
+        driver.advance(ms(5001));
+        let page = |_: &u32| {
+            let calls = (0..width).map(|_| w.run(tokio::task::yield_now()));
+            block_on(try_join_all(calls)).is_ok()
+        };
+        let served = (0..100).filter(page).count();
+        assert!(served >= 100 - width, "{served} of pages with {width} calls");
+    }
+}

@@ -18,6 +18,9 @@ use crate::report::IncidentKind;
 const CALLS: usize = 100;
 const WINDOW: Nanos = 60_000_000_000;
 const TRIALS: u8 = 3;
+/// A caller that makes several calls at once drops its trial when the others are refused. So each trial that is
+/// dropped makes room for one more, up to this many.
+const MOST_DROPPED: u8 = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct BreakerPlan {
@@ -72,6 +75,7 @@ struct Open {
     since: Nanos,
     trials_running: u8,
     trials_passed: u8,
+    trials_dropped: u8,
     last_trial: Nanos,
 }
 
@@ -81,7 +85,13 @@ impl State {
     }
 
     fn open(since: Nanos) -> Self {
-        Self::Open(Open { since, trials_running: 0, trials_passed: 0, last_trial: since })
+        Self::Open(Open {
+            since,
+            trials_running: 0,
+            trials_passed: 0,
+            trials_dropped: 0,
+            last_trial: since,
+        })
     }
 }
 
@@ -156,7 +166,7 @@ impl Breaker {
         let open = self.in_force(plan, now)?;
         // Trials that hang must not keep it open for good.
         let is_waiting_for_trials =
-            open.trials_running.saturating_add(open.trials_passed) >= TRIALS;
+            open.trials_running.saturating_add(open.trials_passed) >= TRIALS + open.trials_dropped;
         let from = if is_waiting_for_trials { open.last_trial } else { open.since };
         (!open.is_part_of_trial(claim)).then_some(from + plan.open_for)
     }
@@ -225,7 +235,11 @@ impl Breaker {
             Judgement::SUCCESS | Judgement::Excused => Evidence::Served,
             Judgement::Is(_) => Evidence::Failed,
             Judgement::CutShort if ran > too_long => Evidence::CutShort(ran),
-            Judgement::CutShort | Judgement::Inconclusive | Judgement::Refused => return None,
+            Judgement::CutShort => {
+                self.note_dropped(claim);
+                return None;
+            }
+            Judgement::Inconclusive | Judgement::Refused => return None,
         };
         match &mut self.state {
             State::Closed(closed) if claim.since >= closed.since => {
@@ -242,6 +256,14 @@ impl Breaker {
                 (open.trials_passed == TRIALS).then(|| State::closed(now))
             }
             _ => None,
+        }
+    }
+
+    fn note_dropped(&mut self, claim: &Claim<'_>) {
+        if let State::Open(open) = &mut self.state
+            && open.is_tried_by(claim)
+        {
+            open.trials_dropped = (open.trials_dropped + 1).min(MOST_DROPPED);
         }
     }
 

@@ -64,6 +64,8 @@ struct Breaker {
     /// The calls since then that count.
     calls: Vec<Call>,
     last_trial: u32,
+    /// The trials since then whose callers have left early. Each makes room for one more.
+    dropped: usize,
     /// The time of each call that it has ever seen served. There are fewer than a hundred.
     served: Vec<u32>,
 }
@@ -145,6 +147,7 @@ impl Model {
         let breaker = &mut self.breakers[request.workload][usize::from(request.partition)];
         breaker.served.extend((call == Call::Served).then_some(now - started));
         let counts = !matches!(call, Call::CutShort(ran) if !breaker.is_too_long(ran, timeout));
+        breaker.dropped += usize::from(!counts && breaker.is_open && since > breaker.since);
         if counts && since >= breaker.since + u32::from(breaker.is_open) {
             breaker.calls.push(call);
             let recent = &breaker.calls[breaker.calls.len().saturating_sub(100)..];
@@ -160,7 +163,7 @@ impl Model {
             };
             if opens || (breaker.is_open && recent.len() == 3) {
                 (breaker.is_open, breaker.since, breaker.last_trial) = (opens, now, now);
-                breaker.calls.clear();
+                (breaker.calls, breaker.dropped) = (Vec::new(), 0);
             }
         }
         self.settle();
@@ -201,8 +204,11 @@ impl Model {
     fn refusal(&self, request: Request) -> Option<ErrorKind> {
         let breaker = &self.breakers[request.workload][usize::from(request.partition)];
         let trials = self.running_beside(request).filter(|work| work.since > breaker.since).count();
-        let from =
-            if trials + breaker.calls.len() < 3 { breaker.since } else { breaker.last_trial };
+        let from = if trials + breaker.calls.len() < 3 + breaker.dropped {
+            breaker.since
+        } else {
+            breaker.last_trial
+        };
         if breaker.is_open && self.now < from + self.limits.open_for {
             return Some(ErrorKind::BreakerOpen);
         }
