@@ -250,10 +250,11 @@ impl Request {
         Caller { workload: self.workload, since: self.since, tenant, partition }
     }
 
-    /// From its arrival to its deadline.
+    /// From its arrival to its deadline, if it is part of a chain.
     #[inline]
     pub(crate) fn time_allowed(&self) -> Option<Nanos> {
-        (self.deadline != Nanos::MAX).then(|| self.deadline.saturating_sub(self.since))
+        (self.deadline != Nanos::MAX && self.call.attempt().is_some())
+            .then(|| self.deadline.saturating_sub(self.since))
     }
 
     /// If it is part of a chain.
