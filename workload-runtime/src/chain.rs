@@ -14,6 +14,25 @@ use rustc_hash::FxBuildHasher;
 /// Tickets are below this.
 pub const TICKETS: u32 = 1_000_000;
 
+/// Tells the services that are called apart. It is a hash, so a few are taken for each other.
+#[derive(Clone, Copy, Debug)]
+pub struct ServiceKey(u64);
+
+impl ServiceKey {
+    pub(crate) fn of(service: impl Hash) -> Self {
+        Self(FxBuildHasher.hash_one(service))
+    }
+
+    /// Its place among so many.
+    pub fn place(self, places: usize) -> usize {
+        self.0 as usize % places
+    }
+
+    fn bit(self) -> u64 {
+        1 << self.place(u64::BITS as usize)
+    }
+}
+
 /// Within a priority, the first is served first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Progress {
@@ -161,17 +180,17 @@ impl Attempt {
     }
 
     /// That of a call to this service. One service in 64 is taken for another, which only favours the call.
-    pub(crate) fn progress_at(&self, service: impl Hash) -> Progress {
+    pub(crate) fn progress_at(&self, service: ServiceKey) -> Progress {
         match self.progress {
-            Progress::New if self.outermost().served_by.load(Relaxed) & bit(service) != 0 => {
+            Progress::New if self.outermost().served_by.load(Relaxed) & service.bit() != 0 => {
                 Progress::Begun
             }
             own => own,
         }
     }
 
-    pub(crate) fn served_by(&self, service: impl Hash) {
-        self.outermost().served_by.fetch_or(bit(service), Relaxed);
+    pub(crate) fn served_by(&self, service: ServiceKey) {
+        self.outermost().served_by.fetch_or(service.bit(), Relaxed);
     }
 
     /// It starts in this route.
@@ -204,8 +223,4 @@ impl Attempt {
 
 pub(crate) fn new_ticket() -> u32 {
     fastrand::u32(..TICKETS)
-}
-
-fn bit(service: impl Hash) -> u64 {
-    1 << (FxBuildHasher.hash_one(service) % 64)
 }

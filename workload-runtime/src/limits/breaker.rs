@@ -225,13 +225,11 @@ impl Breaker {
             self.run_times.served(ran);
         }
         let too_long = self.run_times.too_long(plan.timeout);
+        // A refusal further on may have taken its time there.
+        let is_of_others = matches!(judgement, Judgement::Inconclusive | Judgement::Refused)
+            && run.report.downstream != Downstream::Unknown;
         let evidence = match judgement {
-            Judgement::Inconclusive | Judgement::Refused
-                if run.report.downstream != Downstream::Unknown =>
-            {
-                return None;
-            }
-            _ if ran > plan.slow => Evidence::Failed,
+            _ if ran > plan.slow && !is_of_others => Evidence::Failed,
             Judgement::SUCCESS | Judgement::Excused => Evidence::Served,
             Judgement::Is(_) => Evidence::Failed,
             Judgement::CutShort if ran > too_long => Evidence::CutShort(ran),

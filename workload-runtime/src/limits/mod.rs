@@ -7,6 +7,7 @@
 mod breaker;
 mod claim;
 mod debts;
+mod item;
 mod kind;
 mod observe;
 mod pace;
@@ -24,7 +25,7 @@ use std::sync::Arc;
 
 use crate::chain::Attempt;
 use crate::clock::{Clock, Nanos, seconds};
-use crate::config::{Lane, PipelinePlan, Quotas, WorkloadPlan};
+use crate::config::{Lane, PipelinePlan, WorkloadPlan};
 use crate::contain;
 use crate::control::adaptive::{Controller, RouteKey};
 use crate::control::elastic::LimitAlgorithm;
@@ -38,18 +39,19 @@ use crate::report::snapshot::RouteSnapshot;
 use crate::report::{AdaptiveChange, shortened};
 use breaker::{Breaker, BreakerPlan};
 pub(crate) use claim::{Ahead, Claim, FinishedRun, LimitScope, SlotUse, Stated, Subject};
+use item::{ItemLimits, WorkloadLimits};
 use kind::Kinds;
 pub(crate) use kind::{Grant, LimitKind, Nested};
 pub(crate) use observe::Outlook;
 use observe::SimulatedQueue;
 pub(crate) use pace::CATCH_UP;
-use partition::{Names, Opening, Partition};
+use partition::{Opening, Partition};
 use rate::{Counts, RateLimit};
 use retry_budget::RetryBudget;
 pub(crate) use route::BLOCKING_MILLIS;
 pub(crate) use rules::{Blocked, RoomAt};
 pub(crate) use slots::Slots;
-use slots::{Fault, Fullest, PartitionSlots, TenantSlots};
+use slots::{Fault, PartitionSlots, TenantSlots};
 
 /// Every limit of one pipeline.
 pub(crate) struct Limits {
@@ -71,55 +73,6 @@ pub(crate) struct Limits {
     clock: Clock,
 }
 
-/// What a pipeline and a workload both have.
-struct ItemLimits {
-    in_use: usize,
-    /// The running work that an observed limit would have refused, and so does not count.
-    skipped: usize,
-    /// Its share of a fleet's slots. Each partition may use all of it, so that none has more than the limit over
-    /// all replicas.
-    share: usize,
-    cost: u128,
-    max_cost: Option<u64>,
-    rate: RateLimit,
-    cost_rate: RateLimit,
-}
-
-struct WorkloadLimits {
-    item: ItemLimits,
-    /// For each thing that work can state.
-    active: [Kinds; Stated::ALL.len()],
-    /// The limits that only count, whether they are active or not.
-    observed: Kinds,
-    /// Whether a limit learns from its runs, so that each must be timed.
-    learns: bool,
-    breaker: Option<BreakerPlan>,
-    open_breakers: usize,
-    names: Names,
-    fleet: Option<Box<InFleet>>,
-}
-
-struct InFleet {
-    fullest: Fullest,
-    clock_offset: f64,
-    /// The one whose elastic limit is evened out with the other replicas'.
-    partition: PartitionKey,
-}
-
-impl ItemLimits {
-    fn new(calls: Counts) -> Self {
-        let (rate, cost_rate) = (RateLimit::new(calls), RateLimit::new(Counts::Cost));
-        Self { in_use: 0, skipped: 0, share: usize::MAX, cost: 0, max_cost: None, rate, cost_rate }
-    }
-
-    fn tune(&mut self, own: Quotas, of_pipeline: Quotas, now: Nanos, effects: &mut Effects) {
-        self.max_cost = own.max_cost;
-        self.rate.tune(own.rate, own.burst, now, effects);
-        self.cost_rate.tune(own.cost_rate, 1, now, effects);
-        self.cost_rate.bound_cost(own.max_cost.or(of_pipeline.max_cost));
-    }
-}
-
 fn new_algorithm(plan: &WorkloadPlan) -> Option<Box<dyn LimitAlgorithm>> {
     Some(plan.elastic.as_ref()?.algorithm.as_ref()?.0())
 }
@@ -132,25 +85,10 @@ fn default_limit(plan: &PipelinePlan) -> usize {
 
 impl Limits {
     pub(crate) fn new(plan: &PipelinePlan, lane: Lane, clock: Clock) -> Self {
-        let workloads = plan.workloads.iter().enumerate().map(|(place, own)| WorkloadLimits {
-            item: ItemLimits::new(Counts::CallsOfPartition),
-            active: Default::default(),
-            observed: Kinds::default(),
-            learns: false,
-            breaker: None,
-            open_breakers: 0,
-            names: Names::default(),
-            fleet: own.fleet.map(|_| {
-                let partition = PartitionKey::new(place);
-                Box::new(InFleet { fullest: Fullest::default(), clock_offset: 0.0, partition })
-            }),
-        });
-        let partitions = plan.workloads.iter().enumerate().map(|(place, own)| {
-            Partition::new(
-                WorkloadIndex::new(place),
-                PartitionSlots::new(own, new_algorithm(own)),
-                0,
-            )
+        let each = || (0..).map(WorkloadIndex::new).zip(&plan.workloads);
+        let workloads = each().map(|(index, own)| WorkloadLimits::new(index, own));
+        let partitions = each().map(|(index, own)| {
+            Partition::new(index, PartitionSlots::new(own, new_algorithm(own)), 0)
         });
         let mut limits = Self {
             pipeline: ItemLimits::new(Counts::Calls),
@@ -196,10 +134,7 @@ impl Limits {
         self.pipeline.tune(plan.quotas, plan.quotas, now, effects);
         self.tenant_rate.tune(plan.rate_per_tenant, plan.quotas.burst, now, effects);
         for (limits, own) in self.workloads.iter_mut().zip(&plan.workloads) {
-            limits.item.tune(own.quotas, plan.quotas, now, effects);
-            let timeout = own.quotas.timeout.or(plan.quotas.timeout);
-            limits.breaker = own.breaker.map(|it| BreakerPlan::new(it, timeout));
-            limits.open_breakers *= usize::from(own.breaker.is_some());
+            limits.tune(own, plan.quotas, now, effects);
         }
         for Partition { workload, slots, breaker, .. } in &mut self.partitions {
             slots.tune(&plan.workloads[*workload], default_limit(plan));
@@ -519,7 +454,6 @@ impl Limits {
         self.route(partition).is_some_and(|(it, route)| it.screens(route, seconds(now)))
     }
 
-    /// Why a request of a chain is refused as it arrives.
     pub(crate) fn screen(
         &mut self,
         partition: PartitionKey,
@@ -528,12 +462,7 @@ impl Limits {
         now: Nanos,
     ) -> Option<Cause> {
         let (_, route) = self.route(partition).filter(|_| !self.plan.is_observed)?;
-        let (rank, now) = (attempt.rank(priority), seconds(now));
-        if self.controller.is_cut_off(route, rank, now) {
-            return Some(Cause::RefusedDownstream);
-        }
-        let limit = self.controller.limit(route).filter(|_| attempt.is_internal())?;
-        (!self.controller.admits(route, rank, now)).then_some(Cause::RouteOverloaded { limit })
+        route::screen(&mut self.controller, route, attempt, priority, seconds(now))
     }
 
     /// Whether requests may start unchecked, and be counted later: only the controller and a number of slots
@@ -598,10 +527,7 @@ impl Limits {
     }
 
     pub(crate) fn follow_fleet(&mut self, item: Option<WorkloadIndex>, allowance: &Allowance) {
-        let own = item.map_or(&mut self.pipeline, |it| &mut self.workloads[it].item);
-        own.share = allowance.slots.unwrap_or(usize::MAX);
-        own.rate.follow_fleet(allowance.buckets[0]);
-        own.cost_rate.follow_fleet(allowance.buckets[1]);
+        item.map_or(&mut self.pipeline, |it| &mut self.workloads[it].item).follow_fleet(allowance);
         let Some(fleet) = item.and_then(|it| self.workloads[it].fleet.as_mut()) else { return };
         fleet.clock_offset = allowance.clock_offset;
         if let Some(elastic) = self.partitions[fleet.partition].slots.elastic() {
@@ -693,13 +619,5 @@ impl Limits {
 
     pub(crate) fn cost(&self, of: Option<WorkloadIndex>) -> u64 {
         self.item_of(of).cost.try_into().unwrap_or(u64::MAX)
-    }
-}
-
-impl WorkloadLimits {
-    /// The limits that even work which states nothing meets.
-    #[inline(always)]
-    fn always(&self) -> Kinds {
-        self.active[Stated::Nothing as usize]
     }
 }

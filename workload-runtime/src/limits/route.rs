@@ -3,9 +3,11 @@
 
 use super::partition::Partition;
 use super::{Claim, FinishedRun, SlotUse};
+use crate::chain::Attempt;
 use crate::clock::{Nanos, seconds};
 use crate::control::adaptive::{Change, Controller, End, Fate, RouteKey};
 use crate::effect::{Effect, Effects};
+use crate::error::Cause;
 use crate::report::snapshot::RouteSnapshot;
 use crate::report::{AdaptiveChange, IncidentKind};
 
@@ -31,6 +33,22 @@ pub(super) fn end_of(
         time_allowed: time_allowed.map(seconds),
         executor_delay: executor_delay.map(seconds),
     }
+}
+
+/// Why a request of a chain is refused as it arrives.
+pub(super) fn screen(
+    controller: &mut Controller,
+    route: RouteKey,
+    attempt: &Attempt,
+    priority: i32,
+    now: f64,
+) -> Option<Cause> {
+    let rank = attempt.rank(priority);
+    if controller.is_cut_off(route, rank, now) {
+        return Some(Cause::RefusedDownstream);
+    }
+    let limit = controller.limit(route).filter(|_| attempt.is_internal())?;
+    (!controller.admits(route, rank, now)).then_some(Cause::RouteOverloaded { limit })
 }
 
 #[inline]

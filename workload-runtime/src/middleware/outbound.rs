@@ -1,13 +1,12 @@
 //! A call through the client layer.
 
 use std::fmt;
-use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Envelope;
 use crate::call::{CallContext, CallParams};
-use crate::chain::{Progress, new_ticket};
+use crate::chain::{Progress, ServiceKey, new_ticket};
 use crate::config::Target;
 use crate::fingerprint::{Fingerprint, Outbound, Refusing, Reply};
 use crate::handle::{Address, Run, Workload};
@@ -72,8 +71,8 @@ impl OutboundCall {
     }
 
     /// Tells its host from those of other calls.
-    pub fn service(&self) -> impl Hash {
-        (self.target.pipeline, self.target.workload, self.call.partition.text())
+    pub fn service(&self) -> ServiceKey {
+        ServiceKey::of((self.target.pipeline, self.target.workload, self.call.partition.text()))
     }
 
     /// The attempts at a call to this host, if the workload has `retry`.

@@ -1,6 +1,5 @@
 //! Calls to our own services. All of this happens inside a call's slot.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
@@ -14,7 +13,6 @@ use crate::http::context_header::{Answered, ENVOY_ATTEMPTS, ENVOY_TIMEOUT, HEADE
 
 /// A host that has said that it is adaptive is believed until it leaves this many calls in a row unanswered.
 const TRUSTED_CALLS: u8 = 32;
-/// Hosts are known by a hash, so a few share a place.
 const PLACES: usize = 256;
 
 /// What the clones of an `internal` layer know of their hosts: for how many more calls each is believed.
@@ -58,8 +56,7 @@ impl InternalCall {
         }
         let sent = Sent { envelope: call.envelope(), keep_within };
         headers.insert(&HEADER, sent.value().expect("it has a ticket"));
-        let place =
-            BuildHasherDefault::<DefaultHasher>::new().hash_one(call.service()) as usize % PLACES;
+        let place = call.service().place(PLACES);
         let wait = (hosts.0[place].load(Relaxed) > 0).then(wait_downstream).flatten();
         Self { hosts: Arc::clone(hosts), place, is_answered: false, _wait: wait }
     }

@@ -4,13 +4,12 @@ use http::{Extensions, StatusCode};
 use reqwest_middleware::reqwest::{Request, Response, Url};
 use reqwest_middleware::{Error, Middleware, Next, Result};
 use workload_runtime::ErrorKind;
-use workload_runtime::private::{
-    Judgement, OutboundCall, Reply, Retrier, Retries, Setback, note_setback, report_implied,
-};
+use workload_runtime::private::{Judgement, OutboundCall, Reply, Retries, report_implied};
 
 use super::chain::{InternalCall, remove_copied_context};
 use super::request::{Target, fingerprint};
 use super::{ClientLayer, signals};
+use crate::http::context_header::{Answered, request_line};
 use crate::http::{grpc, judge};
 
 const STRAYED: &str = "has sent its `workload-context` along a redirect to another host; give the service that \
@@ -29,8 +28,7 @@ fn source(response: &Response) -> Option<Target<'_>> {
 /// What the response of another host says to the call that was redirected there.
 fn learn_from_redirect(last: &OutboundCall, status: u16, response: &Response) -> Judgement {
     if judge::has_failed(status) {
-        let wait = signals::pause_in(response.headers()).unwrap_or_default();
-        note_setback(Setback { is_refusal: false, retrier: Retrier::ThisService, wait });
+        signals::note_failure(response.headers(), &Answered::default());
     }
     match signals::judge_response(last, status, response.headers()) {
         served @ (Judgement::SUCCESS | Judgement::Excused) => {
@@ -102,7 +100,7 @@ impl Ending {
         let is_idempotent = request.method().is_idempotent();
         match self {
             Self::Answered { response, unstarted } => {
-                let line = [request.method().as_str(), request.url().path()].join(" ");
+                let line = request_line(request.method().as_str(), request.url().path());
                 let is_unstarted = *unstarted == Some(line)
                     && (source(response).is_none() || response.url() == request.url());
                 judge::has_failed(grpc::status_of(response.status(), response.headers()))

@@ -60,7 +60,7 @@ pub(super) fn learn_from(
 }
 
 fn learn_from_failure(call: &OutboundCall, status: u16, headers: &HeaderMap, answered: &Answered) {
-    let &Answered { is_refusal, is_final, retry_after, .. } = answered;
+    let &Answered { is_refusal, is_final, .. } = answered;
     // Such a host is up, and chooses by itself which calls to serve.
     report_implied(match is_refusal || is_final {
         true => Judgement::Inconclusive,
@@ -69,6 +69,12 @@ fn learn_from_failure(call: &OutboundCall, status: u16, headers: &HeaderMap, ans
     if is_refusal {
         report_refused();
     }
+    note_failure(headers, answered);
+}
+
+/// Tells the call's attempt whether it may be repeated, and when.
+pub(super) fn note_failure(headers: &HeaderMap, answered: &Answered) {
+    let &Answered { is_refusal, is_final, retry_after, .. } = answered;
     // To gRPC, a pushback that is no number of milliseconds says not to retry.
     let is_final = is_final || (headers.contains_key(PUSHBACK) && pause_in(headers).is_none());
     let retrier = if is_final { Retrier::Nobody } else { Retrier::ThisService };
@@ -94,7 +100,7 @@ pub(super) fn judge_response(call: &OutboundCall, status: u16, headers: &HeaderM
     judge::of_status(status).unwrap_or(Judgement::SUCCESS)
 }
 
-pub(super) fn pause_in(headers: &HeaderMap) -> Option<Duration> {
+fn pause_in(headers: &HeaderMap) -> Option<Duration> {
     let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
     if let Some(millis) = text(PUSHBACK) {
         return millis.parse().ok().map(Duration::from_millis);

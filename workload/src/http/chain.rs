@@ -11,7 +11,7 @@ use workload_runtime::private::{
 };
 use workload_runtime::{CallContext, Error, ErrorKind, Limit};
 
-use super::context_header::{Answered, ENVOY_ATTEMPTS, ENVOY_TIMEOUT, NAME, Sent};
+use super::context_header::{Answered, ENVOY_ATTEMPTS, ENVOY_TIMEOUT, NAME, Sent, request_line};
 use super::options::{Decision, Request};
 
 /// Until this process calls one of its own services, no request needs a ticket.
@@ -30,7 +30,7 @@ pub(super) fn at_edge() -> Option<CallContext> {
 /// Lasts until the head of the response.
 pub(crate) struct InternalRequest {
     attempt: Arc<Attempt>,
-    /// As in `POST /orders`. A refusal names it, since a redirect or a proxy may pass that off as another's.
+    /// A refusal names it, since a redirect or a proxy may pass that off as another's.
     request_line: String,
     is_adaptive: bool,
     keep_within: Option<String>,
@@ -82,7 +82,7 @@ impl InternalRequest {
             own.unwrap_or_default().scope(|| in_attempt(Arc::clone(&attempt)).scope(decide))
         });
         let is_adaptive = matches!(&decision.disposition, Disposition::Run(to) if to.is_adaptive());
-        let request_line = [request.method(), request.path()].join(" ");
+        let request_line = request_line(request.method(), request.path());
         let internal = Self { attempt, request_line, is_adaptive, keep_within, body_scope };
         Decision { internal: Some(Box::new(internal)), ..decision }
     }

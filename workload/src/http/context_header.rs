@@ -40,6 +40,11 @@ pub(crate) struct Answered {
     pub(crate) location: Option<Vec<u8>>,
 }
 
+/// As in `POST /orders`.
+pub(crate) fn request_line(method: &str, path: &str) -> String {
+    [method, path].join(" ")
+}
+
 impl Sent {
     pub(crate) fn parse<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
         let members = Members::parse(lines)?;

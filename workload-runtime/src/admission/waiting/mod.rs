@@ -48,6 +48,7 @@ impl Amount {
 pub(super) struct Waiting {
     /// Then it refuses nothing.
     is_observed: bool,
+    is_adaptive: bool,
     depth: usize,
     when_full: WhenFull,
     max_latency: Option<Nanos>,
@@ -78,6 +79,7 @@ impl Waiting {
     pub(super) fn new(plan: &PipelinePlan) -> Self {
         let mut waiting = Self {
             is_observed: false,
+            is_adaptive: plan.is_adaptive,
             depth: 0,
             when_full: plan.when_full,
             max_latency: None,
@@ -318,9 +320,9 @@ impl Waiting {
 
     fn place(&self, key: EntryKey, request: &Request) -> LinePlace {
         let is_ranked = self.discipline == QueueDiscipline::Priority;
-        let progress = request.call.attempt().map_or(Progress::New, |it| it.progress());
-        let (priority, progress) =
-            if is_ranked { (request.priority, progress) } else { Default::default() };
+        let priority = if is_ranked { request.priority } else { 0 };
+        let attempt = request.call.attempt().filter(|_| is_ranked && self.is_adaptive);
+        let progress = attempt.map_or(Progress::New, |it| it.progress());
         ((Reverse(priority), progress), request.seq, key)
     }
 
