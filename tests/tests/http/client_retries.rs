@@ -244,3 +244,15 @@ fn a_refusal_that_a_handler_has_passed_on_repeats_no_post() {
     );
     assert_eq!(w.stats().retries, 0);
 }
+
+#[test]
+fn a_host_that_a_redirect_leads_to_can_forbid_a_retry_too() {
+    let (last, bodies) = host();
+    let origin = format!("http://{}", last.address);
+    let redirect = async move |uri: http::Uri| Redirect::temporary(&format!("{origin}{uri}"));
+    let first = Server::start(Router::new().fallback(redirect));
+    for (path, attempts) in [("/500", 3), ("/never", 1)] {
+        send(&first, ClientLayer::new(workload(|w| w.retry(2))), Method::GET, path, "".into());
+        assert_eq!(std::mem::take(&mut *bodies.lock().unwrap()).len(), attempts, "{path}");
+    }
+}

@@ -8,6 +8,7 @@ use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use workload::metrics::flush;
 use workload::{
     Builder, InvocationType, Job, Lane, ManualClock, Pipeline, Settings, WorkloadManager,
+    static_workload,
 };
 use workload_tests::{Gate, eventually, poll_once};
 
@@ -198,5 +199,30 @@ fn an_exporter_on_the_older_facade_gets_the_same_series() {
         ] {
             assert!(older.render().contains(&line) && EXPORTER.render().contains(&line), "{line}");
         }
+    }
+}
+
+#[static_workload(lane = BestEffort, retry = 1)]
+async fn always_fails() -> Result<(), ()> {
+    Err(())
+}
+
+#[test]
+fn retries_are_counted_by_what_the_budget_said() {
+    LazyLock::force(&EXPORTER);
+    let clock = ManualClock::new();
+    let manager = WorkloadManager::builder().clock(&clock).build().unwrap();
+    for _ in 0..20 {
+        let mut call = Box::pin(manager.scope_future(always_fails()));
+        while poll_once(&mut call).is_pending() {
+            clock.advance(Duration::from_millis(10));
+        }
+    }
+    flush(&manager);
+    let stats = manager.workload_named("always_fails").unwrap().stats();
+    assert!(stats.retries > 0 && stats.retries_denied > 0);
+    assert_eq!(stats.retries + stats.retries_denied, 20);
+    for (budget, count) in [("allowed", stats.retries), ("denied", stats.retries_denied)] {
+        assert_eq!(scrape("retries_total", "always_fails", budget), Some(count as f64));
     }
 }

@@ -325,3 +325,21 @@ fn each_attempt_gets_the_references_and_fresh_copies_of_the_rest() {
     assert_eq!(rig.finish(sendable(Counter(0).opaque())).unwrap(), 2);
     assert_eq!(rig.finish(Counter(0).count("a", 1)).unwrap(), 2);
 }
+
+#[static_workload(lane = BestEffort, queue = Priority, max_concurrent = 1, retry = 1, partition = "one")]
+async fn in_turn(partner: &Partner) -> io::Result<usize> {
+    partner.call().await
+}
+
+#[test]
+fn outside_the_adaptive_layer_a_retry_keeps_its_place_in_the_queue() {
+    let rig = Rig::new(|it| it);
+    let partners = [&[FAIL, Succeed][..], &[Hang], &[Succeed]].map(Partner::new);
+    let [mut retried, mut holder, mut later] =
+        partners.each_ref().map(|it| Box::pin(rig.manager.scope_future(in_turn(it))));
+    assert!(poll_once(&mut retried).is_pending() && poll_once(&mut holder).is_pending());
+    rig.clock.advance(ms(100));
+    assert!(poll_once(&mut retried).is_pending() && poll_once(&mut later).is_pending());
+    drop(holder);
+    assert!(poll_once(&mut later).is_pending() && poll_once(&mut retried).is_ready());
+}
