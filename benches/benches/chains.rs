@@ -7,7 +7,7 @@ use std::ops::Range;
 use workload_benches::chains::{CASES, Summary};
 
 /// No constant of the library was chosen on these.
-const SEEDS: Range<u64> = 3_000_000..3_000_100;
+const SEEDS: Range<u64> = 4_000_000..4_000_100;
 
 fn main() {
     let range = |word: &String| {

@@ -614,7 +614,7 @@ impl Admission {
         if self.p.entries[key].is_waiting() {
             self.dequeue(s, key);
             if let Cause::Deadline = cause {
-                self.note_caller_left(key);
+                self.note_caller_left(key, s.now);
             }
         }
         let (reason, error) =
@@ -659,15 +659,18 @@ impl Admission {
         if entry.is_waiting() {
             self.dequeue(s, id.key);
             s.read_clock(&self.p.clock);
-            self.note_caller_left(id.key);
+            self.note_caller_left(id.key, s.now);
         }
         self.end_unstarted(s, id.key, Reason::Cancelled);
     }
 
-    fn note_caller_left(&mut self, key: EntryKey) {
+    fn note_caller_left(&mut self, key: EntryKey, now: Nanos) {
+        let request = &self.p.entries[key].request;
+        let (waited, time_allowed) =
+            (seconds(now - request.since), request.time_allowed().map(seconds));
         self.p
             .limits
-            .tell_route(self.p.entries[key].request.partition, |it, route| it.left_queue(route));
+            .tell_route(request.partition, |it, route| it.left_queue(route, waited, time_allowed));
     }
 
     pub(super) fn error(&self, s: &Section, request: &Request, cause: Cause) -> Error {

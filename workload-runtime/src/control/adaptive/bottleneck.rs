@@ -25,6 +25,10 @@ const QUEUED_TIME: f64 = 0.04;
 const LEAST_QUEUED: f64 = 3.0;
 /// It queues this many times more where refusals must not go by chance: in a chain, and above a refused priority.
 const LONGER: f64 = 8.0;
+/// A chain's long queue adds more latency than a roomier limit does, and a worker that idles there costs whole pages.
+const GAIN_IN_CHAIN: f64 = 1.5 * GAIN;
+/// A caller in a chain that leaves before this part of its time has had another of its calls refused.
+const EARLY: f64 = 0.5;
 /// No queue is longer than this part of what can be served before callers give up.
 const OF_PATIENCE: f64 = 0.5;
 /// A priority counts as being refused for so many latencies.
@@ -291,8 +295,15 @@ impl Bottleneck {
         self.members.queued(key, route, change);
     }
 
-    pub fn left_queue(&mut self) {
-        self.shedding.abandoned(None);
+    pub fn left_queue(&mut self, waited: f64, time_allowed: Option<f64>) {
+        if !self.is_early(waited, time_allowed) {
+            self.shedding.abandoned(None);
+        }
+    }
+
+    /// Whether a caller that has left after so long says nothing of its patience.
+    fn is_early(&self, after: f64, time_allowed: Option<f64>) -> bool {
+        self.level.is_some() && time_allowed.is_some_and(|it| after < EARLY * it)
     }
 
     pub fn refused(&mut self, key: RouteKey, priority: i32, routes: &Routes, now: f64) {
@@ -344,15 +355,17 @@ impl Bottleneck {
             is_answered: end.fate == Fate::Answered,
             is_known: end.started >= member.joined(),
         };
+        let has_given_up =
+            !ended.is_answered && !self.is_early(end.waited + latency, end.time_allowed);
         if ended.is_answered {
             self.answered(key, route, &mut ended, latency);
-        } else if end.waited + latency > route.service_time() {
+        } else if has_given_up && end.waited + latency > route.service_time() {
             self.shedding.abandoned(Some(end.waited + latency));
         }
         self.limiter.ended(ended, self.members.in_flight(), now);
         // A caller that spent most of its patience in the queue says nothing of the bottleneck.
         let least = route.service_time().min(self.congestion.base).max(end.waited);
-        if ended.is_answered || latency > least {
+        if ended.is_answered || (has_given_up && latency > least) {
             self.answers.add_end(latency);
             self.limiter.judge(ended, self.answers.usual(), now);
         }
@@ -470,6 +483,7 @@ impl Bottleneck {
             wait: waiting / self.answers.pace().max(in_flight as f64 / latency).max(1e-9),
             patience: self.shedding.patience(),
             is_impatient,
+            gain: if self.level.is_some() { GAIN_IN_CHAIN } else { GAIN },
         }
     }
 

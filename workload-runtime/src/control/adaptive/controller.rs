@@ -216,9 +216,9 @@ impl Controller {
     }
 
     /// The caller of a waiting request has given up.
-    pub(crate) fn left_queue(&mut self, route: RouteKey) {
+    pub(crate) fn left_queue(&mut self, route: RouteKey, waited: f64, time_allowed: Option<f64>) {
         if let Some(key) = self.routes.bottleneck(route) {
-            self.bottlenecks.get_mut(key).left_queue();
+            self.bottlenecks.get_mut(key).left_queue(waited, time_allowed);
         }
     }
 

@@ -77,6 +77,8 @@ pub(super) struct Demand {
     /// After how long callers give up, if they ever have, and whether they do now.
     pub patience: Option<f64>,
     pub is_impatient: bool,
+    /// The limit that is held is this many times the size.
+    pub gain: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -367,7 +369,7 @@ impl Limiter {
             (stretch * estimate.pace + LEAST_SLACK).max(HANDFUL.min(GAIN * self.size))
         });
         let slack = (SLACK_TIME * self.size / base.max(0.002)).max(LEAST_SLACK);
-        let held = (GAIN * self.size + slack).min(most);
+        let held = (demand.gain * self.size + slack).min(most);
         self.weigh_doubt(sizes.chance_above(self.limit.clamp(held, 2.0 * held)), demand, now);
 
         let is_higher = self.limit >= held && !is_within(LARGE, self.limit, held);
