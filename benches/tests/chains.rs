@@ -1,6 +1,6 @@
 //! A short run of the simulated chains. `--bench chains` is the long one.
 
-use workload_benches::chains::{CASES, Summary};
+use workload_benches::{chains::CASES, seeds::Summary};
 
 fn summary(name: &str, seeds: u64) -> Summary {
     let (_, case) = CASES.into_iter().find(|it| it.0 == name).unwrap();

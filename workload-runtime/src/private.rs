@@ -18,7 +18,7 @@ pub use crate::handle::{KeptSlot, Served};
 pub use crate::hooks::{Attachments, Notice};
 pub use crate::judgement::Judgement;
 pub use crate::manager::Integration;
-use crate::manager::{WorkloadManager, with_current};
+use crate::manager::with_current;
 pub use crate::middleware::*;
 pub use crate::name::PartitionName;
 pub use crate::registry::{
@@ -214,11 +214,3 @@ impl<T, E> IsResult for ResultProbe<'_, Result<T, E>> {
 }
 
 impl<T> IsOther for &ResultProbe<'_, T> {}
-
-/// The advice that goes with a snapshot of this manager.
-pub fn advice_from(
-    manager: &WorkloadManager,
-    snapshot: &crate::report::snapshot::Snapshot,
-) -> crate::Advice {
-    manager.advice_from(snapshot)
-}

@@ -67,7 +67,6 @@ impl Timer {
         timer
     }
 
-    #[cfg(feature = "test-hooks")]
     pub(crate) fn next_due(&self) -> Option<Nanos> {
         self.state.lock().next().map(|(at, _)| at)
     }

@@ -8,6 +8,7 @@ use super::graph::{Graph, PAGE};
 use super::system::{Fault, NETWORK_DELAY, Protection, Setup, Tally};
 use super::users::{Outcome, Users, Visit, run};
 use crate::random::{log_uniform, pick, uniform};
+use crate::seeds::{Case, Measure, Report, at_least, at_most};
 
 /// Trouble begins after ordinary load.
 const ONSET: f64 = 10.0;
@@ -23,29 +24,6 @@ const PATIENCE: Range<f64> = 10.0..30.0;
 const ALL: Range<f64> = 0.0..f64::INFINITY;
 const TROUBLE: Range<f64> = ONSET..f64::INFINITY;
 
-/// One figure of a run, and the values that pass.
-#[derive(Clone, Debug)]
-pub struct Measure {
-    /// What it is.
-    pub name: &'static str,
-    /// In this run.
-    pub value: f64,
-    /// Whether that meets its target.
-    pub passes: bool,
-}
-
-/// What one seed has given.
-#[derive(Clone, Debug)]
-pub struct Report {
-    /// What was drawn.
-    pub scenario: String,
-    /// The same for each seed of a case.
-    pub measures: Vec<Measure>,
-}
-
-/// Draws a scenario from a seed, and runs it.
-pub type Case = fn(u64) -> Report;
-
 /// Each, with its name.
 pub const CASES: [(&str, Case); 9] = [
     ("overloaded", |seed| overloaded(seed, Protection::Chain { retry: 0 })),
@@ -58,14 +36,6 @@ pub const CASES: [(&str, Case); 9] = [
     ("slower-but-healthy", |seed| healthy(seed, true)),
     ("deadlines", deadlines),
 ];
-
-fn at_least(name: &'static str, value: f64, least: f64) -> Measure {
-    Measure { name, value, passes: value >= least }
-}
-
-fn at_most(name: &'static str, value: f64, most: f64) -> Measure {
-    Measure { name, value, passes: value <= most }
-}
 
 struct Scenario {
     seed: u64,

@@ -19,8 +19,8 @@ use workload::client::ClientLayer;
 use workload::http::WorkloadLayer;
 use workload::{CallContext, WorkloadManager};
 
-use super::executor::{Executor, lock};
 use super::graph::Graph;
+use crate::executor::{Executor, lock};
 use crate::random::uniform;
 
 /// One way.

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use axum::http::HeaderMap;
 use fastrand::Rng;
 
-use super::executor::{Executor, lock};
 use super::system::{Origin, Setup, System, Tally};
+use crate::executor::{Executor, lock};
 use crate::random::{exponential, uniform};
 
 /// How long a user takes to try again.

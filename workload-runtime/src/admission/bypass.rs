@@ -350,11 +350,18 @@ impl OpenRoute {
         *unadopted = unadopted.wrapping_add_signed(change);
         let name = p.limits.partition_name(partition);
         for Ended { started, ended, busy_micros, call } in self.ends.drain(..) {
-            let caller =
-                Caller { workload, since: started, tenant: call.tenant_key(), partition: name };
+            let caller = Caller {
+                workload,
+                since: started,
+                seq: 0,
+                tenant: call.tenant_key(),
+                partition: name,
+                partition_key: partition,
+                priority: 0,
+            };
             p.counters.ran(workload, now - (ended - started), now, false);
-            p.counters.used(caller, now);
-            p.counters.ended(Reason::Completed, caller, now);
+            p.counters.used(Reason::Completed, caller, now);
+            p.counters.ended::<false>(Reason::Completed, caller, now);
             p.counters.left();
             running.note_polls(partition, busy_micros);
         }

@@ -20,6 +20,7 @@ use crate::clock::Nanos;
 use crate::error::Error;
 use crate::index::{ClosureKey, EntryKey};
 use crate::limits::{Grant, LimitScope};
+use crate::report::Forecast;
 use crate::task::{Job, Parker, WorkId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +64,8 @@ pub(crate) struct Extras {
     pub(crate) due: Option<Nanos>,
     /// Takes the error of a running closure that has a time-out, until that has come.
     pub(crate) on_failure: Option<Job>,
+    /// Under `observe`: what was counted for it when it began to wait.
+    pub(crate) prospect: Option<Forecast>,
 }
 
 pub(crate) struct Entry {

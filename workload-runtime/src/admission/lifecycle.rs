@@ -698,7 +698,11 @@ impl Admission {
     fn end_unstarted(&mut self, s: &mut Section, key: EntryKey, reason: Reason) {
         let entry = &self.p.entries[key];
         if entry.is_counted {
-            self.p.counters.ended(reason, entry.request.caller::<false>(&self.p.limits), s.now);
+            self.p.counters.ended::<false>(
+                reason,
+                entry.request.caller::<false>(&self.p.limits),
+                s.now,
+            );
         }
         self.end::<false>(s, key);
     }

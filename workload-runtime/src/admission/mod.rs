@@ -10,6 +10,7 @@ mod dispatch;
 mod entry;
 mod fast_paths;
 mod lifecycle;
+mod load;
 mod newcomer;
 mod request;
 mod running;
@@ -119,7 +120,7 @@ impl Admission {
                 entries: Entries::default(),
                 adopted: Default::default(),
                 limits,
-                counters: Counters::new(plan.workloads.len()),
+                counters: Counters::new(plan.workloads.len(), plan.is_adaptive, clock.now()),
                 alarm: Alarm::new(AlarmOwner::Pipeline(id)),
                 id,
                 clock,

@@ -31,7 +31,8 @@ pub(crate) struct Approval(pub(super) Request, pub(super) Grant);
 
 enum Verdict {
     Start(Permission),
-    Wait(Room),
+    /// With the limit in its way, unless it only follows other work.
+    Wait(Room, Option<Limit>),
     Refuse(Cause),
 }
 
@@ -88,7 +89,7 @@ impl<'a> Newcomer<'a> {
                 }
                 Ok(Admitted::Granted(at.p.work_id(key)))
             }
-            Verdict::Wait(room) => Ok(self.enqueue(s, room, payload())),
+            Verdict::Wait(room, by) => Ok(self.enqueue(s, room, by, payload())),
         }
     }
 
@@ -104,7 +105,7 @@ impl<'a> Newcomer<'a> {
     pub(crate) fn finds_no_room(mut self, s: &mut Section) -> bool {
         matches!(
             self.judge(s, false),
-            Verdict::Refuse(_) | Verdict::Wait(Room::DropOldest(_) | Room::Block)
+            Verdict::Refuse(_) | Verdict::Wait(Room::DropOldest(_) | Room::Block, _)
         )
     }
 
@@ -144,7 +145,7 @@ impl<'a> Newcomer<'a> {
             });
         }
         if follows.is_some_and(|earlier| at.p.entries.find(earlier).is_some()) {
-            return Verdict::Wait(Room::Free);
+            return Verdict::Wait(Room::Free, None);
         }
         // A future is submitted by being awaited. A closure's submitter does not wait yet.
         let may_borrow = is_nested && request.kind == Kind::Future && wait_policy.may_wait();
@@ -164,7 +165,7 @@ impl<'a> Newcomer<'a> {
             Err((_, limit)) => limit,
         };
         match self.find_room(limit) {
-            Some(room) => Verdict::Wait(room),
+            Some(room) => Verdict::Wait(room, Some(limit)),
             None if limit.is_rate() => {
                 Verdict::Refuse(self.at.p.rate_limited(&self.request, limit))
             }
@@ -190,7 +191,7 @@ impl<'a> Newcomer<'a> {
     }
 
     #[inline]
-    fn enqueue(self, s: &mut Section, room: Room, payload: Payload) -> Admitted {
+    fn enqueue(self, s: &mut Section, room: Room, by: Option<Limit>, payload: Payload) -> Admitted {
         let Self { at, submission, request } = self;
         let (kind, key) = (request.kind, at.accept(request, payload));
         let id = at.p.work_id(key);
@@ -198,6 +199,9 @@ impl<'a> Newcomer<'a> {
             at.refuse(s, victim, Cause::Evicted { depth: at.waiting.depth() });
         }
         at.waiting.push(&mut at.p, s, key, room);
+        if let Some(limit) = by.filter(|_| at.p.limits.plan().is_observed) {
+            at.running.forecast_wait(&mut at.p, key, limit, s.now);
+        }
         if let Some(earlier) = submission.follows.filter(|it| at.p.entries.find(*it).is_some()) {
             // That closure submits this one while it still has its thread. Holding this one back
             // lets the same thread take it, and keeps one job from counting twice.
@@ -220,7 +224,11 @@ impl<'a> Newcomer<'a> {
         let Self { at, submission: Submission { wait_policy, .. }, request } = self;
         if !matches!(wait_policy, WaitPolicy::NowOrNever | WaitPolicy::Persistent) {
             at.p.counters.submitted(request.workload);
-            at.p.counters.ended(Reason::of(&cause), request.caller::<false>(&at.p.limits), s.now);
+            at.p.counters.ended::<false>(
+                Reason::of(&cause),
+                request.caller::<false>(&at.p.limits),
+                s.now,
+            );
         }
         if let Some(demands) = &mut at.demands {
             demands.arrived(&request.claim(), true, &at.p.limits);

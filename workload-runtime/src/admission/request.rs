@@ -247,7 +247,15 @@ impl Request {
             .filter(|_| !IS_PLAIN)
             .and_then(|_| limits.partition_name(self.partition));
         let tenant = self.call.tenant_key();
-        Caller { workload: self.workload, since: self.since, tenant, partition }
+        Caller {
+            workload: self.workload,
+            since: self.since,
+            seq: self.seq,
+            tenant,
+            partition,
+            partition_key: self.partition,
+            priority: self.priority,
+        }
     }
 
     /// From its arrival to its deadline, if it is part of a chain.

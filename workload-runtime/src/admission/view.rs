@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::entry::{Entry, EntryState, List, Payload};
+use super::load::load;
 use super::request::{Kind, Start};
 use super::{Admission, DispatchState, Phase, Section};
 use crate::call::CallContext;
@@ -38,7 +39,7 @@ impl<'a> View<'a> {
     }
 
     /// The figures of a workload, or else of the whole pipeline, without the times.
-    pub(crate) fn counts(self, lane: &LaneThreads, of: Option<WorkloadIndex>) -> Stats {
+    pub(crate) fn counts(self, lane: &LaneThreads, of: Option<WorkloadIndex>, now: Nanos) -> Stats {
         let Admission { p, waiting, demands, .. } = self.0;
         let threads = lane.threads_of(p.id.index, of);
         Stats {
@@ -51,6 +52,7 @@ impl<'a> View<'a> {
             threads: threads.now,
             peak_threads: threads.peak,
             cost: p.limits.cost(of),
+            load: load(p, of, (threads.peak > 0).then(|| lane.most_threads_of(p.id.index)), now),
             ..p.counters.counts(of)
         }
     }

@@ -2,6 +2,7 @@
 
 mod callback;
 mod diff;
+mod edit;
 mod items;
 mod kinds;
 mod options;
@@ -18,6 +19,7 @@ mod value;
 
 pub(crate) use callback::ThreadHook;
 pub(crate) use diff::differences;
+pub(crate) use edit::Edit;
 pub(crate) use items::{Item, Items, PipelineId, Spelling, Target};
 pub use kinds::{InvocationType, Lane, QueueDiscipline, WhenFull};
 pub(crate) use options::{Options, option};
@@ -26,7 +28,7 @@ pub(crate) use plan::{
     BreakerOptions, ElasticPlan, FleetPlan, LanePlan, Mapping, Pattern, PipelinePlan, Plan,
     WorkloadPlan,
 };
-pub(crate) use print::{Printed, heading};
+pub(crate) use print::Printed;
 pub use problem::ConfigError;
 pub(crate) use problem::{Origin, Problem};
 pub(crate) use reference::Reference;

@@ -44,6 +44,23 @@ pub(crate) struct LanePlan {
     pub(crate) pipelines: Vec<PipelinePlan>,
 }
 
+impl LanePlan {
+    /// For futures alone.
+    pub(crate) fn without_threads(lane: Lane, pipeline: Option<PipelinePlan>) -> Self {
+        Self {
+            lane,
+            max_running: 0,
+            shared_part: 0,
+            stack_size: None,
+            nice: 0,
+            watchdog: None,
+            on_thread_start: None,
+            on_thread_stop: None,
+            pipelines: pipeline.into_iter().collect(),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct PipelinePlan {
     /// The name, or the id where the name is shared.

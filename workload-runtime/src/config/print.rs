@@ -79,7 +79,7 @@ impl Printed<'_> {
 }
 
 /// The line that opens an item's table.
-pub(crate) fn heading(kind: &str, label: &str, item: &Item) -> String {
+pub(super) fn heading(kind: &str, label: &str, item: &Item) -> String {
     let is_bare = label.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it));
     let key = if is_bare { label.to_owned() } else { quoted(label) };
     let add = if item.is_added() { "add_" } else { "" };

@@ -21,6 +21,10 @@ impl Origin {
         Self::Text(text.chars().map(escape).collect::<String>().into())
     }
 
+    pub(crate) fn is_variable(&self) -> bool {
+        matches!(self, Self::Text(text) if text.starts_with('$'))
+    }
+
     #[track_caller]
     pub(crate) fn caller() -> Self {
         let caller = Location::caller();

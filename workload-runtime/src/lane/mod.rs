@@ -604,6 +604,10 @@ impl LaneThreads {
         self.queued_closures
     }
 
+    pub(crate) fn most_threads_of(&self, pipeline: PipelineIndex) -> usize {
+        self.quota.most_threads(pipeline)
+    }
+
     pub(crate) fn threads_of(&self, pipeline: PipelineIndex, of: Option<WorkloadIndex>) -> Gauge {
         self.quota.threads(pipeline, of)
     }

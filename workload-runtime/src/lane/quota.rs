@@ -90,6 +90,15 @@ impl ThreadQuota {
         of.map_or(usage.threads, |workload| usage.by_workload[workload])
     }
 
+    /// If no other pipeline wants any.
+    pub(super) fn most_threads(&self, pipeline: PipelineIndex) -> usize {
+        if self.is_throttled {
+            self.cap
+        } else {
+            self.cap.min(self.usage[pipeline].core_threads + self.shared_part())
+        }
+    }
+
     pub(super) fn thread_time(&self, pipeline: PipelineIndex, now: Nanos) -> Duration {
         let time = self.usage[pipeline].time_until(now);
         Duration::new((time / 1_000_000_000) as u64, (time % 1_000_000_000) as u32)

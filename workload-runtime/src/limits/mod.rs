@@ -516,6 +516,10 @@ impl Limits {
         Some(route::describe_change(self.controller.next_change()?, &self.partitions))
     }
 
+    pub(crate) fn load_of_routes(&self, now: f64) -> Option<f64> {
+        self.controller.load(now)
+    }
+
     pub(crate) fn limited_routes(&self, most: usize) -> Vec<RouteSnapshot> {
         route::describe_limited(&self.controller, &self.partitions, most)
     }
@@ -544,11 +548,10 @@ impl Limits {
         else {
             return;
         };
-        let slots = &mut self.partitions[fleet.partition].slots;
+        let slots = &self.partitions[fleet.partition].slots;
         usage.limits[Resource::Elastic as usize] =
             self.plan.workloads[workload].elastic.as_ref().map(|it| it.max as f64);
-        (usage.elastic_limit, usage.level) =
-            (slots.get().limit, slots.elastic().and_then(|it| it.found_level()));
+        (usage.elastic_limit, usage.level) = (slots.get().limit, slots.found_level());
     }
 
     /// What counts against an item's share.
@@ -594,6 +597,11 @@ impl Limits {
     pub(crate) fn partition_limit(&self, partition: PartitionKey) -> usize {
         let of_route = self.route(partition).and_then(|(controller, key)| controller.limit(key));
         of_route.unwrap_or(self.partition_slots(partition).limit)
+    }
+
+    /// The level at which a workload's elastic limit is held, while its backend is full.
+    pub(crate) fn found_level(&self, workload: WorkloadIndex) -> Option<f64> {
+        self.partitions[PartitionKey::unnamed(workload)].slots.found_level()
     }
 
     /// How much of this work can run at once, if `spare_cost` is to stay free.

@@ -13,6 +13,7 @@ use super::kind::Kinds;
 use super::{Ahead, Claim, Grant, LimitKind, Limits, Nested, Subject};
 use crate::clock::{LONGEST, Nanos, nanos};
 use crate::config::{PipelinePlan, WhenFull};
+use crate::error::Limit;
 use crate::index::WorkloadIndex;
 use crate::report::Forecast;
 
@@ -54,12 +55,13 @@ pub(crate) struct Outlook {
 }
 
 impl Limits {
-    /// What the observed limits would have done with work that starts now.
+    /// What the observed limits would have done with work that starts now, unless that was counted `on_arrival`.
     pub(crate) fn forecast(
         &mut self,
         claim: &Claim<'_>,
         grant: &mut Grant,
         outlook: Outlook,
+        on_arrival: Option<Forecast>,
     ) -> Option<Forecast> {
         let observed = Some(self.workloads[claim.workload].observed).filter(|it| !it.is_empty())?;
         let (mut prospect, mut skipped, now) = (Prospect::default(), Kinds::default(), outlook.now);
@@ -68,7 +70,7 @@ impl Limits {
             // The controller must see even the work that it would have refused.
             skipped.set(kind, kind != LimitKind::Route);
             prospect.is_refused |= full.and_then(|_| self.refusal_of(kind, claim, now)).is_some();
-            if kind.nested() != Nested::Waits {
+            if kind.nested() != Nested::Waits && on_arrival.is_none() {
                 let size = full.and_then(|it| it.calls_at_once(claim.cost)).or(match kind {
                     LimitKind::PipelineSlots => Some(self.slots(None).limit as f64),
                     LimitKind::WorkloadSlots => {
@@ -82,12 +84,41 @@ impl Limits {
                 prospect.start = prospect.start.max(room.at);
             }
         }
-        let forecast = self.simulated.join(prospect, &self.plan, claim.since, outlook);
+        let forecast = match on_arrival {
+            Some(Forecast::Refused) => on_arrival,
+            Some(_) => self.simulated.join(prospect, &self.plan, now, outlook),
+            None => self.simulated.join(prospect, &self.plan, claim.since, outlook),
+        };
         if forecast == Some(Forecast::Refused) {
             grant.skipped = skipped;
             self.count_skipped(claim.workload, *grant, 1);
         }
-        forecast
+        forecast.filter(|it| Some(*it) != on_arrival)
+    }
+
+    /// What an observed pipeline would have done with work that arrives now, and waits for slots or threads that
+    /// are in force.
+    pub(crate) fn forecast_wait(
+        &mut self,
+        claim: &Claim<'_>,
+        by: Limit,
+        outlook: Outlook,
+    ) -> Option<Forecast> {
+        let (of_pipeline, of_partition) =
+            (self.slots(None).limit, self.partition_limit(claim.partition));
+        let at_once = match by {
+            Limit::LaneThreads(_) => of_pipeline.min(self.running(None)),
+            Limit::WorkloadSlots(_) | Limit::ElasticSlots(_) => of_pipeline,
+            _ => return None,
+        };
+        let mut prospect = Prospect::default();
+        for (kind, size) in
+            [(LimitKind::PipelineSlots, at_once), (LimitKind::WorkloadSlots, of_partition)]
+        {
+            let key = (kind, kind.scope().subject(claim));
+            self.simulated.consider(key, (true, Some(size as f64)), outlook, &mut prospect);
+        }
+        self.simulated.join(prospect, &self.plan, claim.since, outlook)
     }
 
     /// Has running work count against the slots and costs that are active or enforced only now.

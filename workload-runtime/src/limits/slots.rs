@@ -66,6 +66,10 @@ impl PartitionSlots {
             && self.elastic.as_ref().is_none_or(|it| !it.counts_successes())
     }
 
+    pub(super) fn found_level(&self) -> Option<f64> {
+        self.elastic.as_ref()?.found_level()
+    }
+
     pub(super) fn elastic(&mut self) -> Option<&mut ElasticLimit> {
         self.elastic.as_deref_mut()
     }

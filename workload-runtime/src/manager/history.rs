@@ -10,11 +10,19 @@ use crate::report::snapshot::ConfigChange;
 
 /// Of accepted changes, and of refused ones, so that a stream of the one does not hide the other.
 const MOST_CHANGES: usize = 16;
+pub(super) const RELOAD: &str = "reload";
 const MOST_DETAILS: usize = 10;
 const LONGEST_DETAIL: usize = 500;
 
 #[derive(Default)]
-pub(super) struct History(Mutex<Vec<ConfigChange>>);
+pub(super) struct History(Mutex<Changes>);
+
+#[derive(Clone, Default)]
+pub(super) struct Changes {
+    /// The latest first.
+    pub(super) all: Vec<ConfigChange>,
+    pub(super) failed_reload: Option<ConfigChange>,
+}
 
 impl History {
     pub(super) fn accepted(&self, at: SystemTime, call: &'static str, old: &Live, new: &Live) {
@@ -51,11 +59,18 @@ impl History {
         let first = all.by_ref().take(MOST_DETAILS);
         let mut details = Vec::from_iter(first.map(|it| it.chars().take(LONGEST_DETAIL).collect()));
         details.extend(all.next().map(|_| "and more".to_owned()));
+        let Changes { all: changes, failed_reload } =
+            &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if call == RELOAD && failed_reload.take().is_some() && details.is_empty() {
+            details.push("the file is good again, and changes nothing".to_owned());
+        }
         if details.is_empty() {
             return;
         }
-        let mut changes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         changes.insert(0, ConfigChange { at, call, is_accepted, details });
+        if call == RELOAD && !is_accepted {
+            *failed_reload = Some(changes[0].clone());
+        }
         let mut alike =
             (0..changes.len()).filter(|place| changes[*place].is_accepted == is_accepted);
         if let Some(oldest) = alike.nth(MOST_CHANGES) {
@@ -63,7 +78,7 @@ impl History {
         }
     }
 
-    pub(super) fn changes(&self) -> Vec<ConfigChange> {
+    pub(super) fn changes(&self) -> Changes {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }

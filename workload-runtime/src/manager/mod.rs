@@ -23,7 +23,6 @@ pub(crate) use global::with_current;
 pub use global::{init, manager};
 pub use integration::Integration;
 
-use crate::admission::Submission;
 use crate::call::{CallContext, CallParams};
 use crate::config::{ConfigError, Items, Lane, Origin, Problem, Spelling, Target};
 use crate::contain;
@@ -31,7 +30,7 @@ use crate::error::Error;
 use crate::handle::{Address, LaneHandle, Pipeline, Run, Workload};
 use crate::registry::{PipelineType, WorkloadType};
 use crate::routing::RequestType;
-use crate::scheduler::{Scheduler, SchedulerHandle, Scope, Scoped, Shutdown, Slot};
+use crate::scheduler::{Scheduler, SchedulerHandle, Scope, Scoped, Shutdown, Slot, view};
 use crate::strategy::{AdaptiveExecutionStrategy, Producer};
 use crate::task::Task;
 
@@ -73,10 +72,6 @@ impl WorkloadManager {
     #[inline]
     fn target(&self, request: &RequestType<'_>) -> Option<Target> {
         self.catalog().read(|live| live.router.find(request))
-    }
-
-    pub(crate) fn route(&self, request: &RequestType<'_>) -> Option<Submission> {
-        Some(self.scheduler.submission(self.target(request)?, &request.call))
     }
 
     /// Submits a closure to where the request is mapped, with nobody waiting for it.
@@ -124,9 +119,25 @@ impl WorkloadManager {
     }
 
     /// Whether a closure submitted now for this request would find no room, given its tenant,
-    /// priority and deadline. It is `false` for a request that maps to nothing.
+    /// priority and deadline. For a request that no route maps, it is also whether the adaptive layer is refusing its
+    /// route. Otherwise it is `false` for a request that maps to nothing.
     pub fn is_pipeline_overloaded(&self, request: &RequestType<'_>) -> bool {
-        self.route(request).is_some_and(|it| self.scheduler.is_overloaded(&it))
+        let (mapped, default, adaptive) = self.catalog().read(|live| {
+            (
+                live.router.find_mapped(request),
+                live.plan.default_pipeline,
+                live.plan.adaptive_pipeline,
+            )
+        });
+        let submission = |target| self.scheduler.submission(target, &request.call);
+        let is_route_refusing = |(method, path)| {
+            let priority = submission(adaptive).call.priority().unwrap_or(0);
+            view::ask_routes(&self.scheduler, adaptive.pipeline, |it, now| {
+                it.refuses_request(method, path, priority, now)
+            })
+        };
+        mapped.or(default).is_some_and(|it| self.scheduler.is_overloaded(&submission(it)))
+            || (mapped.is_none() && request.method_and_path().is_some_and(is_route_refusing))
     }
 
     /// The pipeline that `P` declares.

@@ -54,7 +54,7 @@ impl WorkloadManager {
     #[track_caller]
     pub fn reload(&self) -> Result<(), ConfigError> {
         let caller = crate::config::Origin::caller();
-        self.reconfigure("reload", |layers, problems| {
+        self.reconfigure(super::history::RELOAD, |layers, problems| {
             let Some(source) = &mut layers.source else {
                 let message = "there is no file to reload; name one at start-up, with \
                                WORKLOAD_CONFIG or the builder's config_file";

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::WorkloadManager;
-use crate::config::Pattern;
+use crate::config::{Edit, Pattern};
 use crate::control::advice::Advice;
 use crate::index::WorkloadIndex;
 use crate::report::snapshot::{MappingSnapshot, Snapshot};
@@ -26,7 +26,7 @@ impl WorkloadManager {
                 is_hit,
             })
         });
-        let now = scheduler.clock.now();
+        let (now, changes) = (scheduler.clock.now(), self.catalog().history.changes());
         Snapshot {
             id: scheduler.id,
             taken: scheduler.clock.system_time(now),
@@ -35,7 +35,12 @@ impl WorkloadManager {
             mappings: mappings.collect(),
             unmapped_requests: live.router.unmapped_requests(),
             strategies: self.catalog().strategies.snapshot(),
-            changes: self.catalog().history.changes(),
+            changes: changes.all,
+            failed_reload: changes.failed_reload,
+            default_pipeline: live
+                .plan
+                .default_pipeline
+                .map(|it| live.plan.pipeline(it).label.clone()),
         }
     }
 
@@ -48,11 +53,19 @@ impl WorkloadManager {
     }
 
     /// Numbers for each pipeline, from what has been measured since start-up, and what looks wrong.
+    ///
+    /// It tries them on a sample of each pipeline's calls, which takes some milliseconds for each.
     pub fn advice(&self) -> Advice {
-        self.advice_from(&self.snapshot())
-    }
-
-    pub(crate) fn advice_from(&self, snapshot: &Snapshot) -> Advice {
-        Advice::new(snapshot, &self.catalog().live.load_full().plan)
+        let (snapshot, live) = (self.snapshot(), self.catalog().live.load_full());
+        #[cfg(feature = "config")]
+        let file = self.catalog().layers.lock().source.clone();
+        let profile = |id| view::profile(&self.scheduler, id);
+        Advice::new(&snapshot, &live.plan, profile, |edits, _warnings| {
+            #[cfg(feature = "config")]
+            if let Some(file) = file {
+                return file.edited(edits, _warnings);
+            }
+            edits.iter().map(Edit::to_string).collect()
+        })
     }
 }

@@ -6,7 +6,11 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use super::{AdaptiveChange, Caller, Forecast, OverloadLog, Profile, Reason, Stats, Times};
+use super::demand::{Marks, Totals, WINDOW};
+use super::{
+    AdaptiveChange, Call, Caller, Demand, Forecast, ObservedLog, OverloadLog, Profile, Reason,
+    RouteLog, Stats, Times,
+};
 use crate::clock::{Clock, Nanos};
 use crate::index::WorkloadIndex;
 use crate::sync::{AtomicUsize, Ordering};
@@ -24,7 +28,11 @@ pub(crate) struct Counters {
     has_changed: bool,
     mean_run: MeanRun,
     profile: Profile,
+    marks: Marks,
     overloads: OverloadLog,
+    observed: ObservedLog,
+    /// Only the adaptive pipeline has one.
+    routes: Option<RouteLog>,
     last_end: Nanos,
     /// During a shutdown: the manager's count of pipelines with unfinished work, and whether this
     /// one is in it.
@@ -34,7 +42,7 @@ pub(crate) struct Counters {
 /// The history of one workload.
 #[derive(Clone, Default)]
 struct WorkloadCounters {
-    submitted: u64,
+    totals: Totals,
     outcomes: [u64; Reason::ALL.len()],
     forecasts: [u64; 3],
     retries: u64,
@@ -83,14 +91,17 @@ impl MeanRun {
 }
 
 impl Counters {
-    pub(crate) fn new(workloads: usize) -> Self {
+    pub(crate) fn new(workloads: usize, is_adaptive: bool, now: Nanos) -> Self {
         Self {
             workloads: (0..workloads).map(|_| WorkloadCounters::default()).collect(),
             unfinished: 0,
             undelivered: 0,
             has_changed: false,
             mean_run: MeanRun::default(),
-            profile: Profile::default(),
+            profile: Profile::new(!is_adaptive),
+            marks: Marks::new(workloads, now),
+            observed: ObservedLog::default(),
+            routes: is_adaptive.then(RouteLog::new),
             overloads: OverloadLog::default(),
             last_end: 0,
             busy: None,
@@ -110,8 +121,7 @@ impl Counters {
 
     #[inline]
     pub(crate) fn submitted(&mut self, workload: WorkloadIndex) {
-        self.workloads[workload].submitted += 1;
-        self.profile.arrived(1);
+        self.workloads[workload].totals.submitted += 1;
     }
 
     pub(crate) fn was_polled(&mut self, workload: WorkloadIndex, delay: Nanos, now: Nanos) {
@@ -140,9 +150,8 @@ impl Counters {
     /// So many have been submitted, and have started at once.
     pub(crate) fn started_together(&mut self, workload: WorkloadIndex, count: usize, now: Nanos) {
         (self.unfinished, self.has_changed) = (self.unfinished + count, true);
-        self.workloads[workload].submitted += count as u64;
+        self.workloads[workload].totals.submitted += count as u64;
         self.workloads[workload].wait_times.record_many(0, count as u64, now);
-        self.profile.arrived(count as u64);
     }
 
     /// For a start that has not wanted the time.
@@ -181,26 +190,67 @@ impl Counters {
 
     /// Comes after `ran` or `ran_briefly`.
     #[inline(always)]
-    pub(crate) fn used(&mut self, caller: Caller<'_>, now: Nanos) {
-        let ran = self.workloads[caller.workload].last_run;
-        self.profile.ran(ran);
-        self.overloads.used(caller, ran, now);
-    }
-
-    #[inline(always)]
-    pub(crate) fn ended(&mut self, reason: Reason, caller: Caller<'_>, now: Nanos) {
-        self.workloads[caller.workload].outcomes[reason as usize] += 1;
-        self.has_changed = true;
-        match reason {
-            Reason::Completed => self.profile.completed(now),
-            Reason::Cancelled => self.profile.left(now.saturating_sub(caller.since), now),
-            _ if reason.is_overload() => self.overloads.refused(reason, caller, now),
-            _ => {}
+    pub(crate) fn used(&mut self, reason: Reason, caller: Caller<'_>, now: Nanos) {
+        let WorkloadCounters { totals, last_run: ran, .. } = &mut self.workloads[caller.workload];
+        (totals.runs, totals.slot_time) = (totals.runs + 1, totals.slot_time.wrapping_add(*ran));
+        self.overloads.used(caller, *ran, now);
+        if self.profile.keeps(*ran) {
+            let call = Call::new(reason, &caller, *ran);
+            self.profile.ran(call, self.unfinished, now);
         }
     }
 
-    pub(crate) fn forecast(&mut self, workload: WorkloadIndex, forecast: Forecast) {
+    /// If the work `IS_PLAIN`, it is not the adaptive pipeline's.
+    #[inline(always)]
+    pub(crate) fn ended<const IS_PLAIN: bool>(
+        &mut self,
+        reason: Reason,
+        caller: Caller<'_>,
+        now: Nanos,
+    ) {
+        self.workloads[caller.workload].outcomes[reason as usize] += 1;
+        self.has_changed = true;
+        if reason != Reason::Completed {
+            self.failed(reason, caller, now);
+        }
+        if let Some(routes) = self.routes.as_mut().filter(|_| !IS_PLAIN) {
+            routes.ended(reason, &caller, now);
+        }
+        if self.marks.is_due(now) {
+            self.mark(now);
+        }
+    }
+
+    fn failed(&mut self, reason: Reason, caller: Caller<'_>, now: Nanos) {
+        use Reason::{Cancelled, Deadline, Evicted, MaxLatency, QueueFull, Stale, TimedOut};
+        let MeanRun(run) = self.workloads[caller.workload].mean_run;
+        match reason {
+            Cancelled | Deadline | TimedOut => self.profile.left(caller.since, now),
+            QueueFull | Evicted | MaxLatency | Stale => {
+                self.profile.refused(Call::new(reason, &caller, run), self.unfinished, now)
+            }
+            _ => {}
+        }
+        if reason.is_overload() {
+            self.overloads.refused(reason, caller, now);
+        }
+    }
+
+    #[cold]
+    fn mark(&mut self, now: Nanos) {
+        self.marks.mark(self.workloads.iter().map(|it| it.totals), self.mean_run.0, now);
+    }
+
+    pub(crate) fn forecast(&mut self, workload: WorkloadIndex, forecast: Forecast, now: Nanos) {
         self.workloads[workload].forecasts[forecast as usize] += 1;
+        if forecast == Forecast::Refused {
+            self.observed.would_refuse(now);
+        }
+    }
+
+    /// Work of an observed pipeline has waited from `since` until now.
+    pub(crate) fn waited_observed(&mut self, since: Nanos, now: Nanos) {
+        self.observed.waited(since, now);
     }
 
     pub(crate) fn wanted_retry(&mut self, workload: WorkloadIndex, is_allowed: bool) {
@@ -219,6 +269,29 @@ impl Counters {
 
     pub(crate) fn overloads(&self) -> &OverloadLog {
         &self.overloads
+    }
+
+    pub(crate) fn observed(&self) -> &ObservedLog {
+        &self.observed
+    }
+
+    pub(crate) fn routes(&self) -> Option<&RouteLog> {
+        self.routes.as_ref()
+    }
+
+    pub(crate) fn demand(&self, of: WorkloadIndex, now: Nanos) -> Demand {
+        let WorkloadCounters { totals, mean_run: MeanRun(run), .. } = self.workloads[of];
+        let demand = self.marks.demand(of, totals, run, now);
+        match self.unfinished == 0 && now >= self.settled_from() {
+            true => Demand { per_second: 0.0, slots: demand.slots.map(|_| 0.0) },
+            false => demand,
+        }
+    }
+
+    /// Until then, time alone changes its figures.
+    pub(crate) fn settled_from(&self) -> Nanos {
+        let has_run = self.workloads.iter().any(|it| it.totals.runs > 0);
+        self.overloads.calm_from().max(if has_run { self.last_end + WINDOW } else { 0 })
     }
 
     pub(crate) fn await_delivery(&mut self) {
@@ -278,7 +351,7 @@ impl Counters {
             of.map_or(&self.workloads[..], |it| std::slice::from_ref(&self.workloads[it]));
         let mut stats = Stats::default();
         for own in workloads {
-            stats.add(own.submitted, own.outcomes, own.forecasts);
+            stats.add(own.totals.submitted, own.outcomes, own.forecasts);
             stats.retries += own.retries;
             stats.retries_denied += own.retries_denied;
         }
@@ -308,7 +381,7 @@ mod tests {
     fn runs_that_are_not_timed_are_all_in_the_times() {
         let (manual, workload) = (ManualClock::new(), WorkloadIndex::DIRECT);
         let (clock, mut counters, mut untimed) =
-            (Clock::new(Some(manual.clone())), Counters::new(1), 0);
+            (Clock::new(Some(manual.clone())), Counters::new(1, false, 0), 0);
         for runs in 1..=1000 {
             let now = clock.now();
             if counters.wants_time(workload, &clock) {

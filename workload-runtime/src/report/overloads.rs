@@ -7,11 +7,11 @@ use std::time::{Duration, SystemTime};
 use super::Reason;
 use super::top::Top;
 use crate::clock::{Clock, Nanos};
-use crate::index::WorkloadIndex;
+use crate::index::{PartitionKey, WorkloadIndex};
 
 /// An overload has ended when nothing has been refused for this long.
-const CALM: Nanos = 5_000_000_000;
-const MOST_OVERLOADS: usize = 16;
+pub(super) const CALM: Nanos = 5_000_000_000;
+pub(super) const MOST_OVERLOADS: usize = 16;
 /// An overload keeps this many of the changes that led to it, and as many of its latest.
 const MOST_CHANGES: usize = 8;
 /// Callers are remembered for this period and the last.
@@ -21,9 +21,13 @@ const PERIOD: Nanos = 60_000_000_000;
 #[derive(Clone, Copy)]
 pub(crate) struct Caller<'a> {
     pub(crate) workload: WorkloadIndex,
+    /// When it arrived, and its place in the order of arrival.
     pub(crate) since: Nanos,
+    pub(crate) seq: u64,
     pub(crate) tenant: Option<&'a Arc<str>>,
     pub(crate) partition: Option<&'a Arc<str>>,
+    pub(crate) partition_key: PartitionKey,
+    pub(crate) priority: i32,
 }
 
 /// A stretch of time in which a pipeline refused work, with no pause of five seconds.
@@ -182,6 +186,11 @@ impl OverloadLog {
         &mut self.periods[0]
     }
 
+    /// When the latest is over, or will be if nothing more is refused.
+    pub(crate) fn calm_from(&self) -> Nanos {
+        self.overloads.front().map_or(0, |last| last.ended + CALM)
+    }
+
     /// The latest first.
     pub(crate) fn overloads(&self, clock: &Clock, now: Nanos) -> Vec<Overload> {
         let describe = |episode: &Episode| {
@@ -208,10 +217,16 @@ impl OverloadLog {
         self.overloads.iter().map(describe).collect()
     }
 
-    /// The tenants and the partitions of the last one to two minutes.
-    pub(crate) fn callers(&self, now: Nanos) -> [Vec<CallerSnapshot>; 2] {
+    /// The tenants and the partitions of the last one to two minutes, each with whether there have been more.
+    pub(crate) fn callers(&self, now: Nanos) -> [(Vec<CallerSnapshot>, bool); 2] {
         let recent = self.periods.iter().filter(|period| period.number + 1 >= now / PERIOD);
-        [0, 1].map(|kind| merged(recent.clone().map(|it| (&it.used.0[kind], &it.refused.0[kind]))))
+        [0, 1].map(|kind| {
+            let mut tops = recent.clone().map(|it| (&it.used.0[kind], &it.refused.0[kind]));
+            (
+                merged(tops.clone()),
+                tops.any(|(used, refused)| used.has_dropped_any() || refused.has_dropped_any()),
+            )
+        })
     }
 }
 

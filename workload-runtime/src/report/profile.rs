@@ -1,102 +1,103 @@
-//! How a pipeline's throughput and latency have varied with the work that ran at once.
+//! Tells a pipeline's ordinary traffic from its floods, and keeps what the advice needs of both.
+//!
+//! The *backlog* is the work that waits or runs. A [`Stretch`] lasts while that is above its usual size, or while work
+//! is refused. The calls of one that is no flood are ordinary, however sudden a burst they were.
 
+use super::sample::{Call, Sample};
+use super::stretch::{Flood, Stretch};
 use crate::clock::Nanos;
 
-/// A period is at least this long, and has at least this many ends.
-const PERIOD: Nanos = 200_000_000;
-const ENDS: u64 = 16;
-/// Each level has √2 times the concurrency of the last, from a quarter of a slot.
-const LEVELS: usize = 40;
+/// Briefer runs are left out. They hardly hold a slot, and keeping them would be much of their cost.
+const BRIEF: Nanos = 10_000;
+/// A refusal keeps a stretch going for this long.
+const AFTER_REFUSAL: Nanos = 500_000_000;
+/// The usual backlog goes by about this many calls.
+const MEMORY: f64 = 64.0;
+const MOST_FLOODS: usize = 4;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Profile {
-    began: Nanos,
-    ends: u64,
-    period: Level,
-    /// It is empty until a period has ended.
-    levels: Vec<Level>,
-    /// The periods in which it has kept pace with arrivals, as in the two before them.
-    calm: Level,
-    calm_in_a_row: u32,
-}
-
-/// Sums over the periods with about the same concurrency.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Level {
-    pub(crate) length: Nanos,
-    pub(crate) arrived: u64,
-    pub(crate) completed: u64,
-    pub(crate) slot_time: Nanos,
-    /// The callers that stopped waiting, and after how long in all.
-    pub(crate) left: u64,
-    pub(crate) left_after: Nanos,
-}
-
-impl Level {
-    pub(crate) fn concurrency(&self) -> f64 {
-        self.slot_time as f64 / self.length as f64
-    }
-
-    pub(crate) fn add(&mut self, other: &Self) {
-        self.length += other.length;
-        self.arrived += other.arrived;
-        self.completed += other.completed;
-        self.slot_time = self.slot_time.saturating_add(other.slot_time);
-        self.left += other.left;
-        self.left_after = self.left_after.saturating_add(other.left_after);
-    }
+    /// `Nanos::MAX` where no advice is given.
+    shortest_kept: Nanos,
+    kept_runs: u64,
+    usual_backlog: f64,
+    refusing_until: Nanos,
+    stretch: Stretch,
+    ordinary: Sample,
+    /// The latest first.
+    floods: Vec<Flood>,
 }
 
 impl Profile {
-    #[inline]
-    pub(crate) fn arrived(&mut self, count: u64) {
-        self.period.arrived += count;
-    }
-
-    #[inline]
-    pub(crate) fn ran(&mut self, time: Nanos) {
-        self.period.slot_time = self.period.slot_time.saturating_add(time);
-    }
-
-    #[inline]
-    pub(crate) fn completed(&mut self, now: Nanos) {
-        self.period.completed += 1;
-        self.ended(now);
-    }
-
-    pub(crate) fn left(&mut self, after: Nanos, now: Nanos) {
-        self.period.add(&Level { left: 1, left_after: after, ..Level::default() });
-        self.ended(now);
-    }
-
-    #[inline]
-    fn ended(&mut self, now: Nanos) {
-        self.ends += 1;
-        if self.ends >= ENDS && now - self.began >= PERIOD {
-            self.end_period(now);
+    pub(super) fn new(is_advised: bool) -> Self {
+        Self {
+            shortest_kept: if is_advised { BRIEF } else { Nanos::MAX },
+            kept_runs: 0,
+            usual_backlog: 0.0,
+            refusing_until: 0,
+            stretch: Stretch::default(),
+            ordinary: Sample::default(),
+            floods: Vec::new(),
         }
     }
 
-    #[cold]
-    fn end_period(&mut self, now: Nanos) {
-        let period = Level { length: now - self.began, ..std::mem::take(&mut self.period) };
-        (self.began, self.ends) = (now, 0);
-        let is_calm = period.arrived.abs_diff(period.completed) <= period.completed / 6 + 2;
-        self.calm_in_a_row = if is_calm { self.calm_in_a_row.saturating_add(1) } else { 0 };
-        if self.calm_in_a_row >= 3 {
-            self.calm.add(&period);
+    #[inline(always)]
+    pub(super) fn keeps(&self, run: Nanos) -> bool {
+        run >= self.shortest_kept
+    }
+
+    /// The backlog still has this call in it.
+    #[inline(never)]
+    pub(super) fn ran(&mut self, call: Call, backlog: usize, now: Nanos) {
+        self.kept_runs += 1;
+        self.stretch.ran(call, backlog, now);
+        let is_calm = backlog as f64 <= self.usual_backlog + 2.0 && now >= self.refusing_until;
+        if is_calm || self.stretch.review(backlog, now) {
+            self.end_stretch(now);
         }
-        self.levels.resize(LEVELS, Level::default());
-        let place = (2.0 * (4.0 * period.concurrency()).log2()) as usize;
-        self.levels[place.min(LEVELS - 1)].add(&period);
     }
 
-    pub(crate) fn calm(&self) -> Level {
-        self.calm
+    /// For want of room or time. The call has the run time that is usual for it.
+    pub(super) fn refused(&mut self, call: Call, backlog: usize, now: Nanos) {
+        if self.keeps(call.run()) {
+            self.refusing_until = now + AFTER_REFUSAL;
+            self.stretch.refused(call, backlog, now);
+        }
     }
 
-    /// From the lowest concurrency to the highest.
-    pub(crate) fn levels(&self) -> Vec<Level> {
-        self.levels.iter().copied().filter(|level| level.length > 0).collect()
+    /// A caller has stopped waiting.
+    pub(super) fn left(&mut self, arrived: Nanos, now: Nanos) {
+        self.stretch.left(arrived, now);
+    }
+
+    fn end_stretch(&mut self, now: Nanos) {
+        if let Some(flood) = self.stretch.flood() {
+            self.floods.truncate(MOST_FLOODS - 1);
+            self.floods.insert(0, flood);
+        } else {
+            let (calls, excess) =
+                (self.stretch.calls(), self.stretch.mean_backlog() - 1.0 - self.usual_backlog);
+            self.usual_backlog += excess * calls.len() as f64 / (calls.len() as f64 + MEMORY);
+            self.ordinary.add(calls, self.stretch.peak());
+        }
+        self.stretch.restart(now);
+    }
+
+    pub(crate) fn ordinary(&self) -> &Sample {
+        &self.ordinary
+    }
+
+    /// The last few, and one that goes on.
+    pub(crate) fn floods(&self) -> impl Iterator<Item = Flood> {
+        self.stretch
+            .flood()
+            .into_iter()
+            .chain(self.floods.iter().copied())
+            .filter(|it| it.throughput > 0.0)
+    }
+
+    /// How many have not been too brief.
+    pub(crate) fn kept_runs(&self) -> u64 {
+        self.kept_runs
     }
 }

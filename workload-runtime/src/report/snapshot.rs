@@ -10,8 +10,8 @@ use workload_options::Rate;
 pub use crate::config::Quotas;
 use crate::config::{Lane, QueueDiscipline};
 use crate::error::{Label, Limit};
-pub use crate::report::{AdaptiveChange, CallerSnapshot, Overload};
-use crate::report::{Profile, Stats};
+use crate::report::Stats;
+pub use crate::report::{AdaptiveChange, CallerSnapshot, ObservedOverload, Overload, RouteCounts};
 
 /// A manager. Its pipelines are read one after another.
 #[derive(Clone, Debug)]
@@ -33,6 +33,10 @@ pub struct Snapshot {
     pub strategies: Vec<StrategySnapshot>,
     /// The last 16 changes of the configuration and the last 16 that were refused, the latest first.
     pub changes: Vec<ConfigChange>,
+    /// The last call of `reload`, if it was refused. The file then differs from what is in force.
+    pub failed_reload: Option<ConfigChange>,
+    /// The name of the pipeline that takes what matches no route or key.
+    pub default_pipeline: Option<String>,
 }
 
 /// A lane and its pipelines.
@@ -83,7 +87,11 @@ pub struct PipelineSnapshot {
     pub observed: bool,
     /// The first few of the adaptive layer's routes that have a limit and are in use.
     pub limited_routes: Vec<RouteSnapshot>,
-    /// Whether a closure submitted now would find no room.
+    /// The adaptive layer's routes.
+    pub routes: Vec<RouteCounts>,
+    /// When work last ended, to within a few milliseconds.
+    pub last_end: Option<SystemTime>,
+    /// Whether it has refused work in the last five seconds, or a closure submitted now would find no room.
     pub overloaded: bool,
     /// Its counts and times.
     pub stats: Stats,
@@ -95,6 +103,8 @@ pub struct PipelineSnapshot {
     pub waiting: Vec<WorkSnapshot>,
     /// The last 16, the latest first.
     pub overloads: Vec<Overload>,
+    /// The same for those that `observe` has let through.
+    pub observed_overloads: Vec<ObservedOverload>,
     /// The most refused and the busiest of the last one to two minutes.
     pub tenants: Vec<CallerSnapshot>,
     /// The same for partitions, and for the adaptive layer's routes.
@@ -102,7 +112,8 @@ pub struct PipelineSnapshot {
     pub(crate) binding_limit: Option<Limit>,
     /// Whether that is a rate of a fleet.
     pub(crate) is_binding_shared: bool,
-    pub(crate) profile: Profile,
+    pub(crate) has_more_tenants: bool,
+    pub(crate) has_more_partitions: bool,
 }
 
 /// A workload.
@@ -278,7 +289,13 @@ impl PipelineSnapshot {
         self.binding_limit
     }
 
-    /// The same in words.
+    /// Whether tenants, and whether partitions, have been left out of those lists.
+    #[doc(hidden)]
+    pub fn has_more_callers(&self) -> [bool; 2] {
+        [self.has_more_tenants, self.has_more_partitions]
+    }
+
+    /// The binding limit in words.
     #[doc(hidden)]
     pub fn described_binding_limit(&self) -> Option<String> {
         self.binding_limit.map(|it| it.explain(self.is_binding_shared))

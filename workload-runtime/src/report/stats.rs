@@ -57,6 +57,9 @@ pub struct Stats {
     pub would_refuse: u64,
     /// Under `observe`: work that ran for longer than its `timeout`.
     pub would_time_out: u64,
+    /// Demand over capacity, in about the last five seconds. Above 1, more arrives than can be served. It is `None`
+    /// while the capacity is not known: under `observe`, in a fleet, and for a limit that has yet to find it.
+    pub load: Option<f64>,
     /// For an item with `fleet`, if a store is named.
     pub fleet: Option<FleetStats>,
 }

@@ -25,6 +25,7 @@ pub(super) struct Counter {
     pub(super) weight: Nanos,
     /// The weight, and that of the names whose place it has taken.
     rank: u64,
+    has_replaced: bool,
 }
 
 impl Top {
@@ -44,9 +45,13 @@ impl Top {
         }
         let places = self.0.iter_mut().enumerate();
         let (place, lightest) = places.min_by_key(|(_, it)| it.rank).expect("there is one");
-        (lightest.calls, lightest.weight) = (0, 0);
+        (lightest.calls, lightest.weight, lightest.has_replaced) = (0, 0, lightest.rank > 0);
         name.clone_into(&mut lightest.name);
         place
+    }
+
+    pub(super) fn has_dropped_any(&self) -> bool {
+        self.0.iter().any(|it| it.has_replaced)
     }
 
     pub(super) fn counters(&self) -> &[Counter] {

@@ -16,6 +16,10 @@ pub(super) enum Name<'a> {
 }
 
 impl<'a> RequestType<'a> {
+    pub(crate) fn method_and_path(&self) -> Option<(&'a str, &'a str)> {
+        if let Name::Http { method, path } = self.name { Some((method, path)) } else { None }
+    }
+
     /// A request that is matched against routes. The method's letter case and the query string make
     /// no difference. An empty segment is skipped, unless it fits a `{name}` at least as well.
     pub const fn http(method: &'a str, path: &'a str) -> Self {

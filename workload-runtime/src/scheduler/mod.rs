@@ -107,6 +107,23 @@ pub(crate) struct Parts {
     pub(crate) catalog: Box<dyn Any + Send + Sync>,
 }
 
+impl Parts {
+    /// For a scheduler that starts no thread, has no manager, and tells nobody of its work.
+    pub(crate) fn bare(clock: Clock) -> Self {
+        let (hooks, reporter, spawner, testing) = Default::default();
+        Self {
+            clock,
+            hooks,
+            reporter,
+            spawner,
+            inline: true,
+            testing,
+            publish: None,
+            catalog: Box::new(()),
+        }
+    }
+}
+
 /// How this project's tests make a manager differ from the usual.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Testing {

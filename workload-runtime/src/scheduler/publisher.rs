@@ -34,9 +34,13 @@ impl Publisher {
     }
 
     pub(super) fn schedule(&self, scheduler: &Arc<Scheduler>) {
+        self.set_alarm(scheduler, scheduler.clock.now() + DELAY);
+    }
+
+    fn set_alarm(&self, scheduler: &Arc<Scheduler>, at: Nanos) {
         let weak = Arc::downgrade(scheduler);
         let ring = move || weak.upgrade().iter().for_each(|it| it.publisher.ring(it));
-        if let Err(error) = scheduler.timer.set(self.alarm, scheduler.clock.now() + DELAY, ring) {
+        if let Err(error) = scheduler.timer.set(self.alarm, at, ring) {
             self.is_due.store(false, Ordering::Relaxed);
             scheduler.report_no_timer(&error);
         }
@@ -45,11 +49,17 @@ impl Publisher {
     fn ring(&self, scheduler: &Arc<Scheduler>) {
         self.is_due.store(false, Ordering::Relaxed);
         self.publish.inspect(|publish| scheduler.post(*publish));
-        // Running work changes figures that no pipeline sees: a strategy's counts.
-        let is_busy =
-            |id| scheduler.pipeline(id).admission.lock().view().counters().unfinished() > 0;
-        if scheduler.all_pipelines().any(is_busy) && self.claim() {
+        let (mut is_busy, mut settled_from) = (false, 0);
+        for id in scheduler.all_pipelines() {
+            let admission = scheduler.pipeline(id).admission.lock();
+            is_busy |= admission.view().counters().unfinished() > 0;
+            settled_from = settled_from.max(admission.view().counters().settled_from());
+        }
+        // Running work changes figures that no pipeline sees: a strategy's counts. Those of recent work fall by themselves.
+        if is_busy && self.claim() {
             self.schedule(scheduler);
+        } else if settled_from > scheduler.clock.now() {
+            self.set_alarm(scheduler, settled_from);
         }
     }
 }

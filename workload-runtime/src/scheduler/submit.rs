@@ -165,10 +165,17 @@ impl Scheduler {
     }
 
     pub(crate) fn is_overloaded(self: &Arc<Self>, submission: &Submission) -> bool {
-        let id = submission.target.pipeline;
+        let (id, Submission { call, params, .. }) = (submission.target.pipeline, submission);
         let mut guard = self.lock_caught_up(id, Kind::Closure);
         let (admission, section) = guard.pipeline(id.index);
-        Newcomer::new(admission, section, submission, Kind::Closure).finds_no_room(section)
+        let (route, priority) =
+            (params.partition().map(|it| it.text()), call.priority().unwrap_or(0));
+        admission
+            .view()
+            .counters()
+            .routes()
+            .is_some_and(|it| it.refuses(route, priority, section.now))
+            || Newcomer::new(admission, section, submission, Kind::Closure).finds_no_room(section)
     }
 
     /// Cancels a closure that has not started.

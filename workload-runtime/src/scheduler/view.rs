@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::Scheduler;
 use crate::admission::{Kind, Newcomer, Submission};
+use crate::clock::{Nanos, nanos};
 use crate::config::{LanePlan, PipelineId, PipelinePlan, Target};
 use crate::index::WorkloadIndex;
 use crate::report::snapshot::{LaneSnapshot, PipelineSnapshot, WorkloadSnapshot};
-use crate::report::{RecentTimes, Stats, Times};
+use crate::report::{Profile, RecentTimes, RouteLog, Stats, Times};
 
 /// How many running and waiting entries a snapshot names per pipeline.
 const NAMED: usize = 10;
@@ -21,7 +22,8 @@ pub(crate) fn stats(
     let mut guard = scheduler.lock_caught_up(id, Kind::Closure);
     let (admission, section) = guard.pipeline(id.index);
     admission.collect(section);
-    let (counts, now) = (admission.view().counts(section.lane(), of), section.now);
+    let now = section.now;
+    let counts = admission.view().counts(section.lane(), of, now);
     drop(guard);
     let mut recent = RecentTimes::new(now);
     let places = of.map_or(0..scheduler.pipeline(id).labels.len(), |it| it.get()..it.get() + 1);
@@ -33,6 +35,22 @@ fn times(scheduler: &Scheduler, id: PipelineId, of: WorkloadIndex) -> [Times; 3]
     let admission = &scheduler.pipeline(id).admission;
     admission.let_waiters_in();
     admission.lock().view().counters().times(of)
+}
+
+pub(crate) fn profile(scheduler: &Scheduler, id: PipelineId) -> Profile {
+    let admission = &scheduler.pipeline(id).admission;
+    admission.let_waiters_in();
+    admission.lock().view().counters().profile().clone()
+}
+
+/// Asks the adaptive pipeline's routes a question, with the time.
+pub(crate) fn ask_routes(
+    scheduler: &Scheduler,
+    id: PipelineId,
+    ask: impl FnOnce(&RouteLog, Nanos) -> bool,
+) -> bool {
+    let admission = scheduler.lock_admission(id);
+    admission.view().counters().routes().is_some_and(|it| ask(it, scheduler.clock.now()))
 }
 
 /// Adds up a figure over all pipelines.
@@ -50,13 +68,8 @@ pub(crate) fn snapshot(scheduler: &Arc<Scheduler>, plan: &LanePlan) -> LaneSnaps
         !plan.is_hidden
             || scheduler.pipeline(*id).admission.lock().view().counters().counts(None).submitted > 0
     };
-    let cap = scheduler.lock_lane(plan.lane).lane().max_running();
-    let reserved = plan.pipelines.iter().map(|it| it.core_threads).fold(0, usize::saturating_add);
-    let most_threads = |it: &PipelinePlan| cap.min(it.core_threads + cap.saturating_sub(reserved));
-    let pipelines = pipelines
-        .filter(is_shown)
-        .map(|(id, it)| snapshot_of(scheduler, id, it, most_threads(it)))
-        .collect();
+    let pipelines =
+        pipelines.filter(is_shown).map(|(id, it)| snapshot_of(scheduler, id, it)).collect();
     let mut guard = scheduler.lock_lane(plan.lane);
     let lane = guard.lane();
     let threads = lane.pool().threads();
@@ -75,12 +88,12 @@ fn snapshot_of(
     scheduler: &Arc<Scheduler>,
     id: PipelineId,
     plan: &PipelinePlan,
-    most_threads: usize,
 ) -> PipelineSnapshot {
     scheduler.let_others_in(id);
     let mut guard = scheduler.lock_caught_up(id, Kind::Closure);
     let (admission, section) = guard.pipeline(id.index);
     admission.collect(section);
+    let most_threads = section.lane().most_threads_of(id.index);
     let probe = Submission::unrelated(Target { pipeline: id, workload: WorkloadIndex::DIRECT });
     let overloaded =
         Newcomer::new(admission, section, &probe, Kind::Closure).finds_no_room(section);
@@ -90,9 +103,9 @@ fn snapshot_of(
     );
     let workloads = (0..plan.workloads.len()).map(WorkloadIndex::new);
     let limited_routes = admission.view().limits().limited_routes(NAMED);
-    let limits = admission.view().limits();
+    let (limits, now) = (admission.view().limits(), section.now);
     let read = |it| {
-        let counts = admission.view().counts(section.lane(), Some(it));
+        let counts = admission.view().counts(section.lane(), Some(it), now);
         (
             it,
             counts,
@@ -102,11 +115,13 @@ fn snapshot_of(
         )
     };
     let (workloads, counts) =
-        (Vec::from_iter(workloads.map(read)), admission.view().counts(section.lane(), None));
+        (Vec::from_iter(workloads.map(read)), admission.view().counts(section.lane(), None, now));
     let (binding, counters) =
         (admission.view().binding_limit(section), admission.view().counters());
-    let (profile, log) = (counters.profile().clone(), counters.overloads().clone());
-    let (now, mut of_all) = (section.now, RecentTimes::new(section.now));
+    let (log, mut observed) = (counters.overloads().clone(), counters.observed().clone());
+    let routes = counters.routes().map(RouteLog::counts).unwrap_or_default();
+    let last_end = (counts.completed > 0).then(|| scheduler.clock.system_time(counters.last_end()));
+    let mut of_all = RecentTimes::new(now);
     drop(guard);
 
     let workloads =
@@ -131,7 +146,11 @@ fn snapshot_of(
                 partitions,
             }
         });
-    let [tenants, partitions] = log.callers(now);
+    let [(tenants, has_more_tenants), (partitions, has_more_partitions)] = log.callers(now);
+    // Work that is stuck has not told the log yet.
+    if let Some(oldest) = waiting.first().filter(|_| plan.is_observed) {
+        observed.waited(now - nanos(oldest.elapsed), now);
+    }
     PipelineSnapshot {
         most_threads,
         max_per_tenant: plan.max_per_tenant,
@@ -141,7 +160,11 @@ fn snapshot_of(
         partitions,
         binding_limit: binding.map(|(limit, _)| limit),
         is_binding_shared: binding.is_some_and(|(_, is_shared)| is_shared),
-        profile,
+        has_more_tenants,
+        has_more_partitions,
+        routes,
+        last_end,
+        observed_overloads: observed.overloads(&scheduler.clock, now),
         name: plan.label.clone(),
         description: plan.description.clone(),
         queue: plan.queue,
@@ -151,7 +174,7 @@ fn snapshot_of(
         rate_per_tenant: plan.rate_per_tenant,
         quotas: plan.quotas,
         limited_routes,
-        overloaded,
+        overloaded: overloaded || now < log.calm_from(),
         workloads: workloads.collect(),
         stats: of_all.complete(counts),
         running,

@@ -4,12 +4,13 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Map, Value, json};
 use workload_runtime::snapshot::{
-    AdaptiveChange, CallerSnapshot, ConfigChange, LaneSnapshot, MappingSnapshot, Overload,
-    PipelineSnapshot, RouteSnapshot, Snapshot, StrategySnapshot, WorkSnapshot, WorkloadSnapshot,
+    AdaptiveChange, CallerSnapshot, ConfigChange, LaneSnapshot, MappingSnapshot, ObservedOverload,
+    Overload, PipelineSnapshot, RouteCounts, RouteSnapshot, Snapshot, StrategySnapshot,
+    WorkSnapshot, WorkloadSnapshot,
 };
 use workload_runtime::{Advice, FleetStats, Percentiles, Stats};
 
-pub(super) fn of(snapshot: &Snapshot, advice: &Advice) -> Value {
+pub(super) fn of(snapshot: &Snapshot, advice: Option<&Advice>) -> Value {
     let pipelines = snapshot.lanes.iter().flat_map(|lane| {
         lane.pipelines_in_use().map(move |(_, it)| pipeline(&lane.lane.to_string(), it))
     });
@@ -26,7 +27,12 @@ pub(super) fn of(snapshot: &Snapshot, advice: &Advice) -> Value {
             "now": unix(snapshot.taken),
         },
         "changes": list(&snapshot.changes, change),
-        "advice": { "file": advice.to_string(), "warnings": Value::from_iter(advice.warnings()) },
+        "failed_reload": snapshot.failed_reload.as_ref().map(change),
+        "default_pipeline": snapshot.default_pipeline,
+        "advice": {
+            "file": advice.map(Advice::to_string).unwrap_or_default(),
+            "warnings": Value::from_iter(advice.into_iter().flat_map(Advice::warnings)),
+        },
     })
 }
 
@@ -61,6 +67,20 @@ fn overload(overload: &Overload) -> Value {
     })
 }
 
+fn observed_overload(overload: &ObservedOverload) -> Value {
+    json!({
+        "began": unix(overload.began),
+        "ended": unix(overload.ended),
+        "ongoing": overload.is_ongoing,
+        "would_refuse": overload.would_refuse,
+        "longest_wait": overload.longest_wait.map(|it| it.as_secs_f64()),
+    })
+}
+
+fn route_counts(route: &RouteCounts) -> Value {
+    json!({ "name": *route.name, "requests": route.requests, "refused": route.refused })
+}
+
 fn caller(caller: &CallerSnapshot) -> Value {
     json!({ "name": caller.name, "calls": caller.calls, "slot_time": caller.slot_time.as_secs_f64(), "refused": caller.refused })
 }
@@ -88,6 +108,7 @@ fn lane(lane: &LaneSnapshot) -> Value {
 }
 
 fn pipeline(lane: &str, pipeline: &PipelineSnapshot) -> Value {
+    let [more_tenants, more_partitions] = pipeline.has_more_callers();
     json!({
         "name": pipeline.name,
         "description": pipeline.description,
@@ -103,6 +124,11 @@ fn pipeline(lane: &str, pipeline: &PipelineSnapshot) -> Value {
         "most_threads": pipeline.most_threads,
         "binding_limit": pipeline.described_binding_limit(),
         "overloads": list(&pipeline.overloads, overload),
+        "observed_overloads": list(&pipeline.observed_overloads, observed_overload),
+        "routes": list(&pipeline.routes, route_counts),
+        "last_end": pipeline.last_end.map(unix),
+        "more_tenants": more_tenants,
+        "more_partitions": more_partitions,
         "tenants": list(&pipeline.tenants, caller),
         "partitions": list(&pipeline.partitions, caller),
         "stats": stats(&pipeline.stats, &pipeline.workloads),
@@ -149,6 +175,7 @@ fn stats(stats: &Stats, parts: &[WorkloadSnapshot]) -> Value {
         "retries": stats.retries,
         "retries_denied": stats.retries_denied,
         "cost": stats.cost,
+        "load": stats.load,
         "would_wait": stats.would_wait,
         "would_refuse": stats.would_refuse,
         "would_time_out": stats.would_time_out,

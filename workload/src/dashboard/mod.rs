@@ -1,16 +1,20 @@
 //! A live, read-only page about a manager, as an axum router.
 //!
-//! The page shows names, routes, tenants and partitions to whoever can reach it, so put it behind your own
+//! The page shows names, routes, tenants, partitions and the configuration file to whoever can reach it, so put it behind your own
 //! authentication. It loads nothing from any other origin, and costs nothing while nobody looks.
 
+mod advice;
 mod json;
+
+use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{Uri, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use workload_runtime::WorkloadManager;
-use workload_runtime::private::advice_from;
+
+use self::advice::RecentAdvice;
 
 const PAGE: &str = include_str!("page/index.html");
 const STYLE: &str = include_str!("page/style.css");
@@ -20,11 +24,13 @@ const SCRIPT: &str = concat!(
     include_str!("page/format.js"),
     include_str!("page/timeline.js"),
     include_str!("page/processes.js"),
+    include_str!("page/routes.js"),
     include_str!("page/filter.js"),
     include_str!("page/charts.js"),
     include_str!("page/summary.js"),
     include_str!("page/cards.js"),
     include_str!("page/tables.js"),
+    include_str!("page/advice.js"),
     include_str!("page/page.js"),
     include_str!("page/main.js"),
 );
@@ -41,16 +47,11 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
 /// let app: axum::Router = axum::Router::new().nest_service("/admin/workload", dashboard);
 /// ```
 pub fn router<S: Clone + Send + Sync + 'static>(manager: &WorkloadManager) -> Router<S> {
-    let manager = manager.clone();
-    let data = move || {
-        let manager = manager.clone();
-        async move {
-            let snapshot = manager.snapshot();
-            respond(
-                "application/json",
-                json::of(&snapshot, &advice_from(&manager, &snapshot)).to_string(),
-            )
-        }
+    let (manager, advice) = (manager.clone(), Arc::<RecentAdvice>::default());
+    let data = async move || {
+        let snapshot = manager.snapshot();
+        let advice = advice.get(&manager, &snapshot).await;
+        respond("application/json", json::of(&snapshot, advice.as_deref()).to_string())
     };
     Router::new().route("/", get(page)).route("/data.json", get(data))
 }

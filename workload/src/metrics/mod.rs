@@ -43,10 +43,11 @@ pub fn flush(manager: &WorkloadManager) {
     let Published { gauges, links, .. } = &mut *published;
     for (version, &facade) in FACADES.iter().enumerate() {
         let link = links.entry((version, facade.recorder_address()));
-        let link = link.or_insert_with(|| RecorderLink::new(facade));
-        link.publish(&reading, Instant::now());
-        gauges.update(&reading.gauges, |series, sum| link.set_gauge(series, sum));
+        link.or_insert_with(|| RecorderLink::new(facade)).publish(&reading, Instant::now());
     }
+    gauges.update(&reading.gauges, |series, sum| {
+        links.values().for_each(|it| it.set_gauge(series, sum))
+    });
 }
 
 #[derive(Default)]
@@ -68,6 +69,8 @@ struct Published {
 impl Drop for Published {
     fn drop(&mut self) {
         let links = self.links.values();
-        self.gauges.withdraw(|series, sum| links.clone().for_each(|it| it.set_gauge(series, sum)));
+        self.gauges.update(&HashMap::new(), |series, sum| {
+            links.clone().for_each(|it| it.set_gauge(series, sum))
+        });
     }
 }

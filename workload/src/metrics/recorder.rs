@@ -37,7 +37,10 @@ impl RecorderLink {
     pub(super) fn publish(&mut self, reading: &Reading, now: Instant) {
         let facade = self.facade;
         if self.last_used.replace(now).is_none_or(|last| now - last >= RENEW_HANDLES_AFTER) {
-            self.handles = Handles::default();
+            // A gauge that has left the reading is yet to be given its last value.
+            let mut gauges = std::mem::take(&mut self.handles).gauges;
+            gauges.retain(|series, _| !reading.gauges.contains_key(series));
+            self.handles.gauges = gauges;
             series::descriptions().for_each(|(kind, name, help)| facade.describe(kind, name, help));
         }
         let Handles { counters, gauges, histograms } = &mut self.handles;

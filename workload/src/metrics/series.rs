@@ -47,7 +47,7 @@ const PIPELINE_GAUGES: [Definition<PipelineSnapshot, usize>; 8] = [
     ("workload_pipeline_threads", "Lane threads that the pipeline uses.", |it| it.stats.threads),
     ("workload_pipeline_queue_limit", "The pipeline's max_queue_depth.", |it| it.max_queue_depth),
     ("workload_pipeline_blocked", "Submissions waiting for queue room.", |it| it.stats.blocked),
-    ("workload_pipeline_overloaded", "1 if new work finds no room.", |it| it.overloaded.into()),
+    ("workload_pipeline_overloaded", "1 while it refuses work, or has no room for more.", |it| it.overloaded.into()),
     ("workload_pipeline_limited_routes", "Routes that the adaptive layer limits, up to 10.", |it| it.limited_routes.len()),
 ];
 
@@ -71,9 +71,12 @@ const FLEET_GAUGES: [Definition<FleetStats, usize>; 2] = [
 #[rustfmt::skip]
 const SHARE_GAUGES: [Definition<Share, f64>; 3] = [
     ("workload_fleet_share", "This replica's share of a limit.", |it| it.own),
-    ("workload_fleet_total", "What all replicas hold of a limit.", |it| it.total),
+    ("workload_fleet_held", "What all replicas hold of a limit.", |it| it.total),
     ("workload_fleet_limit", "The limit of the whole fleet.", |it| it.limit),
 ];
+
+/// It is a ratio, so several managers give their mean. None does while its capacity is unknown.
+pub(super) const LOAD: (&str, &str) = ("workload_pipeline_load", "Demand over capacity.");
 
 /// Gauges are kept in millionths, so that their sums stay exact.
 pub(super) const GAUGE_UNIT: u128 = 1_000_000;
@@ -93,6 +96,12 @@ const OUTCOMES: (&str, &str) = ("workload_outcomes_total", "Submissions by how t
 const OBSERVED: (&str, &str) = ("workload_observed_total", "What observed limits would have done.");
 const RETRIES: (&str, &str) =
     ("workload_retries_total", "Retries that the budget allowed or denied.");
+const REQUESTS: (&str, &str) = (
+    "workload_route_requests_total",
+    "Requests for a route of the adaptive layer that have ended.",
+);
+const REFUSALS: (&str, &str) =
+    ("workload_route_refusals_total", "Those of a route's requests that were refused.");
 const JOBS: (&str, &str) = ("workload_strategy_jobs_total", "A strategy's jobs by mode.");
 
 /// Each name, with its kind and its description.
@@ -104,10 +113,17 @@ pub(super) fn descriptions() -> impl Iterator<Item = (Kind, &'static str, &'stat
         .iter()
         .map(|it| (it.0, it.1))
         .chain(SHARE_GAUGES.iter().map(|it| (it.0, it.1)));
-    let gauges =
-        lanes.chain(pipelines).chain(workloads).chain(fleets).map(|it| (Kind::Gauge, it.0, it.1));
+    let gauges = lanes
+        .chain(pipelines)
+        .chain(workloads)
+        .chain(fleets)
+        .chain([LOAD])
+        .map(|it| (Kind::Gauge, it.0, it.1));
     gauges
-        .chain([SUBMITTED, OUTCOMES, OBSERVED, RETRIES, JOBS].map(|it| (Kind::Counter, it.0, it.1)))
+        .chain(
+            [SUBMITTED, OUTCOMES, OBSERVED, RETRIES, REQUESTS, REFUSALS, JOBS]
+                .map(|it| (Kind::Counter, it.0, it.1)),
+        )
         .chain(HISTOGRAMS.map(|it| (Kind::Histogram, it.0, it.1)))
 }
 
@@ -138,6 +154,14 @@ pub(super) fn read(snapshot: &Snapshot) -> Reading<'_> {
 impl<'a> Reading<'a> {
     fn pipeline(&mut self, place: usize, labels: &[Label], pipeline: &'a PipelineSnapshot) {
         self.gauges(&PIPELINE_GAUGES, labels, pipeline);
+        if let Some(load) = pipeline.stats.load {
+            add(&mut self.gauges, LOAD.0, labels.to_vec(), in_gauge_units(load));
+        }
+        for route in &pipeline.routes {
+            for ((name, _), count) in [(REQUESTS, route.requests), (REFUSALS, route.refused)] {
+                add(&mut self.counters, name, with(labels, "route", &route.name), count.into());
+            }
+        }
         for (index, workload) in pipeline.workloads.iter().enumerate() {
             let labels = with(labels, "workload", &workload.name);
             self.workload([place, index], &labels, workload);
@@ -162,8 +186,12 @@ impl<'a> Reading<'a> {
         self.gauges(&FLEET_GAUGES, labels, fleet);
         for (limit, share) in fleet.shares() {
             for (name, _, value) in SHARE_GAUGES {
-                let value = (value(&share) * GAUGE_UNIT as f64).round() as u128;
-                add(&mut self.gauges, name, with(labels, "limit", limit), value);
+                add(
+                    &mut self.gauges,
+                    name,
+                    with(labels, "limit", limit),
+                    in_gauge_units(value(&share)),
+                );
             }
         }
     }
@@ -196,6 +224,10 @@ impl<'a> Reading<'a> {
             add(&mut self.gauges, name, labels.to_vec(), value(of) as u128 * GAUGE_UNIT);
         }
     }
+}
+
+fn in_gauge_units(value: f64) -> u128 {
+    (value * GAUGE_UNIT as f64).round() as u128
 }
 
 fn add(values: &mut Values, name: &'static str, labels: Vec<Label>, value: u128) {

@@ -17,6 +17,7 @@ use super::request::{Kind, Request, Start};
 use super::{Section, Shared};
 use crate::clock::{Nanos, seconds};
 use crate::config::PipelinePlan;
+use crate::error::Limit;
 use crate::fingerprint::Reply;
 use crate::index::{EntryKey, PartitionKey};
 use crate::judgement::{Downstream, Judgement, Outcome, RunReport};
@@ -123,17 +124,37 @@ impl Running {
 
     #[cold]
     fn forecast(&self, p: &mut Shared, key: EntryKey, mut grant: Grant, now: Nanos) -> Grant {
-        let request = &p.entries[key].request;
+        let (entry, outlook) = (&p.entries[key], self.outlook(p, key, now));
+        let (request, on_arrival) =
+            (&entry.request, entry.extras.as_ref().and_then(|it| it.prospect));
+        if let Some(forecast) = p.limits.forecast(&request.claim(), &mut grant, outlook, on_arrival)
+        {
+            p.counters.forecast(request.workload, forecast, now);
+        }
+        if p.limits.plan().is_observed {
+            p.counters.waited_observed(request.since, now);
+        }
+        grant
+    }
+
+    /// Work of an observed pipeline must wait for a limit that is in force. It is judged now, since its backlog has
+    /// no bound, and so its start says little of its arrival.
+    #[cold]
+    pub(super) fn forecast_wait(&self, p: &mut Shared, key: EntryKey, by: Limit, now: Nanos) {
+        let (outlook, entry) = (self.outlook(p, key, now), &mut p.entries[key]);
+        if let Some(forecast) = p.limits.forecast_wait(&entry.request.claim(), by, outlook) {
+            p.counters.forecast(entry.request.workload, forecast, now);
+            entry.extras().prospect = Some(forecast);
+        }
+    }
+
+    fn outlook(&self, p: &Shared, key: EntryKey, now: Nanos) -> Outlook {
+        let Request { workload, deadline, .. } = p.entries[key].request;
         // While nothing ends, the stall is all there is to go by.
         let stall = self.by_age.oldest().map_or(0, |oldest| {
             now.saturating_sub(p.entries[oldest].granted.max(p.counters.last_end()))
         });
-        let run = p.counters.time_for(Some(request.workload), 0, 1).max(stall);
-        let outlook = Outlook { now, deadline: request.deadline, run };
-        if let Some(forecast) = p.limits.forecast(&request.claim(), &mut grant, outlook) {
-            p.counters.forecast(request.workload, forecast);
-        }
-        grant
+        Outlook { now, deadline, run: p.counters.time_for(Some(workload), 0, 1).max(stall) }
     }
 
     /// Another closure has taken over the entry, and its slot.
@@ -191,13 +212,13 @@ impl Running {
             s.read_clock(&p.clock);
             p.counters.ran(workload, started, s.now, *is_timed);
             if !IS_PLAIN && self.timeouts.would_have_passed(workload, s.now - started) {
-                p.counters.forecast(workload, Forecast::TimedOut);
+                p.counters.forecast(workload, Forecast::TimedOut, s.now);
             }
         }
         let caller = request.caller::<IS_PLAIN>(&p.limits);
-        p.counters.used(caller, s.now);
+        p.counters.used(reason, caller, s.now);
         if IS_PLAIN || *is_counted {
-            p.counters.ended(reason, caller, s.now);
+            p.counters.ended::<IS_PLAIN>(reason, caller, s.now);
         }
         if is_learnt {
             // That service refuses some requests and serves others, so holding any back here would only lose more.

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, path};
 
 use toml::Spanned;
@@ -10,7 +11,7 @@ use toml::de::DeValue;
 use super::node::{Node, Value};
 use super::{depth, schema};
 use crate::config::value::hide_password;
-use crate::config::{Origin, Problem, Settings};
+use crate::config::{Edit, Origin, Problem, Settings};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -21,7 +22,8 @@ pub(crate) struct File {
     /// Absolute, so that a change of directory does not lose it. Links are followed at each
     /// reading, since deployments swap them.
     path: PathBuf,
-    was_blank: bool,
+    /// As it was last read.
+    text: Arc<str>,
 }
 
 impl File {
@@ -29,7 +31,7 @@ impl File {
         Self {
             name: path.display().to_string(),
             path: path::absolute(path).unwrap_or_else(|_| path.to_owned()),
-            was_blank: true,
+            text: Arc::default(),
         }
     }
 
@@ -49,13 +51,12 @@ impl File {
             ));
         }
         // Most programs empty a file before they write it.
-        let is_blank = text.trim().is_empty();
-        if is_blank && !self.was_blank {
+        if text.trim().is_empty() && !self.text.trim().is_empty() {
             let message = "the file is empty, as if it were being written; reload again, or, to \
                            remove every setting, leave a comment in it";
             return Err(Problem::new(&whole, message));
         }
-        self.was_blank = is_blank;
+        self.text = Arc::from(&*text);
         if let Some(at) = depth::first_excess(&text) {
             return Err(Problem::new(&lines.origin(at), depth::too_deep()));
         }
@@ -68,6 +69,11 @@ impl File {
         })?;
         let document = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
         Ok(schema::read(lines.node(document), problems))
+    }
+
+    /// Its text with these edits in it. What cannot be shown is left out, with a warning.
+    pub(crate) fn edited(&self, edits: &[Edit<'_>], warnings: &mut Vec<String>) -> String {
+        super::edited::edited(&self.text, edits, warnings)
     }
 
     fn bytes(&self) -> io::Result<Vec<u8>> {

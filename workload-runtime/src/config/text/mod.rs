@@ -3,6 +3,7 @@
 
 mod depth;
 mod deserialize;
+mod edited;
 mod environment;
 mod file;
 mod node;

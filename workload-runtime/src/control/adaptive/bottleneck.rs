@@ -1,6 +1,7 @@
 //! One limit, and the routes that share it. Times are in seconds.
 
 use super::answers::Answers;
+use super::capacity::Capacity;
 use super::cohorts::Ended;
 use super::evidence::Others;
 use super::forecast::Forecast;
@@ -156,6 +157,14 @@ impl Bottleneck {
         let forecast = self.forecast.as_ref()?;
         let limit = (GAIN * forecast.capacity() * self.answers.usual().latency).ceil() as usize;
         forecast.would_refuse(now).then_some(limit.max(1))
+    }
+
+    /// What it serves when it is full, once load has been shown to be the cause.
+    pub fn capacity(&self, now: f64) -> Option<Capacity> {
+        let work_per_second = self.answers.pace() * self.answers.usual().latency;
+        let routes = || self.members.iter().map(|(key, it)| (key, it.usual())).collect();
+        let is_found = self.limiter.may_refuse() || self.limiter.is_proven();
+        (is_found && work_per_second > 0.0).then(|| Capacity::new(routes(), work_per_second, now))
     }
 
     pub fn is_refusing(&self) -> bool {

@@ -39,7 +39,7 @@ impl Bottlenecks {
         self.iter().map(|(key, _)| key).collect()
     }
 
-    fn iter(&self) -> impl Iterator<Item = (BottleneckKey, &Bottleneck)> {
+    pub fn iter(&self) -> impl Iterator<Item = (BottleneckKey, &Bottleneck)> {
         self.all.iter().map(|(key, it)| (BottleneckKey(key), &it.bottleneck))
     }
 

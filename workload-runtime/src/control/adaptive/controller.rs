@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::bottleneck::Bottleneck;
 use super::bottlenecks::Bottlenecks;
+use super::capacity::Capacities;
 use super::onset::Onset;
 use super::route::Process;
 use super::routes::Routes;
@@ -26,6 +27,7 @@ const SAMPLES: usize = 8;
 pub(crate) struct Controller {
     routes: Routes,
     bottlenecks: Bottlenecks,
+    capacities: Capacities,
     onset: Onset,
     process: Process,
     /// In flight and waiting, in all routes.
@@ -41,6 +43,7 @@ impl Controller {
         Self {
             routes: Routes::default(),
             bottlenecks: Bottlenecks::default(),
+            capacities: Capacities::default(),
             onset: Onset::default(),
             process: Process::new(),
             requests: 0,
@@ -62,6 +65,7 @@ impl Controller {
     /// Begins a route. Any that had this key must have no requests.
     pub(crate) fn open(&mut self, route: RouteKey, now: f64) {
         self.bottlenecks.release(&mut self.routes, route, now);
+        self.capacities.forget(route);
         self.routes.open(route);
     }
 
@@ -123,6 +127,13 @@ impl Controller {
     /// The routes that have a limit, with their requests in flight.
     pub(crate) fn limited_routes(&self) -> impl Iterator<Item = (RouteKey, usize)> {
         self.bottlenecks.routes().map(|route| (route, self.routes.get(route).in_flight().count()))
+    }
+
+    /// Demand over capacity, at the fullest of the bottlenecks that it has found.
+    pub(crate) fn load(&self, now: f64) -> Option<f64> {
+        let present =
+            Vec::from_iter(self.bottlenecks.iter().filter_map(|(_, it)| it.capacity(now)));
+        self.capacities.load(&present, &self.routes, now)
     }
 
     /// Whether it needs to hear of no request as it comes, so long as that is of a steady route.
@@ -300,7 +311,8 @@ impl Controller {
         let gap = now - std::mem::replace(&mut self.reviewed, now);
         let rate = std::mem::take(&mut self.starts_since_review) as f64 / gap;
         self.is_busy &= rate >= BUSY / 2.0;
-        let Self { routes, bottlenecks, onset, process, .. } = self;
+        let Self { routes, bottlenecks, capacities, onset, process, .. } = self;
+        capacities.review(routes, now);
         process.review(now);
         routes.review(|route| route.review(process, now));
         bottlenecks.keys().into_iter().for_each(|key| bottlenecks.gather(routes, key, now));
@@ -310,7 +322,12 @@ impl Controller {
         for key in bottlenecks.keys() {
             if let Some(reason) = bottlenecks.steer(routes, key, self.requests, now) {
                 if reason == ChangeReason::Unneeded {
-                    onset.excuse(bottlenecks.get(key).harmless_surplus(routes, now));
+                    let ended = bottlenecks.get(key);
+                    onset.excuse(ended.harmless_surplus(routes, now));
+                    // That of a backend which had slowed says nothing once it has recovered.
+                    let lasting =
+                        ended.capacity(now).filter(|_| !ended.limiter().has_found_slowdown());
+                    lasting.into_iter().for_each(|it| capacities.keep(it));
                 }
                 bottlenecks.remove(routes, key, reason, now);
             }

@@ -220,6 +220,10 @@ impl Limiter {
         self.slowdown
     }
 
+    pub fn has_found_slowdown(&self) -> bool {
+        self.slowdown > SURE_SLOWDOWN
+    }
+
     pub fn prior(&self) -> Prior {
         self.prior
     }
@@ -396,7 +400,7 @@ impl Limiter {
     fn least_in_doubt(&self) -> f64 {
         match () {
             () if self.may_refuse => 0.0,
-            () if self.dip_ends > 0.0 && self.slowdown > SURE_SLOWDOWN => {
+            () if self.dip_ends > 0.0 && self.has_found_slowdown() => {
                 self.limit.max(self.most_in_flight)
             }
             () => self.limit,

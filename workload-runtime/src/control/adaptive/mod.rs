@@ -12,6 +12,7 @@
 //! | What is the limit? | `limiter` |
 //! | Must requests be refused? | `shedding`, and `forecast` under `observe` |
 //! | Whose request starts next, and whose is refused? | `share` |
+//! | How near its capacity is the service? | `capacity` |
 //! | Which requests of a chain are refused? | `level`, and `cutoff` for a service further on |
 
 mod answers;
@@ -19,6 +20,7 @@ mod backlog;
 mod baseline;
 mod bottleneck;
 mod bottlenecks;
+mod capacity;
 mod cohorts;
 mod controller;
 mod cutoff;

@@ -1,13 +1,18 @@
 //! What looks wrong in a configuration. Names are quoted with escapes, so each warning is one line.
 
-use super::estimate::most_per_second;
-use crate::config::{Form, PipelinePlan, Plan, WhenFull};
+use super::capacity::{calls_per_kept, mean_run, most_per_second};
+use crate::config::{Edit, Form, PipelinePlan, Plan, WhenFull};
+use crate::report::Profile;
 use crate::report::snapshot::{PipelineSnapshot, Snapshot};
 
 /// How many unused routes are named.
 const MOST_NAMED: usize = 10;
 
-pub(super) fn of_pipeline(plan: &PipelinePlan, pipeline: &PipelineSnapshot) -> Vec<String> {
+pub(super) fn of_pipeline(
+    plan: &PipelinePlan,
+    pipeline: &PipelineSnapshot,
+    profile: &Profile,
+) -> Vec<String> {
     let PipelineSnapshot { name, stats, max_queue_depth: depth, most_threads, .. } = pipeline;
     let runs_closures =
         stats.peak_threads > 0 || plan.workloads.iter().any(|it| it.form == Form::Closure);
@@ -21,14 +26,14 @@ pub(super) fn of_pipeline(plan: &PipelinePlan, pipeline: &PipelineSnapshot) -> V
             plan.max_concurrent
         ));
     }
-    let calm = pipeline.profile.calm();
+    let calls = profile.ordinary().calls();
     match pipeline.max_latency {
         _ if *depth == 0 || plan.is_adaptive => {}
         None if plan.when_full != WhenFull::Block => warnings.push(format!(
             "pipeline {name:?} has no max_latency, so its work can wait until nobody wants it; set one"
         )),
-        Some(wait) if calm.completed >= 20 => {
-            let by_slots = slots as f64 * calm.completed as f64 * 1e9 / calm.slot_time as f64;
+        Some(wait) if calls.len() >= 20 => {
+            let by_slots = calls_per_kept(profile, pipeline) * slots as f64 / mean_run(&calls).unwrap_or(0.0);
             let pace = by_slots.min(most_per_second(plan, pipeline));
             let usable = (pace * wait.as_secs_f64()).ceil();
             if *depth as f64 > 2.0 * usable {
@@ -41,6 +46,14 @@ pub(super) fn of_pipeline(plan: &PipelinePlan, pipeline: &PipelineSnapshot) -> V
         _ => {}
     }
     warnings
+}
+
+pub(super) fn of_edit(edit: &Edit<'_>) -> Vec<String> {
+    let variables =
+        edit.keys().filter_map(|key| edit.item().options.origin(key)).filter(|it| it.is_variable());
+    variables
+        .map(|it| format!("{it} outranks the file; remove it, or the advice will not hold"))
+        .collect()
 }
 
 pub(super) fn of_routing(snapshot: &Snapshot, plan: &Plan) -> Vec<String> {

@@ -1,7 +1,10 @@
 // A card for each lane and each pipeline.
 
 /** @type {Record<State, string>} */
-const STATES = { overloaded: 'Overloaded', stuck: 'Stuck', queueing: 'Queueing', healthy: 'Healthy', idle: 'Idle' };
+const STATES = {
+  overloaded: 'Overloaded', stuck: 'Stuck', paused: 'Paused', unprotected: 'Unprotected',
+  queueing: 'Queueing', healthy: 'Healthy', idle: 'Idle',
+};
 
 /** A higher limit would flatten its chart. */
 const DRAWN_LIMIT = 100_000;
@@ -36,11 +39,12 @@ function charts(pipeline) {
   );
 }
 
-/** @param {Workload} workload */
-function workloadRow({ name, elastic, observed, stats, limits, open_breakers: open, partitions }) {
+/** @param {Workload} workload @param {boolean} inFleet Whether its pipeline is. */
+function workloadRow({ name, elastic, observed, stats, limits, open_breakers: open, partitions }, inFleet) {
   const hasRun = stats.run_time.max > 0;
   const tags = [
     elastic && html('span.tag', 'elastic'),
+    stats.limit === 0 && !stats.fleet && !inFleet && html('span.tag.bad', 'paused'),
     observed && html('span.tag', 'observed'),
     ...limits.map((text) => html('span.tag', text)),
     partitions > 0 && html('span.tag', plural(partitions, 'partition')),
@@ -76,8 +80,9 @@ function notes(pipeline) {
     isShortOfThreads(pipeline) &&
       `Its lane gives it ${plural(pipeline.most_threads, 'thread')}, below its ${limit(stats.limit)} slots.`,
     binding && pipeline.state !== 'stuck' && `Work waits because ${binding}.`,
-    (pipeline.observed || wait + refuse + late > 0) &&
+    [pipeline, ...pipeline.workloads].some((it) => it.observed) &&
       `Under observe: ${count(wait)} would wait, ${count(refuse)} be refused, ${count(late)} time out.`,
+    stats.load > 0 && `Demand is ${count(Math.round(100 * stats.load))}% of its capacity.`,
     delay.p99 > 0 && `Executor delay, p99: ${duration(delay.p99)}`,
   ];
   const shared = [pipeline, ...pipeline.workloads].filter((it) => it.stats.fleet);
@@ -88,7 +93,7 @@ function notes(pipeline) {
 function pipelineCard(pipeline) {
   const { stats, state, max_latency: patience, max_queue_depth: depth } = pipeline;
   const options = [pipeline.lane, pipeline.queue];
-  if (patience !== null) options.push(`max_latency\u00a0${duration(patience)}`);
+  if (patience !== null) options.push(`max_latency\u00a0${exactDuration(patience)}`);
   options.push(...pipeline.limits);
   const blocked = stats.blocked > 0 && ` + ${count(stats.blocked)} blocked`;
   const headings = ['Workload', '#Running', '#~Wait p99', '#~Run p99', '#~Done', '#Refused'];
@@ -100,7 +105,7 @@ function pipelineCard(pipeline) {
     charts(pipeline),
     html('div.queue', html('span', 'Queue'), meter(stats.queued, Math.max(depth, 1)),
       html('b', outOf(stats.queued, depth), blocked)),
-    table(headings, workloadsInUse(pipeline).map(workloadRow)),
+    table(headings, workloadsInUse(pipeline).map((it) => workloadRow(it, Boolean(stats.fleet)))),
     pipeline.limited_routes.length > 0 && table(['Limited route', '#Running'],
       pipeline.limited_routes.map((it) => [html('code', named(it.name)), outOf(it.running, it.limit)])),
     html('div.notes', notes(pipeline)),

@@ -35,8 +35,16 @@ function patch(shown, wanted) {
   old.slice(fresh.length).forEach((child) => child.remove());
 }
 
-/** A user's text. It may be cut short, so it is its own tooltip. @param {string} text */
-const named = (text) => fill(html('bdi.name'), { title: text }, [text]);
+/** So many characters at the end of a long name are always shown, since names often differ only there. */
+const TAIL = 8;
+
+/** A user's text. Its middle may be left out, so it is its own tooltip. @param {string} text */
+function named(text) {
+  if (text.trim() === '') return html('i.name', text === '' ? '(empty)' : '(blank)');
+  const characters = [...new Intl.Segmenter().segment(text)].map((it) => it.segment);
+  const parts = [characters.slice(0, -TAIL), characters.slice(-TAIL)].map((it) => html('span', it.join('')));
+  return fill(html('bdi.name'), { title: text }, characters.length > 1.5 * TAIL ? parts : [text]);
+}
 
 /**
  * A heading that starts with `#` is over figures. One with `~` is left out on a narrow screen.

@@ -14,8 +14,20 @@ const outOf = (value, most) => `${count(value)} / ${limit(most)}`;
 const rounded = (value) => (value < 10 ? String(+value.toFixed(1)) : count(Math.round(value)));
 const rate = (perSecond) => (isNaN(perSecond) ? DASH : `${rounded(perSecond)}/s`);
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
-/** @param {number} moment Seconds since the Unix epoch. */
-const clockTime = (moment) => new Date(moment * 1000).toLocaleTimeString('en-GB');
+
+/** With its date, unless that is today's. @param {number} moment Seconds since the Unix epoch. */
+function clockTime(moment) {
+  const date = new Date(moment * 1000);
+  const day = date.toLocaleDateString('en-GB', { dateStyle: 'medium' });
+  return `${date.toDateString() === new Date().toDateString() ? '' : `${day}, `}${date.toLocaleTimeString('en-GB')}`;
+}
+
+/** A setting is not rounded. @param {number} seconds */
+function exactDuration(seconds) {
+  const micros = Math.round(seconds * 1e6);
+  const [size, unit] = [[6e7, 'min'], [1e6, 's'], [1e3, 'ms'], [1, 'µs']].find(([size]) => micros % size === 0);
+  return `${micros / size}\u00a0${unit}`;
+}
 
 function duration(seconds) {
   if (isNaN(seconds)) return DASH;
@@ -44,3 +56,12 @@ const REFUSALS = {
 /** @param {Overload} overload */
 const reasonsOf = ({ refusals }) =>
   refusals.map(([outcome, number]) => `${REFUSALS[outcome] ?? outcome} (${count(number)})`).join(', ');
+
+/** @param {ObservedOverload} overload */
+function observedSigns({ would_refuse: refused, longest_wait: wait }) {
+  const signs = [refused > 0 && `${count(refused)} would have been refused`, wait !== null && `work waited for up to ${duration(wait)}`];
+  return `Only observed: ${signs.filter(Boolean).join(', and ')}`;
+}
+
+/** What an empty list says. @param {Reading} reading @param {string} text */
+const nothing = ({ filter }, text) => (filter ? `${text} under the filter “${filter}”.` : `${text}.`);

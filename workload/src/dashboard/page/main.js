@@ -5,6 +5,7 @@ const [connection, filter, pause, json] =
   ['connection', 'filter', 'pause', 'json'].map((id) => document.getElementById(id));
 
 const processes = new Processes();
+const advice = new AdvicePanel(document.querySelector('.advice'));
 const now = () => Date.now() / 1000;
 
 /** @type {'connecting' | 'live' | 'paused' | 'lost'} */
@@ -23,7 +24,8 @@ function staleness() {
 
 function show() {
   if (!processes.shown) return;
-  patch(document.querySelector('main'), page(processes, filter.value.trim(), staleness()));
+  advice.keepInPlace(() => patch(document.querySelector('main'), page(processes, filter.value.trim(), staleness())));
+  advice.show(processes.shown.reading.advice);
   const [tone, headline] = staleness() ? ['unknown', 'no news'] : verdict(processes.shown.reading);
   document.title = tone === 'healthy' ? 'workload' : `(${headline}) workload`;
 }

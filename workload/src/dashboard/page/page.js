@@ -19,15 +19,15 @@ function page(processes, filter, staleness) {
   const pair = (...parts) => parts.some(Boolean) && html('div.pair', parts);
   return html(
     'main',
+    reloadNotice(reading),
     summary(processes, staleness),
     html('section', html('h2', 'Pipelines'), html('div.pipelines', pipelines.map(pipelineCard)),
-      !found.length && html('p.empty', filter ? 'No pipeline matches.' : 'There are no pipelines.'),
+      !found.length && html('p.empty', nothing(reading, 'There are no pipelines')),
       morePipelines),
     html('section', html('h2', 'Lanes'), html('div.lanes', reading.lanes.map(laneCard))),
     pair(overloadTable(reading), changeTable(reading.changes)),
     pair(callerTable(found, 'Tenant'), callerTable(found, 'Partition')),
-    pair(workTable(found, 'running'), workTable(found, 'waiting')),
-    pair(html('div', routeTable(mappings), moreMappings), strategyTable(reading.strategies)),
-    advicePanel(reading.advice),
+    pair(workTable(reading, 'running'), workTable(reading, 'waiting')),
+    pair(html('div', routeTable({ ...reading, mappings }), moreMappings), strategyTable(reading.strategies)),
   );
 }

@@ -21,7 +21,7 @@ class Process {
       while (this.#timelines.has(key)) key += '\n';
       pipeline.timeline = known.get(key) ?? new Timeline();
       pipeline.timeline.add(reading.process.uptime, pipeline);
-      pipeline.state = pipeline.timeline.state(pipeline, isPaused(pipeline, reading));
+      pipeline.state = pipeline.timeline.state(pipeline, isPaused(pipeline, reading), reading.process.now);
       this.#timelines.set(key, pipeline.timeline);
     }
   }
@@ -32,13 +32,15 @@ class Process {
 }
 
 /** @param {Pipeline} pipeline */
-const isInTrouble = ({ state }) => state === 'overloaded' || state === 'stuck';
+const isInTrouble = ({ state }) => ['overloaded', 'stuck', 'unprotected'].includes(state);
 
-/** @param {Pipeline} pipeline @param {Reading} reading */
-function isPaused({ lane, stats, workloads }, { lanes }) {
-  const hasNoSlots = ({ limit, queued, fleet }) => limit === 0 && queued > 0 && !fleet;
+/** A fleet's share is none while it is not needed. @param {Pipeline} pipeline @param {Reading} reading */
+function isPaused(pipeline, { lanes }) {
+  const { lane, stats, workloads } = pipeline;
+  const hasNoSlots = ({ stats: own }) => own.limit === 0 && !own.fleet && !stats.fleet;
   const { limit, queued } = lanes.find(({ name }) => name === lane);
-  return (limit === 0 && queued > 0) || (!stats.fleet && workloads.some((it) => hasNoSlots(it.stats)));
+  const lacksThreads = limit === 0 && (stats.peak_threads > 0 || (queued > 0 && stats.queued > 0));
+  return lacksThreads || workloadsInUse(pipeline).every(hasNoSlots) || workloads.some((it) => hasNoSlots(it) && it.stats.queued > 0);
 }
 
 class Processes {

@@ -1,7 +1,12 @@
 // The headline: whether anything is wrong, and what.
 
 /** @param {Pipeline} pipeline */
-function why({ state, timeline, overloads: [latest], longest_waiting: [oldest], binding_limit: limit }) {
+function why(pipeline) {
+  const { state, timeline, overloads: [latest], longest_waiting: [oldest], binding_limit: limit } = pipeline;
+  if (state === 'unprotected') {
+    const wouldRefuse = timeline.rate((it) => it.would_refuse);
+    return observedSigns(pipeline.observed_overloads[0]) + (wouldRefuse > 0 ? `. It would refuse ${rate(wouldRefuse)}` : '');
+  }
   if (state === 'stuck') return `Work has waited for ${duration(oldest?.elapsed)}${limit ? `: ${limit}` : ''}`;
   if (!latest?.ongoing) return 'No room for new work';
   const rates = latest.refusals.map(([outcome]) => [outcome, timeline.rate((it) => it.outcomes[outcome])]);
@@ -20,7 +25,9 @@ function verdict({ pipelines, lanes }) {
   const paused = lanes.find((lane) => lane.limit === 0);
   if (among('overloaded')) return ['overloaded', part('overloaded')];
   if (among('stuck')) return ['stuck', part('stuck')];
-  if (paused) return ['stuck', `Lane ${paused.name} is paused`];
+  if (among('unprotected')) return ['unprotected', part('unprotected')];
+  if (paused) return ['paused', `Lane ${paused.name} is paused`];
+  if (among('paused')) return ['paused', part('paused')];
   if (pipelines.flatMap(statsOfItems).some(({ fleet }) => fleet?.store === 'Lost')) {
     return ['stuck', 'The fleet’s store does not answer'];
   }
@@ -31,13 +38,10 @@ function verdict({ pipelines, lanes }) {
 function details({ pipelines, process }) {
   const line = (pipeline, text) => html('p', named(pipeline.name), ' ', text);
   const troubled = pipelines.filter(isInTrouble).map((it) => line(it, why(it)));
-  const wouldRefuse = (it) => it.timeline.rate((stats) => stats.would_refuse);
-  const observed = pipelines.filter((it) => wouldRefuse(it) > 0);
   const [last] = pipelines.filter((it) => it.overloads.length).sort((a, b) => b.overloads[0].ended - a.overloads[0].ended);
   const ago = (overload) => `${duration(Math.round(process.now - overload.ended))} ago`;
   return [
     ...troubled,
-    ...observed.map((it) => line(it, `Observed: it would refuse ${rate(wouldRefuse(it))}`)),
     !troubled.length && last && line(last, `last refused work ${ago(last.overloads[0])}: ${reasonsOf(last.overloads[0])}`),
   ].slice(0, 4);
 }
@@ -63,4 +67,11 @@ function summary({ shown: { reading }, others }, staleness) {
     html('div.verdict', html('strong', headline), !staleness && details(reading), html('p.note.process', origin, company)),
     html('dl', Object.entries(figures).map(([k, v]) => html('div', html('dt', k), html('dd', v)))),
   );
+}
+
+/** @param {Reading} reading */
+function reloadNotice({ failed_reload: failed }) {
+  return failed && html('section.panel.notice.bad',
+    html('strong', `The configuration file was refused at ${clockTime(failed.at)}. The old settings are in force.`),
+    failed.details.map((text) => html('p', html('bdi', text))));
 }

@@ -91,14 +91,16 @@ class Timeline {
     return started > 0 ? (stats.wait_time.sum - before.sum) / started : oldestWait ?? NaN;
   }
 
-  /** @param {Pipeline} pipeline @param {boolean} isPaused @returns {State} */
-  state({ overloaded, overloads, stats }, isPaused) {
+  /** @param {Pipeline} pipeline @param {boolean} isPaused @param {number} now A moment. @returns {State} */
+  state({ overloaded, observed_overloads: [observed], last_end: lastEnd, stats }, isPaused, now) {
     const recent = this.#stretches.at(-1).slice(-2);
     const { oldestWait } = recent.at(-1);
     const isStill = oldestWait > RECENT && this.rate((it) => it.wait_time.count) === 0;
-    if (overloaded || overloads[0]?.ongoing) return 'overloaded';
+    if (overloaded) return 'overloaded';
     if (oldestWait !== null && (isPaused || isStill)) return 'stuck';
+    if (isPaused) return 'paused';
+    if (observed?.ongoing) return 'unprotected';
     if (recent.every((it) => it.stats.queued > 0)) return 'queueing';
-    return stats.running > 0 || this.rate((it) => it.submitted) > 0 ? 'healthy' : 'idle';
+    return stats.running > 0 || (lastEnd !== null && now - lastEnd < RECENT) ? 'healthy' : 'idle';
   }
 }

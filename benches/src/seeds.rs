@@ -5,7 +5,36 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Case, Measure, Report};
+/// One figure of a run, and the values that pass.
+#[derive(Clone, Debug)]
+pub struct Measure {
+    /// What it is.
+    pub name: &'static str,
+    /// In this run.
+    pub value: f64,
+    /// Whether that meets its target.
+    pub passes: bool,
+}
+
+/// What one seed has given.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// What was drawn.
+    pub scenario: String,
+    /// The same for each seed of a case.
+    pub measures: Vec<Measure>,
+}
+
+/// Draws a scenario from a seed, and runs it.
+pub type Case = fn(u64) -> Report;
+
+pub(crate) fn at_least(name: &'static str, value: f64, least: f64) -> Measure {
+    Measure { name, value, passes: value >= least }
+}
+
+pub(crate) fn at_most(name: &'static str, value: f64, most: f64) -> Measure {
+    Measure { name, value, passes: value <= most }
+}
 
 /// What each seed has given.
 pub struct Summary(Vec<(u64, Report)>);
@@ -51,5 +80,21 @@ impl fmt::Display for Summary {
             )?;
         }
         Ok(())
+    }
+}
+
+/// A benchmark's `main`. Words on the command line choose among the cases, and a range such as `0..50` the seeds.
+pub fn run(cases: &[(&str, Case)], default_seeds: Range<u64>) {
+    let range = |word: &String| {
+        let (from, to) = word.split_once("..")?;
+        Some(from.parse().ok()?..to.parse().ok()?)
+    };
+    let words = Vec::from_iter(std::env::args().skip(1).filter(|it| !it.starts_with('-')));
+    let seeds = words.iter().find_map(range).unwrap_or(default_seeds);
+    let names = Vec::from_iter(words.iter().filter(|it| range(it).is_none()));
+    for (name, case) in
+        cases.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|it| it == name))
+    {
+        println!("## {name}\n{}", Summary::of(*case, seeds.clone()));
     }
 }

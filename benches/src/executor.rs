@@ -17,7 +17,7 @@ const TICK: u64 = 1_000_000;
 type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 #[derive(Clone)]
-pub(super) struct Executor {
+pub(crate) struct Executor {
     state: Arc<Mutex<State>>,
     woken: Arc<Mutex<VecDeque<usize>>>,
     clock: ManualClock,
@@ -36,7 +36,7 @@ struct Signal {
     woken: Arc<Mutex<VecDeque<usize>>>,
 }
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("the simulation does not panic")
 }
 
@@ -47,7 +47,7 @@ impl Wake for Signal {
 }
 
 impl Executor {
-    pub(super) fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64) -> Self {
         // The library draws its tickets and its jitter from the thread's generator.
         fastrand::seed(seed);
         let (timers, spawned, random) = (BTreeMap::new(), Vec::new(), Rng::with_seed(!seed));
@@ -55,23 +55,23 @@ impl Executor {
         Self { state, woken: Arc::default(), clock: ManualClock::new() }
     }
 
-    pub(super) fn clock(&self) -> &ManualClock {
+    pub(crate) fn clock(&self) -> &ManualClock {
         &self.clock
     }
 
-    pub(super) fn now(&self) -> f64 {
+    pub(crate) fn now(&self) -> f64 {
         lock(&self.state).now as f64 * 1e-9
     }
 
-    pub(super) fn draw<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {
+    pub(crate) fn draw<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {
         draw(&mut lock(&self.state).random)
     }
 
-    pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         lock(&self.state).spawned.push(Box::pin(task));
     }
 
-    pub(super) async fn sleep(&self, time: f64) {
+    pub(crate) async fn sleep(&self, time: f64) {
         let (ring, has_rung) = oneshot::channel();
         {
             let State { now, timers, timers_set, .. } = &mut *lock(&self.state);
@@ -81,7 +81,7 @@ impl Executor {
         let _ = has_rung.await;
     }
 
-    pub(super) async fn within<F: Future>(&self, time: f64, future: F) -> Option<F::Output> {
+    pub(crate) async fn within<F: Future>(&self, time: f64, future: F) -> Option<F::Output> {
         match select(std::pin::pin!(future), std::pin::pin!(self.sleep(time))).await {
             Either::Left((output, _)) => Some(output),
             Either::Right(_) => None,
@@ -89,7 +89,7 @@ impl Executor {
     }
 
     /// Until no task is left.
-    pub(super) fn run(&self) {
+    pub(crate) fn run(&self) {
         let mut tasks = slab::Slab::<(Task, Waker)>::new();
         loop {
             let spawned = std::mem::take(&mut lock(&self.state).spawned);
