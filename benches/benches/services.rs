@@ -1,6 +1,10 @@
 //! The adaptive layer in front of simulated services: `cargo bench -p workload-benches --bench services`.
 //!
 //! Words choose among `listed`, `flooded`, `healthy`, `replicated` and `busy`. A range such as `0..50` chooses the seeds.
+//!
+//! A random service has 1 to 200 routes, service times from 2 ms to 30 s, and one or two bottlenecks. Some
+//! have busy routes that need neither, or long polls. A flood comes as a step, as a ramp, from start-up, or
+//! from a backend that slows.
 
 use std::ops::Range;
 

@@ -28,6 +28,7 @@ use crate::parse::{Attribute, Item, Options};
 /// ```
 ///
 /// Numbers are constant expressions. Durations are text like `"250ms"` or a constant `Duration`.
+/// A number cannot use `Self` or a generic parameter. Text is a literal or a constant `&str`.
 ///
 /// | Option | Default | Meaning |
 /// |---|---|---|
@@ -77,8 +78,6 @@ pub fn pipeline_config(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | `async fn f() -> Result<T, E>` with `map_err` | unchanged | The same. A refusal becomes an `E`. |
 /// | `fn f() -> Result<T, E>` with `map_err` | `fn f() -> Task<T, E>` | On a lane thread. A refusal becomes an `E`. |
 ///
-/// A function that returns `impl Future` or a boxed future counts as async.
-///
 /// | Option | Default | Meaning |
 /// |---|---|---|
 /// | `pipeline` | the default pipeline | A type with [`macro@pipeline_config`] on it. |
@@ -100,8 +99,58 @@ pub fn pipeline_config(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | `retry_if` | what a breaker counts | The path of a `fn(&T) -> bool`. Only the results that it flags are repeated. |
 /// | `retry_budget` | 10 | The most retries, as a percentage of recent calls. |
 /// | `map_err`, `map_err = path` | off | Converts a refusal with `From`, or with that function. |
-/// | `clone_self` | off | Runs a plain `&self` method on a clone. |
+/// | `clone_self` | off | Runs a plain method that takes `&self` or `self: &Arc<Self>` on a clone. |
 /// | `crate` | `::workload` | The path of a renamed dependency. |
+///
+/// # Signatures
+///
+/// - A function that returns `impl Future`, `Pin<Box<dyn Future>>`, `BoxFuture` or `LocalBoxFuture`
+///   counts as async. Its body still runs at the call, and only the future that it returns holds the
+///   slot. An attribute cannot see through any other alias, so write the type out.
+/// - A plain function's arguments, unused ones too, are dropped when the work ends.
+/// - All instances of a generic function are one workload.
+/// - A closure that is returned as `impl Fn(..)` needs the types of its parameters written out.
+/// - With `retry`, the result cannot borrow from a `&mut` argument. A future that the function returns
+///   must be able to keep its arguments.
+///
+/// # With other attributes
+///
+/// An attribute that wraps the body, such as `#[tracing::instrument]`, covers only the work if it stands
+/// above this one. Below it, it covers the call: the submission of a plain function, or the wait and the
+/// work of an async one.
+///
+/// `#[track_caller]` is a compile error, because the body runs later, away from its caller. Pass
+/// `Location::caller()` as an argument instead.
+///
+/// # The breaker in detail
+///
+/// - It looks at the last 100 calls, or at `breaker_min_calls` if that is more. It counts those of the last
+///   60 s, and failures in a row however slowly they come.
+/// - It closes if its three trials succeed, or if none has failed for a minute.
+/// - Calls that a trial makes under the same breaker pass with it.
+/// - Each trial whose caller leaves early makes room for one more, so that callers who need several calls
+///   at once can close it.
+/// - A call is cut short when its caller leaves, when it fails at its caller's deadline, or by gRPC's
+///   `CANCELLED`. It has failed if that came after 2.5 times the usual run time. Until a call has succeeded,
+///   the usual run time is taken to be 100 ms.
+///
+/// # Retries in detail
+///
+/// - Under `retry_if`, a time-out is repeated only if `map_err` makes it an error that is flagged.
+/// - No attempt starts unless the workload's mean run time fits before the deadline.
+/// - Each partition has its own budget. A quiet one has five retries in hand, and regains one in 10 s.
+/// - `stats()` counts `retries`, and `retries_denied` by the budget.
+///
+/// # Compile errors
+///
+/// These are reported at the token that is wrong:
+///
+/// - an unknown, repeated or malformed option, duration or route;
+/// - a limit of zero, or limits out of order, such as `core_threads` above `max_concurrent`;
+/// - an option that could have no effect, such as `max_queue_depth = 8` with `queue = Unqueued`, or
+///   `overload_if` without an elastic limit, a breaker or `retry`;
+/// - a `pipeline` that is not one, or the wrong kind of item;
+/// - a borrowed argument or receiver on a plain function, or an async function in a `CpuIntense` pipeline.
 #[proc_macro_attribute]
 pub fn static_workload(options: TokenStream, item: TokenStream) -> TokenStream {
     apply(Attribute::StaticWorkload, options.into(), item.into()).into()
@@ -139,6 +188,21 @@ pub fn static_workload(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | `algorithm` | the built-in one | The path of a `fn() -> impl LimitAlgorithm`. |
 ///
 /// Any other `Err` counts as a failure, which never raises the limit.
+/// That also holds for a static function that the configuration makes elastic. In a generic function, it
+/// holds only if the return type is written as a `Result`. A call of `workload::report` in the function
+/// outranks its result and `overload_if`.
+///
+/// # How outcomes move the limit
+///
+/// | The work | The limit |
+/// |---|---|
+/// | Succeeds | Follows its run time. Time in the queue does not count. |
+/// | Returns an `Err`, or is dropped, in the usual time | Stays. |
+/// | The same after 2.5 times the usual latency, or after 0.25 s if nothing has ever succeeded | Falls by a fifth while most calls end so. |
+/// | Panics, or is flagged by `overload_if` | Falls by a fifth each time such outcomes run above one in ten. |
+///
+/// While all goes well, the limit sees only a sample of calls that run alone, once over 128 start in a
+/// tick of the kernel's clock.
 #[proc_macro_attribute]
 pub fn elastic_workload(options: TokenStream, item: TokenStream) -> TokenStream {
     apply(Attribute::ElasticWorkload, options.into(), item.into()).into()

@@ -1,4 +1,8 @@
 //! Every framework under every load, beside the best semaphores that a sweep finds.
+//!
+//! The server has one core and its framework's default settings. The clients have the other core. Hashes
+//! reuse their memory, so its peak follows their number and not the allocator. Failed requests count as
+//! timed out, and those in the layer's queue as in flight.
 
 use std::error::Error;
 use std::ops::Range;

@@ -3,6 +3,7 @@
 //!
 //! Either way, each of ten destinations takes one call at a time, a job keeps every CPU busy, and
 //! an agent on one thread is sent an event every millisecond.
+//! Handling an event takes the agent one step of that job.
 
 mod lanes;
 mod scenario;

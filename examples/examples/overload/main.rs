@@ -2,6 +2,9 @@
 //!
 //! `/login` is heavy on the CPU, and `/profile` is light but blocks. `protected.rs` is the server
 //! with `workload`, and `peers.rs` has the set-ups that it is compared with.
+//!
+//! It first measures how many logins the CPUs can do. Requests then arrive at random, whether or not
+//! earlier ones were answered.
 
 mod nice;
 mod peers;

@@ -1,6 +1,9 @@
 //! Everything at once: closures and futures, nesting, panics, cancellations, time-outs, refused
 //! threads, rates, costs, breakers, partitions and retuning. It measures the whole process, so it has one to itself.
 //!
+//! Three threads submit to six pipelines, with panics in work, handlers and destructors. It checks one outcome
+//! each, no limit exceeded, every slot back, and flat threads and heap.
+//!
 //! `CHAOS_SEED` fixes what each submitter does, though not how the threads interleave. A long run:
 //! `CHAOS_TASKS=100_000_000 cargo test --release -p workload-tests --test chaos -- --nocapture`
 

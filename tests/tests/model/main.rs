@@ -1,6 +1,11 @@
 //! Random sequences of steps, made on a reference model, on a real pipeline that takes no short
 //! cuts, and on one that does. All three must agree after each step.
 //!
+//! The steps are submit, nest, finish, panic, cancel, expire, retune and shut down, for each queue discipline.
+//! The state of all work and the figures must match. The model fixes the order of `Fifo` and `Priority`.
+//! `Fair` and `AdaptiveLifo` go by measured times, so it accepts any choice that their rules allow. A second
+//! model, `quotas`, covers time-outs, rates, costs, breakers and partitions.
+//!
 //! `MODEL_SEEDS=5000` runs more sequences, and `MODEL_FIRST_SEED` replays one.
 
 mod discipline;

@@ -14,6 +14,9 @@ use crate::control::elastic::LimitAlgorithm;
 /// A set of overrides and additions, for a builder or for retuning a running manager.
 ///
 /// Pipelines and workloads are found by name, or by id (their full path) where two share a name.
+///
+/// With the feature `config`, it is `Deserialize` from any self-describing format, with the tables and
+/// options of the file. A null means `"none"`. A problem names the path to its key, since serde tells no lines.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Settings {

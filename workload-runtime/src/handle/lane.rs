@@ -18,6 +18,7 @@ use crate::scheduler::{Guard, SchedulerHandle};
 /// Policies apply to closures, whether schedulables or work in the lane's pipelines, and not to
 /// futures. They run under the lane's lock, so they must be quick, and pure functions of what they
 /// are shown and of plain data. One that panics or calls the manager is reported and removed.
+/// No work is lost by that.
 #[derive(Clone)]
 pub struct LaneHandle {
     pub(crate) scheduler: SchedulerHandle,
@@ -94,6 +95,9 @@ impl LaneHandle {
 
     /// Orders the closures that wait, now and later, within the lane's own queue and within each
     /// `Fifo` pipeline. `Less` goes first, and ties go in arrival order.
+    ///
+    /// Other queue disciplines keep their own order. A task costs O(log n) comparisons, and an
+    /// inconsistent order loses nothing.
     pub fn set_comparator(
         &self,
         compare: impl Fn(&Work<'_>, &Work<'_>) -> Ordering + Send + 'static,
@@ -107,6 +111,9 @@ impl LaneHandle {
     }
 
     /// Sets who chooses the queue that gets the next free shared thread.
+    ///
+    /// Without a selector each queue gets one in turn, however long its closures run. A closure that
+    /// returns an index into the contenders is a selector too.
     pub fn set_rights_selector(&self, selector: impl RightsSelector) {
         self.replace(|policies| policies.selector.replace(Box::new(selector)));
     }
@@ -119,6 +126,9 @@ impl LaneHandle {
     /// Holds back each closure that `allows` says no to when its turn comes, until the qualifier is
     /// cleared or [`reconsider`](Self::reconsider) is called. Held work keeps its room in the
     /// queue, and can expire.
+    ///
+    /// Held work blocks nobody behind it, and can be cancelled. It is also asked about again when a
+    /// policy changes.
     ///
     /// # Errors
     ///
@@ -136,6 +146,7 @@ impl LaneHandle {
     }
 
     /// Like [`set_qualifier`](Self::set_qualifier), for all the closures of a pipeline.
+    /// That includes those that would run on its core threads.
     ///
     /// # Errors
     ///
@@ -154,12 +165,16 @@ impl LaneHandle {
 
     /// Has the qualifiers and the comparator look again at all that waits. Call it after changing
     /// the data that they read.
+    /// It takes time in proportion to all that waits.
     pub fn reconsider(&self) {
         self.replace(|_| ());
     }
 
     /// Calls `listener` for each [`Event`] from now on: in order, soon after, on another thread.
     /// Events beyond a backlog of 65,536 are dropped, which is reported as an incident.
+    ///
+    /// A listener may panic or call the manager, and a slow one delays no work. A closure that is
+    /// cancelled or expires while it waits has only `Queued` and `Dequeued`.
     pub fn add_listener(&self, listener: impl Fn(&Event) + Send + Sync + 'static) -> ListenerId {
         let id = ListenerId::unique();
         self.without_inboxes().lane().events().add_listener(id, Arc::new(listener));

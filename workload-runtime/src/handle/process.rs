@@ -30,6 +30,14 @@ const MOST_STARTS: usize = 128;
 
 pin_project! {
     /// The results of [`process`](crate::Pipeline::process), in the order in which they end.
+    ///
+    /// The loop over them may call the same pipeline. The stream leaves room for one call that costs as much as
+    /// an item. If that room is gone, as when the limit is lowered, one call at a time may exceed the limit. The
+    /// same goes for an async call to another pipeline, whose slots the items' work holds.
+    ///
+    /// An async call in the loop may cost more than an item. It can exceed `max_cost` once, and from then on the
+    /// stream leaves room for it. A dearer closure, or a dearer call in a `FuturesUnordered`, waits until its
+    /// `max_latency`.
     #[must_use = "a stream does nothing until it is polled"]
     pub struct Process<S: Stream, F, W: Future> {
         // `None` once it has ended, or the manager has shut down.

@@ -23,6 +23,21 @@ use crate::scheduler::ProducerThread;
 ///
 /// A clone is a handle on the same strategy. Production that is under way or asked for goes on
 /// after the last handle is gone. It ends when the manager begins to shut down.
+///
+/// A hand-over never overtakes queued work. A job inherits no `CallContext` from the producing thread.
+/// One from `Job::new` has the `with_context` of the handle that the strategy was built from.
+///
+/// A strategy keeps the default pipeline that it was built with, so build a new one after retuning
+/// `default`. Its jobs that carry a request follow the mappings in force.
+///
+/// # Faults
+///
+/// | Fault | Result |
+/// |---|---|
+/// | A job is refused, expires or panics | Its `on_error` handler is called, or else the hook for unobserved errors. Production goes on. |
+/// | The queue is full and `when_full = Block` | A producer that may block waits for room. In non-blocking mode the job is refused. |
+/// | The producer panics | An incident is reported, and it rests until it is asked again. After two panics in a row, a request made meanwhile waits 100 ms. |
+/// | The OS refuses a thread for production | `NoThread` goes to the hook for unobserved errors, and it is tried again every 100 ms. |
 #[derive(Clone)]
 pub struct AdaptiveExecutionStrategy(pub(super) Arc<Production>);
 
@@ -79,6 +94,17 @@ impl AdaptiveExecutionStrategy {
 impl Job {
     /// An `Either` job that has another strategy produce. Being production, it takes no slot, and
     /// is never refused.
+    ///
+    /// A server chains its selector to one strategy per connection:
+    ///
+    /// | The lane has | The inner strategy | Its blocking jobs |
+    /// |---|---|---|
+    /// | a spare thread | produces on the thread that selected, while another takes over the selector | run there too (EPC), given a slot and one more thread |
+    /// | none | produces on the selector's thread, in non-blocking mode | go to the queue (PEC) |
+    ///
+    /// So with every slot blocked, quick requests are still read and answered, including one that a blocked
+    /// request waits for. An inner producer must not block, and in the second case the selector waits until
+    /// it rests.
     pub fn chain(inner: &AdaptiveExecutionStrategy) -> Self {
         Self { work: Work::Chained(Arc::<Production>::clone(&inner.0)), on_error: None }
     }

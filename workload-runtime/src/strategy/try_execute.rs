@@ -10,6 +10,7 @@ use crate::task;
 impl LaneHandle {
     /// Starts `work` on a thread of this lane, if one is free or can be started now and no queued
     /// work could use it. It never queues or blocks, and takes no slot of any pipeline.
+    /// Nor does it take a pipeline's core thread.
     ///
     /// A panic, or the OS refusing the thread, goes to the hook for unobserved errors.
     ///

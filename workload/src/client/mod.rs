@@ -30,6 +30,21 @@ use workload_runtime::Workload;
 ///
 /// let layer = ClientLayer::new(workload::manager().workload::<Partners>());
 /// ```
+///
+/// # When a host refuses
+///
+/// - Calls like the refused ones are held back once the host has refused eight in a row. A host that has
+///   served nothing yet is believed at once.
+/// - Ever rarer probes still go. One that is served ends the pause, and the next pause then needs up to 2 s
+///   of refusals.
+/// - After a redirect, a refusal holds back the host that gave it.
+///
+/// # Retries and deadlines
+///
+/// A POST that failed to connect is not repeated. reqwest may have got there by a redirect, after the POST
+/// was served.
+///
+/// A gRPC call is not told this workload's own `timeout`, since that would end a stream.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ClientLayer {

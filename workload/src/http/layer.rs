@@ -29,6 +29,47 @@ use super::options::Options;
 ///     CallContext::new().with_priority(if is_batch { -1 } else { 0 })
 /// });
 /// ```
+///
+/// # Routes
+///
+/// Routers disagree about empty segments, so a path that has one is read both ways. `/users//report`
+/// matches `/users/{id}/report`, as in axum, and also `/users/report`. The route with more segments wins,
+/// and axum's reading wins a tie. A request is exempt only if both readings are. A look-up allocates
+/// nothing and remembers nothing.
+///
+/// A route whose method HTTP does not have, such as `GTE /orders`, is reported as an incident. So is a
+/// layer with no route and no default pipeline to apply, at its first request. The service starts all
+/// the same.
+///
+/// # Handlers that compute
+///
+/// A handler that never awaits would leave its backlog in the executor, where no limit sees it. So the
+/// layer makes each request yield once after it gets its slot, and the backlog fills the slots. This
+/// happens only where handlers compute for 100 µs or more. `Stats::executor_delay` is the time that
+/// the yield takes.
+///
+/// # What an elastic limit learns
+///
+/// If the layer holds the slot of an elastic workload, that limit learns from the response's head. A
+/// handler's own call of `workload::report` outranks its status.
+///
+/// | Response | Counts as |
+/// |---|---|
+/// | 503, 504, `UNAVAILABLE`, `DEADLINE_EXCEEDED` | Overload |
+/// | Another error, or a client that left before the head | Overload only if it took much longer than usual |
+/// | A status in gRPC trailers | Nothing, since it comes too late |
+///
+/// # Refusing gRPC calls
+///
+/// A gRPC client gets `Retry-After` too. It gets the estimate as `grpc-retry-pushback-ms` only if that is
+/// a second or more, because a pushback replaces the client's own back-off. The layer adds up to half at
+/// random, so that clients do not all come back together.
+///
+/// # Under actix-web
+///
+/// The functions given to this layer see no extensions. After a time-out, outer middleware sees a copy of
+/// the request's head, with no extensions. After a panic, or a body that exceeds `max_waiting_bytes`
+/// inside its handler, `Origin` may be the copy's only header.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct WorkloadLayer {
@@ -48,6 +89,14 @@ impl WorkloadLayer {
 
     /// Sends requests that map to nothing to the built-in pipeline `Adaptive`, which finds the service's
     /// bottlenecks by itself. It refuses requests once one of them seems to get more than it can serve.
+    ///
+    /// A route is a method and a pattern. The routers of axum and actix-web tell the layer the pattern. For
+    /// gRPC, `nest_service` and servers with no router, it is made from the path, with `{}` for ids. Such a
+    /// path gets a name only once the service has answered it, and up to about 1,000 do. The rest share the
+    /// route `*` with the 404s.
+    ///
+    /// The pipeline's id is `workload::Adaptive`. It appears in metrics and the dashboard once it has had a
+    /// request, and in `effective_config` once it is configured.
     ///
     /// ```
     /// let layer = workload::http::WorkloadLayer::new().adaptive();
@@ -70,6 +119,7 @@ impl WorkloadLayer {
     }
 
     /// Lets a route, and everything below it, pass without a slot, whatever it maps to.
+    /// It passes even during shutdown.
     ///
     /// # Panics
     ///
@@ -84,6 +134,7 @@ impl WorkloadLayer {
 
     /// Holds each slot until the response's body has ended or been dropped, and not only until its
     /// head. That limits streams, but lets a client that reads slowly keep a slot.
+    /// It does not cover an upgraded connection.
     pub fn hold_through_body(self) -> Self {
         self.with(|options| options.hold_through_body = true)
     }
@@ -91,6 +142,7 @@ impl WorkloadLayer {
     /// Takes each request's tenant, priority and deadline from its head. They apply to the layer's
     /// slot and to all that the handler submits. Of this deadline and `grpc-timeout`, the earlier
     /// holds.
+    /// A malformed `grpc-timeout` is ignored.
     pub fn context(self, of: impl Fn(&Parts) -> CallContext + Send + Sync + 'static) -> Self {
         self.with(|options| options.context = Some(Arc::new(of)))
     }
@@ -113,6 +165,9 @@ impl WorkloadLayer {
     ///
     /// They are read while they wait, since they would otherwise stall their connection. A request is
     /// refused if its body does not fit. One that takes over a quarter of this makes way for smaller ones.
+    ///
+    /// Only the bodies of axum, tonic 0.14 and actix-web can be read meanwhile. Up to 512 KiB of others wait
+    /// as usual. Any more are refused once nothing has got a slot for 2 s, and one of unknown length after 10 s.
     pub fn max_waiting_bytes(self, bytes: usize) -> Self {
         self.with(|options| options.budget = Arc::new(Budget::new(bytes)))
     }

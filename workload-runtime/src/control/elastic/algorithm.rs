@@ -9,7 +9,8 @@ pub trait LimitAlgorithm: Send + 'static {
     /// Returns the limit from now on, which is then clamped to the bounds.
     ///
     /// It is called each time work ends, under the scheduler's lock: it must be quick, and must
-    /// not call the manager. If it panics, the default algorithm takes its place.
+    /// not call the manager. If it does, or panics, that is reported and the default algorithm
+    /// takes its place.
     fn next_limit(&mut self, sample: &Sample) -> usize;
 }
 

@@ -27,6 +27,9 @@ type Body = Box<dyn FnMut() + Send>;
 /// Dropping the handle cancels nothing. Timers end at shutdown, or with the last handle on a
 /// private manager. A panic in the body goes to the hook for unobserved errors, and the job can
 /// run again.
+///
+/// It takes no thread between runs, and a thread that has run it stays idle for up to 60 s. A run
+/// inherits no tenant, priority or deadline.
 #[derive(Clone)]
 pub struct Schedulable {
     job: Arc<ScheduledJob>,
