@@ -1,4 +1,5 @@
-//! The pages of `docs/`, one module each. Each example is a `standalone_crate`, with its own registry.
+//! The pages of `docs/` that have examples, one module each. Each example is a `standalone_crate`, with
+//! its own registry.
 #![cfg(doctest)]
 
 #[doc = include_str!("../../docs/attributes.md")]
@@ -8,9 +9,15 @@ mod attributes {}
 #[doc = include_str!("../../docs/calls.md")]
 mod calls {}
 
-#[cfg(feature = "actix-web")]
 #[doc = include_str!("../../docs/async-service.md")]
 mod async_service {}
+
+#[doc = include_str!("../../docs/heavy-function.md")]
+mod heavy_function {}
+
+#[cfg(feature = "recipes")]
+#[doc = include_str!("../../docs/remote-call.md")]
+mod remote_call {}
 
 #[cfg(feature = "recipes")]
 #[doc = include_str!("../../docs/chains.md")]
@@ -31,9 +38,6 @@ mod guide {}
 #[doc = include_str!("../../docs/http.md")]
 mod http {}
 
-#[doc = include_str!("../../docs/moving.md")]
-mod moving {}
-
 #[doc = include_str!("../../docs/strategies.md")]
 mod strategies {}
 
@@ -47,12 +51,6 @@ mod lanes {}
 #[doc = include_str!("../../docs/operating.md")]
 mod operating {}
 
-#[doc = include_str!("../../docs/promises.md")]
-mod promises {}
-
-#[doc = include_str!("../../docs/queues-and-limits.md")]
-mod queues_and_limits {}
-
 #[cfg(feature = "recipes")]
 mod recipes {
     #[doc = include_str!("../../docs/recipes/consumer.md")]
@@ -60,12 +58,6 @@ mod recipes {
 
     #[doc = include_str!("../../docs/recipes/customer-quota.md")]
     mod customer_quota {}
-
-    #[doc = include_str!("../../docs/recipes/database.md")]
-    mod database {}
-
-    #[doc = include_str!("../../docs/recipes/partner.md")]
-    mod partner {}
 
     #[doc = include_str!("../../docs/recipes/uploads.md")]
     mod uploads {}
