@@ -1,8 +1,8 @@
 // /metrics after a flood: promtool accepts it, and it agrees with the clients.
 
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
 import { after, before, test } from 'node:test';
+import { assertValid, promtool } from './promtool.js';
 import { Service } from './service.js';
 
 /** The workloads that each kind of request goes through, in order. */
@@ -16,7 +16,7 @@ const JOURNEYS = {
 let service, scrape;
 
 before(async () => {
-  service = await Service.start(['--load', '5']);
+  service = await Service.start(['--load', '8']);
   await service.says(/The load has ended/);
   scrape = await service.get('/metrics');
 });
@@ -30,16 +30,9 @@ function sum(name, ...labels) {
   return chosen.reduce((total, line) => total + Number(line.split(' ').at(-1)), 0);
 }
 
-function promtool(input) {
-  const run = spawnSync(process.env.PROMTOOL, ['check', 'metrics'], { input, encoding: 'utf8' });
-  assert.ifError(run.error);
-  return run;
-}
-
 test('promtool accepts the scrape, without a lint', () => {
-  const { status, stdout, stderr } = promtool(scrape);
-  assert.deepEqual([status, stdout + stderr], [0, '']);
-  assert.notEqual(promtool(`${scrape}\nworkload_broken{ 1\n`).status, 0);
+  assertValid(scrape);
+  assert.notEqual(promtool(['check', 'metrics'], `${scrape}\nworkload_broken{ 1\n`).status, 0);
 });
 
 for (const [traffic, workloads] of Object.entries(JOURNEYS)) {
@@ -62,6 +55,14 @@ for (const [traffic, workloads] of Object.entries(JOURNEYS)) {
     assert.equal(counts.reduce((total, it) => total + it.refused, 0), refused);
   });
 }
+
+test('the adaptive layer’s route is named, with what the load generator saw, and has a load', () => {
+  const [served, refused] = service.output.match(/\nproducts +(\d+) +(\d+)/).slice(1).map(Number);
+  const route = 'route="GET /products/{id}"';
+  assert.ok(refused > 0);
+  assert.deepEqual([sum('workload_route_requests_total', route), sum('workload_route_refusals_total', route)], [served + refused, refused]);
+  assert.ok(sum('workload_pipeline_load', 'pipeline="Adaptive"') >= 0);
+});
 
 test('the refusals are in the log, but do not flood it', () => {
   const events = service.output.match(/workload::refusal: .*pipeline="Passwords"/g).length;

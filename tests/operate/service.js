@@ -45,9 +45,9 @@ export class Service {
     return (await fetch(this.origin + path, { headers })).text();
   }
 
-  /** Presses Ctrl-C, and gives the exit code. */
-  async stop() {
-    this.process.kill('SIGINT');
+  /** Presses Ctrl-C unless told otherwise, and gives the exit code. */
+  async stop(signal = 'SIGINT') {
+    this.process.kill(signal);
     return (await this.ended)[0];
   }
 }

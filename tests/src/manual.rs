@@ -32,6 +32,13 @@ mod fleet {}
 #[doc = include_str!("../../docs/rollout.md")]
 mod rollout {}
 
+#[doc = include_str!("../../docs/kubernetes.md")]
+mod kubernetes {}
+
+#[cfg(feature = "opentelemetry")]
+#[doc = include_str!("../../docs/recipes/opentelemetry.md")]
+mod opentelemetry {}
+
 #[doc = include_str!("../../docs/guide.md")]
 mod guide {}
 

@@ -34,7 +34,7 @@ impl IntoResponse for Failure {
                 StatusCode::INTERNAL_SERVER_ERROR.into_response()
             }
             Self::Partner(error) => {
-                tracing::error!(%error, "the carrier failed");
+                tracing::warn!(%error, "the carrier failed");
                 StatusCode::BAD_GATEWAY.into_response()
             }
         }

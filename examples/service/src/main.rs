@@ -1,9 +1,10 @@
-//! A small shop, set up as for production: logins, orders in SQLite, and a slow shipping partner.
+//! A small shop, set up as for production: product pages, logins, orders in SQLite, and carriers.
 //!
 //! `cargo run --release --example service -- --load 60` floods it for a minute, while you watch the
 //! dashboard. `docs/operating.md` is the guide.
 
 mod accounts;
+mod catalog;
 mod database;
 mod failure;
 mod operations;
@@ -32,7 +33,7 @@ const USAGE: &str = "usage: service [--port NUMBER] [--load SECONDS | --rollout]
   --load  send the service more than it can take, for this long
   --rollout  observe poor numbers, take the advice, and compare it with a sweep (two minutes)";
 
-/// How long work may take to end after Ctrl-C.
+/// How long work may take to end after Ctrl-C or `SIGTERM`.
 const GRACE: Duration = Duration::from_secs(5);
 
 struct Options {
@@ -90,7 +91,7 @@ async fn run(Options { port, load, rollout }: Options) -> Result<(), BoxError> {
         tokio::spawn(axum::serve(listener, app).into_future());
         return tokio::task::spawn_blocking(move || rollout::run(address.port(), manager)).await?;
     }
-    serve_until_ctrl_c(listener, app, manager).await
+    serve_until_stopped(listener, app, manager).await
 }
 
 fn shop(store: Store, carrier: Carrier) -> Router {
@@ -99,8 +100,10 @@ fn shop(store: Store, carrier: Carrier) -> Router {
         .route("/orders", get(orders::list))
         .route("/reports/revenue", get(orders::report))
         .with_state(store)
-        .route("/shipping/{grams}", get(shipping::price).with_state(carrier))
-        .layer(WorkloadLayer::new().context(tenant))
+        .route("/shipping/{grams}", get(shipping::price).with_state(carrier.clone()))
+        .route("/parcels/{carrier}", get(shipping::parcel).with_state(carrier))
+        .route("/products/{id}", get(catalog::product))
+        .layer(WorkloadLayer::new().adaptive().context(tenant))
 }
 
 /// A real shop takes the tenant from a verified token, not from the client's word.
@@ -110,7 +113,7 @@ fn tenant(head: &Parts) -> CallContext {
 }
 
 /// The server stops first, because requests that it has accepted may still submit work.
-async fn serve_until_ctrl_c(
+async fn serve_until_stopped(
     listener: TcpListener,
     app: Router,
     manager: &WorkloadManager,
@@ -118,7 +121,7 @@ async fn serve_until_ctrl_c(
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let server = axum::serve(listener, app).with_graceful_shutdown(async { _ = stopped.await });
     let server = tokio::spawn(server.into_future());
-    tokio::signal::ctrl_c().await?;
+    operations::stop_signal().await?;
     drop(stop);
     if tokio::time::timeout(GRACE, server).await.is_err() {
         tracing::warn!("some connections are still open");

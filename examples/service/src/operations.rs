@@ -1,10 +1,12 @@
-//! What the people on call use: metrics, the dashboard, and reloading.
+//! What the people on call use: metrics, the dashboard, reloading and stopping.
 
 use std::time::Duration;
 
 use axum::routing::get;
 use axum::{BoxError, Router};
 use metrics_exporter_prometheus::PrometheusBuilder;
+#[cfg(unix)]
+use tokio::signal::unix::{SignalKind, signal};
 use workload::WorkloadManager;
 
 const SECONDS: [f64; 9] = [0.001, 0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0];
@@ -31,8 +33,6 @@ pub fn routes(manager: &'static WorkloadManager) -> Result<Router, BoxError> {
 
 #[cfg(unix)]
 pub fn reload_on_hangup(manager: &'static WorkloadManager) -> std::io::Result<()> {
-    use tokio::signal::unix::{SignalKind, signal};
-
     let mut hangups = signal(SignalKind::hangup())?;
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {
@@ -43,4 +43,18 @@ pub fn reload_on_hangup(manager: &'static WorkloadManager) -> std::io::Result<()
         }
     });
     Ok(())
+}
+
+/// Ctrl-C, or the `SIGTERM` that Kubernetes sends.
+pub async fn stop_signal() -> std::io::Result<()> {
+    #[cfg(unix)]
+    {
+        let mut terminate = signal(SignalKind::terminate())?;
+        tokio::select! {
+            result = tokio::signal::ctrl_c() => result,
+            _ = terminate.recv() => Ok(()),
+        }
+    }
+    #[cfg(not(unix))]
+    tokio::signal::ctrl_c().await
 }

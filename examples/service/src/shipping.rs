@@ -1,4 +1,4 @@
-//! Quotes from a partner's API. Nobody knows how much it can take, so the limit is elastic.
+//! Quotes and parcels, from a partner's API.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use http_body_util::Empty;
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
-use workload::{elastic_workload, pipeline_config};
+use workload::{elastic_workload, pipeline_config, static_workload};
 
 use crate::failure::Failure;
 
@@ -32,14 +32,30 @@ pub async fn price(State(carrier): State<Carrier>, grams: Path<u32>) -> Result<B
     carrier.quote(*grams).await?.map_err(Failure::Partner)
 }
 
+pub async fn parcel(State(api): State<Carrier>, name: Path<String>) -> Result<Bytes, Failure> {
+    api.track(&name).await?.map_err(Failure::Partner)
+}
+
 impl Carrier {
     pub fn at(address: SocketAddr) -> Self {
         Self { client: Client::builder(TokioExecutor::new()).build_http(), address }
     }
 
+    /// Nobody knows how much it can take, so the limit is elastic.
     #[elastic_workload(pipeline = Partners, routes = ["GET /shipping"])]
     async fn quote(&self, grams: u32) -> Result<Bytes, BoxError> {
-        let uri = format!("http://{}/rates/{grams}", self.address).parse()?;
+        self.get(&format!("rates/{grams}")).await
+    }
+
+    /// Each carrier has slots, a breaker and retries of its own, so one that is down holds up no other.
+    #[static_workload(pipeline = Partners, max_concurrent = 8, partition = name, breaker, retry = 2)]
+    async fn track(&self, name: &str) -> Result<Bytes, BoxError> {
+        let letters = String::from_iter(name.chars().filter(char::is_ascii_alphanumeric));
+        self.get(&format!("parcels/{letters}")).await
+    }
+
+    async fn get(&self, path: &str) -> Result<Bytes, BoxError> {
+        let uri = format!("http://{}/{path}", self.address).parse()?;
         let response =
             tokio::time::timeout(Duration::from_secs(10), self.client.get(uri)).await??;
         if !response.status().is_success() {

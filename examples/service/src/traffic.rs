@@ -1,4 +1,4 @@
-//! `--load`: far too many logins, among ordinary traffic that should not suffer from them.
+//! `--load`: far too many logins and product pages, and a carrier that is down, among ordinary traffic that should not suffer from them.
 
 use std::time::Duration;
 
@@ -22,7 +22,12 @@ pub fn mix(logins_per_second: f64, quotes_per_second: f64) -> [Traffic; 4] {
 }
 
 pub fn offer(port: u16, duration: Duration) {
-    let (names, traffic) = (["logins", "orders", "reports", "quotes"], mix(150.0, 55.0));
+    let names = ["logins", "orders", "reports", "quotes", "products", "flaky", "down"];
+    let get = |path, per_second| Traffic::new(Method::GET, path, per_second);
+    let [logins, orders, reports, quotes] = mix(150.0, 55.0);
+    let (products, flaky, down) =
+        (get("/products/7", 200.0), get("/parcels/flaky", 10.0), get("/parcels/down", 5.0));
+    let traffic = [logins, orders, reports, quotes, products, flaky, down];
     let tallies = match Generator::new(port, Duration::from_secs(60)) {
         Ok(generator) => generator.offer(&traffic, duration),
         Err(error) => return eprintln!("cannot generate load: {error}"),

@@ -25,16 +25,20 @@ const fn ms(count: u64) -> Duration {
 }
 
 /// `/pool` and `/remote` each serve 400 requests a second. `/remote` finishes abandoned calls too.
-struct Site {
+pub struct Site {
     app: Router,
-    manager: WorkloadManager,
+    pub manager: WorkloadManager,
     began: Instant,
 }
 
 /// When each request was sent, and its status if it got one in time.
-struct Log(Vec<(Duration, Option<u16>)>);
+pub struct Log(Vec<(Duration, Option<u16>)>);
 
 impl Log {
+    pub fn count(&self, status: u16) -> u64 {
+        self.0.iter().filter(|it| it.1 == Some(status)).count() as u64
+    }
+
     /// How many a second were served, refused and given up.
     fn rates(&self, seconds: Range<u64>) -> [u64; 3] {
         let within = self.0.iter().filter(|(sent, _)| seconds.contains(&sent.as_secs()));
@@ -49,7 +53,7 @@ async fn occupy(servers: Arc<Semaphore>, time: Duration) {
 }
 
 impl Site {
-    fn new(builder: Builder) -> Self {
+    pub fn new(builder: Builder) -> Self {
         let (clock, began) = (ManualClock::new(), Instant::now());
         let manager = builder.clock(&clock).build().unwrap();
         let (pool, remote) = (Arc::new(Semaphore::new(8)), Arc::new(Semaphore::new(40)));
@@ -80,7 +84,7 @@ impl Site {
     }
 
     /// Random arrivals, at the rate of each second in turn.
-    async fn offer(&self, request: &str, patience: Duration, rates: &[u32]) -> Log {
+    pub async fn offer(&self, request: &str, patience: Duration, rates: &[u32]) -> Log {
         let (mut rng, mut calls, mut at) = (Rng::with_seed(rates[0].into()), JoinSet::new(), ms(0));
         let (method, path) = request.split_once(' ').unwrap();
         while let Some(rate) = rates.get(at.as_secs() as usize) {
@@ -105,8 +109,8 @@ fn since(began: Instant, second: u64) -> u64 {
     (began.elapsed().as_secs() >= second).into()
 }
 
-const PATIENT: Duration = ms(60_000);
-const HASTY: Duration = ms(250);
+pub const PATIENT: Duration = ms(60_000);
+pub const HASTY: Duration = ms(250);
 /// Seconds 5 to 9 are the flood from 2 s after its start, and 11 on are from 2 s after its end.
 const STEP: [u32; 13] = [280, 280, 280, 1200, 1200, 1200, 1200, 1200, 1200, 280, 280, 280, 280];
 

@@ -27,6 +27,7 @@ mod refusals;
 mod refusing_hosts;
 mod route_names;
 mod routes;
+mod signals;
 mod simulated;
 mod site;
 #[cfg(target_os = "linux")]

@@ -226,3 +226,30 @@ fn retries_are_counted_by_what_the_budget_said() {
         assert_eq!(scrape("retries_total", "always_fails", budget), Some(count as f64));
     }
 }
+
+#[test]
+fn overload_and_load_fall_by_themselves_and_a_load_that_is_unknown_is_no_number() {
+    let clock = ManualClock::new();
+    let builder = builder("falling").inline().clock(&clock);
+    let (manager, pipeline) = build(
+        builder.pipeline("falling", |it| it.max_latency(Duration::from_millis(100))),
+        "falling",
+    );
+    let read = |name| scrape(name, "falling", "");
+    flush(&manager);
+    assert_eq!(read("pipeline_load"), None);
+
+    // The queue never fills, but its work expires.
+    let mut calls = [(); 3].map(|()| Box::pin(pipeline.run(std::future::pending::<()>())));
+    calls.iter_mut().for_each(|call| assert!(poll_once(call).is_pending()));
+    clock.advance(Duration::from_secs(1));
+    drop(calls);
+    clock.advance(Duration::from_millis(500));
+    assert_eq!((read("pipeline_overloaded"), read("pipeline_load")), (Some(1.0), Some(1.0)));
+    clock.advance(Duration::from_secs(5));
+    assert_eq!((read("pipeline_overloaded"), read("pipeline_load")), (Some(0.0), Some(0.0)));
+
+    manager.retune(Settings::new().pipeline("falling", |it| it.observe(true))).unwrap();
+    flush(&manager);
+    assert!(read("pipeline_load").unwrap().is_nan());
+}

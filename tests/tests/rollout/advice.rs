@@ -2,6 +2,7 @@
 
 use workload::{Builder, Lane, PipelineSettings, RequestType, Settings, WorkloadManager};
 
+use crate::threads::Threads;
 use crate::traffic::{Traffic, ms};
 
 fn with(set: impl FnOnce(PipelineSettings) -> PipelineSettings) -> Builder {
@@ -94,4 +95,86 @@ fn it_names_what_looks_wrong() {
         "{advice}"
     );
     manager.retune(apply(&advice.to_string())).unwrap();
+}
+
+#[test]
+fn a_load_test_of_dearer_calls_fills_the_pool_and_spares_the_cheap_ones() {
+    let poor = || with(|p| p.max_concurrent(1).observe(true));
+    let mut observed = Traffic::new(poor(), 50);
+    observed.service = 2;
+    observed.offer(300.0, 5);
+    observed.service = 100;
+    observed.offer(1500.0, 4);
+    let advice = observed.manager.advice().to_string();
+    assert!(advice.contains("calls of ordinary traffic, these numbers refused none"), "{advice}");
+
+    let mut advised = Traffic::new(poor().settings(apply(&advice)), 50);
+    assert!((50..100).contains(&advised.pipeline.stats().limit), "{advice}");
+    advised.service = 2;
+    assert_eq!(advised.offer(300.0, 10).rejected, 0, "{advice}");
+}
+
+#[test]
+fn bursts_are_ordinary_traffic_and_get_room() {
+    let poor = || with(|p| p.max_concurrent(1).max_latency(ms(10)).observe(true));
+    let with_bursts = |traffic: &mut Traffic| {
+        let burst = |_| {
+            (0..80).for_each(|_| traffic.arrive());
+            traffic.offer(10.0, 4);
+        };
+        (0..4).for_each(burst);
+    };
+    let mut observed = Traffic::new(poor(), 4);
+    with_bursts(&mut observed);
+    assert!(observed.manager.advice().to_string().contains("it kept up"));
+    observed.offer(300.0, 4);
+    let advice = observed.manager.advice().to_string();
+
+    let mut advised = Traffic::new(poor().settings(apply(&advice)), 4);
+    with_bursts(&mut advised);
+    let stats = advised.pipeline.stats();
+    assert_eq!((stats.rejected + stats.expired, stats.would_wait), (0, 0), "{advice}");
+}
+
+#[test]
+fn it_proposes_nothing_where_its_best_numbers_refuse_ordinary_traffic() {
+    let mut traffic = Traffic::new(with(|p| p.rate("1/s").observe(true)), 1000);
+    traffic.offer(100.0, 5);
+    let advice = traffic.manager.advice().to_string();
+    assert!(advice.contains("It proposes nothing") && !advice.contains(" = "), "{advice}");
+}
+
+#[test]
+fn a_flood_of_callers_that_wait_is_remembered_after_its_queue_has_drained() {
+    let mut pool = Traffic::new(with(|p| p.observe(true)), 6);
+    pool.patience = 60_000;
+    [(60.0, 6), (400.0, 3), (60.0, 20)]
+        .into_iter()
+        .for_each(|(rate, seconds)| drop(pool.offer(rate, seconds)));
+    assert!(pool.pipeline.stats().running < 10);
+    assert!(pool.manager.advice().to_string().contains("more only got slower"));
+
+    let mut threads = Threads::new(|p| p.max_concurrent(1).observe(true));
+    [(10, 4), (75, 3), (5, 12)]
+        .into_iter()
+        .for_each(|(rate, seconds)| threads.offer(rate, seconds, None));
+    let advice = threads.driver.manager.advice().to_string();
+    assert_eq!(threads.driver.pipeline.stats().queued, 0);
+    assert!(
+        advice.contains("max_concurrent = 3") && advice.contains("threads were full at 25 calls"),
+        "{advice}"
+    );
+}
+
+#[test]
+fn calls_of_which_most_time_out_are_a_load_test() {
+    let mut threads = Threads::new(|p| p.max_concurrent(1).observe(true));
+    threads.offer(400, 1, Some(1000));
+    threads.offer(0, 2, None);
+    let advice = threads.driver.manager.advice().to_string();
+    assert!(threads.driver.pipeline.stats().completed < 75);
+    assert!(
+        advice.contains("max_concurrent = 3") && !advice.contains("\"p\": It has seen too little"),
+        "{advice}"
+    );
 }

@@ -7,6 +7,7 @@ use workload::{
 use workload_tests::checked_builder;
 use workload_tests::driver::{Driver, Ending, Form};
 
+use crate::threads::Threads;
 use crate::traffic::{Traffic, ms};
 
 type OfPipeline = fn(PipelineSettings) -> PipelineSettings;
@@ -205,5 +206,51 @@ fn the_estimate_follows_a_pause_and_a_raised_limit() {
         );
         set(&traffic, 100).unwrap();
         assert_eq!(traffic.offer(200.0, 2).would_refuse, 0);
+    }
+}
+
+#[test]
+fn work_that_waits_for_threads_is_counted_as_it_arrives() {
+    for (slots, depth, wait) in [(8, 1024, 300), (2, 1024, 300), (3, 10, 60_000)] {
+        let [enforced, observed] = [false, true].map(|is_observed| {
+            let mut threads = Threads::new(|p| {
+                p.max_concurrent(slots)
+                    .max_queue_depth(depth)
+                    .max_latency(ms(wait))
+                    .observe(is_observed)
+            });
+            threads.offer(150, 4, None);
+            let stats = threads.driver.pipeline.stats();
+            threads.driver.drain();
+            (stats, threads.driver.pipeline.stats().would_refuse)
+        });
+        let (refused, (during, at_last)) = (enforced.0.rejected + enforced.0.expired, observed);
+        assert!(
+            refused > 400 && refused.abs_diff(during.would_refuse) < refused / 8,
+            "{refused} {during:?}"
+        );
+        assert_eq!(at_last, during.would_refuse);
+    }
+}
+
+#[test]
+fn an_overload_that_it_lets_through_is_recorded_even_if_no_limit_would_refuse() {
+    for max_latency in [Some(ms(300)), None] {
+        let mut threads = Threads::new(|p| p.max_latency(max_latency).observe(true));
+        let read = |threads: &Threads| {
+            threads.driver.manager.snapshot().pipelines().find(|it| it.name == "p").unwrap().clone()
+        };
+        threads.offer(10, 2, None);
+        assert!(read(&threads).observed_overloads.is_empty());
+        threads.offer(100, 2, None);
+        threads.offer(25, 6, None);
+        assert!(read(&threads).observed_overloads[0].is_ongoing && !read(&threads).overloaded);
+        threads.offer(0, 13, None);
+        let [overload] = &read(&threads).observed_overloads[..] else { panic!("there was one") };
+        assert_eq!(
+            (overload.is_ongoing, overload.would_refuse > 0),
+            (false, max_latency.is_some())
+        );
+        assert!((ms(5500)..ms(6500)).contains(&overload.longest_wait.unwrap()), "{overload:?}");
     }
 }

@@ -8,7 +8,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use workload::{Builder, ManualClock, Pipeline, Stats, WorkloadManager};
+use workload::{Builder, ManualClock, Pipeline, Stats, Workload, WorkloadManager};
 use workload_tests::poll_once;
 
 pub const fn ms(count: u64) -> Duration {
@@ -17,15 +17,17 @@ pub const fn ms(count: u64) -> Duration {
 
 /// The clock's step, in milliseconds.
 const STEP: u64 = 2;
-/// How long a server takes, and how long a caller waits for its answer.
-const SERVICE: u64 = 40;
-const PATIENCE: u64 = 1000;
 
 type Done = Rc<Cell<bool>>;
 
 pub struct Traffic {
     pub manager: WorkloadManager,
     pub pipeline: Pipeline,
+    /// It takes the calls in the pipeline's place.
+    pub workload: Option<Workload>,
+    /// How long a server takes, and how long a caller waits for its answer.
+    pub service: u64,
+    pub patience: u64,
     clock: ManualClock,
     now: u64,
     random: fastrand::Rng,
@@ -36,7 +38,7 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    /// Each server does 25 calls a second.
+    /// At first, each server does 25 calls a second.
     pub fn new(builder: Builder, servers: usize) -> Self {
         let clock = ManualClock::new();
         let manager =
@@ -44,7 +46,20 @@ impl Traffic {
         let (pipeline, random) =
             (manager.pipeline_named("p").unwrap(), fastrand::Rng::with_seed(7));
         let (calls, backlog, in_service) = Default::default();
-        Self { manager, pipeline, clock, now: 0, random, calls, servers, backlog, in_service }
+        Self {
+            manager,
+            pipeline,
+            workload: None,
+            service: 40,
+            patience: 1000,
+            clock,
+            now: 0,
+            random,
+            calls,
+            servers,
+            backlog,
+            in_service,
+        }
     }
 
     /// Returns the counts of this stretch alone.
@@ -62,13 +77,14 @@ impl Traffic {
                 }
             }
             self.calls.retain_mut(|(since, call)| {
-                self.now - *since < PATIENCE && poll_once(call).is_pending()
+                self.now - *since < self.patience && poll_once(call).is_pending()
             });
             while self.in_service.len() < self.servers
                 && let Some(done) = self.backlog.borrow_mut().pop_front()
             {
-                self.in_service
-                    .extend((Rc::strong_count(&done) > 1).then_some((self.now + SERVICE, done)));
+                self.in_service.extend(
+                    (Rc::strong_count(&done) > 1).then_some((self.now + self.service, done)),
+                );
             }
         }
         let mut stats = self.pipeline.stats();
@@ -79,13 +95,17 @@ impl Traffic {
         stats
     }
 
-    fn arrive(&mut self) {
+    pub fn arrive(&mut self) {
         let backlog = Rc::clone(&self.backlog);
-        let run = self.pipeline.run(async move {
+        let work = async move {
             let done = Done::default();
             backlog.borrow_mut().push_back(Rc::clone(&done));
             poll_fn(|_| if done.get() { Poll::Ready(()) } else { Poll::Pending }).await;
-        });
+        };
+        let run = match &self.workload {
+            Some(workload) => workload.run(work),
+            None => self.pipeline.run(work),
+        };
         self.calls.push((self.now, Box::pin(async { drop(run.await) })));
     }
 }

@@ -2,6 +2,32 @@
 //!
 //! The page shows names, routes, tenants, partitions and the configuration file to whoever can reach it, so put it behind your own
 //! authentication. It loads nothing from any other origin, and costs nothing while nobody looks.
+//!
+//! # `data.json`
+//!
+//! Times are in seconds. Keys may be added.
+//!
+//! | List | Each item has |
+//! |---|---|
+//! | `lanes` | `name`, `running`, `queued`, `limit`, `threads`, `peak_threads` |
+//! | `pipelines` | `name`, `description`, `lane`, `queue`, `core_threads`, `max_queue_depth`, `max_latency`, `limits` (its time-out, rates and costs, as text), `overloaded`, `observed`, `most_threads`, `binding_limit`, `last_end`, `more_tenants`, `more_partitions`, `stats`, and the next seven rows |
+//! | ↳ `workloads` | `name`, `elastic`, `observed`, `limits`, `open_breakers`, `partitions`, `stats`. The first is work submitted to the pipeline itself. |
+//! | ↳ `limited_routes` | `name`, `running`, `limit`. At most ten. |
+//! | ↳ `longest_running`, `longest_waiting` | `name`, `consumer`, `tenant`, `elapsed`. At most ten each. |
+//! | ↳ `overloads` | `began`, `ended`, `ongoing`, `refusals` as pairs of outcome and count, `tenants`, `partitions`, and the adaptive layer's `limit_changes` |
+//! | ↳ `observed_overloads` | `began`, `ended`, `ongoing`, `would_refuse`, `longest_wait` |
+//! | ↳ `routes` | `name`, `requests`, `refused`, for the adaptive layer |
+//! | ↳ `tenants`, `partitions` | `name`, `calls`, `slot_time`, `refused` |
+//! | `changes` | `at`, `call`, `accepted`, `details` |
+//! | `strategies` | `name`, `pipeline`, `instances`, `jobs` by mode |
+//! | `mappings` | `kind` (`route` or `key`), `pattern`, `pipeline`, `workload`, `hit` |
+//!
+//! `process` has `id`, `pid`, `uptime` and `now`. Compare counts only under one `id`. `advice` has `file` and
+//! `warnings`, and is up to five seconds old. `failed_reload` is a change or null, `default_pipeline` a name or null,
+//! and `unmapped_requests` a count. Moments are in seconds since the Unix epoch.
+//!
+//! `stats` has the fields of `Stats`, and `outcomes` by their names in `docs/operating.md`. Its `wait_time`, `run_time` and
+//! `executor_delay` have `p50`, `p90`, `p99` and `max` over the last 30 to 60 seconds, and `count` and `sum` since start-up.
 
 mod advice;
 mod json;

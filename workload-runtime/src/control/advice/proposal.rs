@@ -227,15 +227,11 @@ impl<'a> Advisor<'a, '_> {
         let mut of_pipeline = Edit::of_pipeline(self.plan, self.item);
         of_pipeline.set(Key::MaxConcurrent, slots, why_slots);
         if let Some(Queue { wait_millis, depth }) = queue {
-            of_pipeline.set(
-                Key::MaxLatency,
-                format!("\"{wait_millis}ms\""),
-                "enough for the bursts of ordinary traffic",
-            );
+            of_pipeline.set(Key::MaxLatency, format!("\"{wait_millis}ms\""), "room for bursts");
             of_pipeline.set(
                 Key::MaxQueueDepth,
                 depth,
-                "enough for those, and for what it serves within max_latency",
+                "room for those, and for what it serves within max_latency",
             );
         }
         if self.pipeline.observed {

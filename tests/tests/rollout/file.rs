@@ -1,0 +1,105 @@
+//! The advice takes the place of the configuration file, and keeps the rest of it.
+
+use std::fs;
+
+use tempfile::NamedTempFile;
+use workload::{Builder, WorkloadManager};
+
+use crate::traffic::Traffic;
+
+fn builder(file: &NamedTempFile) -> Builder {
+    WorkloadManager::builder()
+        .add_pipeline("p", |p| p)
+        .add_pipeline("other", |p| p)
+        .config_file(file.path())
+}
+
+/// After ordinary traffic and a flood.
+fn observe(text: &[u8], more: impl FnOnce(Builder) -> Builder) -> (NamedTempFile, Traffic) {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(file.path(), text).unwrap();
+    let mut traffic = Traffic::new(more(builder(&file)), 6);
+    traffic.offer(80.0, 4);
+    traffic.offer(400.0, 3);
+    (file, traffic)
+}
+
+fn in_force(manager: &WorkloadManager) -> toml::Table {
+    manager.effective_config().parse().unwrap()
+}
+
+#[test]
+fn saved_in_its_place_it_changes_only_what_it_proposes_however_the_file_was_written() {
+    let tables = "# Ours.\n[lane.WillBlock]\nwatchdog = '5s'\n\n[pipeline.p]\n# Wrong.\nmax_concurrent = 500\nkeys = ['k']\nobserve = true\n\n[pipeline.other]\nmax_concurrent = 7 # Right.";
+    let utf_16 = format!("\u{feff}{}", tables.replace('\n', "\r\n"));
+    let utf_16 = Vec::from_iter(utf_16.encode_utf16().flat_map(u16::to_le_bytes));
+    for (text, has_comments) in [
+        (tables.as_bytes(), true),
+        (&utf_16, true),
+        (
+            b"pipeline.p.observe = true\npipeline.p.keys = 'k'\npipeline.other.max_concurrent = 7",
+            false,
+        ),
+        (b"pipeline = { p = { observe = true, keys = 'k' }, other.max_concurrent = 7 }", false),
+        (b"pipeline = { other = { max_concurrent = 7 } }", false),
+        (b"[add_pipeline.p]\nobserve = true\n[pipeline.p]\nmax_latency = '9s'", false),
+        (b"", false),
+    ] {
+        let (file, Traffic { manager, .. }) =
+            observe(text, |it| it.pipeline("p", |p| p.observe(true)));
+        let (mut expected, advice) = (in_force(&manager), manager.advice().to_string());
+        fs::write(file.path(), &advice).unwrap();
+        manager.reload().unwrap();
+
+        let applied = in_force(&manager);
+        let [own, new] = [&expected, &applied].map(|it| it["add_pipeline"]["p"].clone());
+        assert!(
+            own["observe"] != new["observe"] && new["max_concurrent"].as_integer() < Some(16),
+            "{advice}"
+        );
+        for key in ["max_concurrent", "max_latency", "max_queue_depth", "observe"] {
+            expected["add_pipeline"]["p"]
+                .as_table_mut()
+                .unwrap()
+                .insert(key.into(), new[key].clone());
+        }
+        assert_eq!(applied, expected, "{advice}");
+        assert_eq!(in_force(&builder(&file).build().unwrap()), applied);
+        assert!(
+            !has_comments
+                || ["# Ours.", "# Wrong.", "# Right."].iter().all(|it| advice.contains(it)),
+            "{advice}"
+        );
+        assert_eq!(manager.advice().to_string().matches("# Proposed").count(), 1);
+    }
+}
+
+#[test]
+fn it_shows_no_password_and_names_a_variable_that_would_outrank_it() {
+    let text =
+        b"[fleet]\n# url = 'redis://:earlier@127.0.0.1:1'\nurl = 'redis://:secret@127.0.0.1:1'";
+    let (_file, traffic) =
+        observe(text, |it| it.environment([("WORKLOAD_PIPELINE_P_OBSERVE", "true")]));
+    let advice = traffic.manager.advice().to_string();
+    assert!(!advice.contains("secret") && !advice.contains("earlier"), "{advice}");
+    for warning in ["url has a password", "$WORKLOAD_PIPELINE_P_OBSERVE outranks the file"] {
+        assert!(advice.contains(warning), "{advice}");
+    }
+}
+
+#[test]
+fn a_refused_file_stays_on_record_until_a_reload_succeeds_even_with_no_change() {
+    let file = NamedTempFile::new().unwrap();
+    let manager = builder(&file).build().unwrap();
+    for (text, is_good) in [("oops", false), ("# Nothing.", true)] {
+        fs::write(file.path(), text).unwrap();
+        assert_eq!(manager.reload().is_ok(), is_good);
+        assert_eq!(manager.snapshot().changes[0].is_accepted, is_good);
+        for limit in 1..40 {
+            manager
+                .retune(workload::Settings::new().pipeline("p", |p| p.max_concurrent(limit)))
+                .unwrap();
+        }
+        assert_eq!(manager.snapshot().failed_reload.is_none(), is_good);
+    }
+}
