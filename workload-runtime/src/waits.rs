@@ -21,3 +21,10 @@ pub fn has_waited(poll: impl FnOnce()) -> bool {
     poll();
     POLLS.with(Cell::get) != before
 }
+
+/// For work that is no request's.
+pub(crate) fn unseen<R>(work: impl FnOnce() -> R) -> R {
+    let (before, result) = (POLLS.with(Cell::get), work());
+    POLLS.with(|polls| polls.set(before));
+    result
+}

@@ -1,6 +1,9 @@
 //! Advice is a configuration file that does about as well as the best numbers.
 
-use workload::{Builder, Lane, PipelineSettings, RequestType, Settings, WorkloadManager};
+use workload::{
+    Builder, Lane, PipelineSettings, RequestType, Settings, WhenFull, WorkloadManager,
+    static_workload,
+};
 
 use crate::threads::Threads;
 use crate::traffic::{Traffic, ms};
@@ -138,10 +141,60 @@ fn bursts_are_ordinary_traffic_and_get_room() {
 
 #[test]
 fn it_proposes_nothing_where_its_best_numbers_refuse_ordinary_traffic() {
-    let mut traffic = Traffic::new(with(|p| p.rate("1/s").observe(true)), 1000);
-    traffic.offer(100.0, 5);
+    for (rate, fault) in [("1/s", "refused"), ("70/s", "fell ever further behind")] {
+        let mut traffic = Traffic::new(with(|p| p.rate(rate).observe(true)), 1000);
+        traffic.offer(100.0, 5);
+        let advice = traffic.manager.advice().to_string();
+        assert!(
+            advice.contains("It proposes nothing")
+                && advice.contains(fault)
+                && !advice.contains(" = "),
+            "{advice}"
+        );
+    }
+}
+
+#[test]
+fn it_leaves_a_pause_and_a_batch_alone() {
+    let cases: [(fn(PipelineSettings) -> PipelineSettings, _); 2] = [
+        (|p| p.max_concurrent(0), "It is paused"),
+        (|p| p.when_full(WhenFull::Block), "wait for room"),
+    ];
+    for (set, reason) in cases {
+        let mut traffic = Traffic::new(with(|p| p), 1000);
+        traffic.offer(100.0, 3);
+        traffic.manager.retune(Settings::new().pipeline("p", set)).unwrap();
+        let advice = traffic.manager.advice().to_string();
+        assert!(advice.contains(reason) && !advice.contains(" = "), "{advice}");
+    }
+}
+
+#[static_workload(lane = BestEffort, max_concurrent = 4, max_latency = "10s")]
+struct PerHost;
+
+#[test]
+fn a_limit_for_each_partition_stays_what_it_is() {
+    let mut traffic = Traffic::new(with(|p| p), 1000);
+    let host = traffic.manager.workload::<PerHost>().with_partition("one");
+    traffic.workload = Some(host.clone());
+    traffic.offer(50.0, 6);
     let advice = traffic.manager.advice().to_string();
-    assert!(advice.contains("It proposes nothing") && !advice.contains(" = "), "{advice}");
+    assert!(advice.contains("[pipeline.PerHost]"), "{advice}");
+    traffic.manager.retune(apply(&advice)).unwrap();
+    traffic.offer(0.0, 1);
+    assert_eq!([(); 5].map(|()| host.try_acquire()).iter().flatten().count(), 4, "{advice}");
+}
+
+#[test]
+fn a_closure_among_futures_does_not_bound_them_by_the_threads() {
+    let builder =
+        with(|p| p.max_concurrent(20).observe(true)).lane(Lane::BestEffort, |it| it.max_running(4));
+    let mut traffic = Traffic::new(builder, 1000);
+    traffic.pipeline.spawn(|| ()).wait().unwrap();
+    traffic.offer(1000.0, 5);
+    traffic.manager.retune(apply(&traffic.manager.advice().to_string())).unwrap();
+    let stats = traffic.offer(1000.0, 3);
+    assert!(stats.rejected == 0 && stats.load.is_some_and(|it| it < 1.0), "{stats:?}");
 }
 
 #[test]

@@ -75,14 +75,22 @@ fn saved_in_its_place_it_changes_only_what_it_proposes_however_the_file_was_writ
 }
 
 #[test]
-fn it_shows_no_password_and_names_a_variable_that_would_outrank_it() {
+fn it_shows_no_password_and_names_what_would_outrank_it() {
     let text =
-        b"[fleet]\n# url = 'redis://:earlier@127.0.0.1:1'\nurl = 'redis://:secret@127.0.0.1:1'";
+        b"[fleet]\n# url = 'redis://:earlier@127.0.0.1:1'\nurl = 'redis://:secret@127.0.0.1:1'\nname = 'shop' # was redis://:earlier@127.0.0.1:2";
     let (_file, traffic) =
         observe(text, |it| it.environment([("WORKLOAD_PIPELINE_P_OBSERVE", "true")]));
+    traffic
+        .manager
+        .retune(workload::Settings::new().pipeline("p", |p| p.max_concurrent(3)))
+        .unwrap();
     let advice = traffic.manager.advice().to_string();
     assert!(!advice.contains("secret") && !advice.contains("earlier"), "{advice}");
-    for warning in ["url has a password", "$WORKLOAD_PIPELINE_P_OBSERVE outranks the file"] {
+    for warning in [
+        "url has a password",
+        "$WORKLOAD_PIPELINE_P_OBSERVE outranks the file",
+        "call undo_retuning",
+    ] {
         assert!(advice.contains(warning), "{advice}");
     }
 }

@@ -51,3 +51,11 @@ fn it_is_unknown_where_the_limits_say_nothing_of_the_capacity() {
     assert_near(of(|w| w.max_concurrent(8), 100.0), 0.5);
     assert!(of(|w| w.elastic(), 600.0).is_some_and(|it| (2.3..3.7).contains(&it)));
 }
+
+#[test]
+fn it_rises_while_nothing_ends() {
+    let mut traffic = traffic(1000, |p| p.max_concurrent(8));
+    assert_near(traffic.offer(50.0, 7).load, 0.25);
+    (traffic.service, traffic.patience) = (60_000, 60_000);
+    assert!(traffic.offer(50.0, 7).load.is_some_and(|it| it > 10.0));
+}

@@ -9,8 +9,17 @@ use crate::config::Quotas;
 use crate::index::WorkloadIndex;
 use crate::report::Demand;
 
-/// Of a workload, or else of the pipeline. `threads` is the most that its closures can get, if it has run any.
+/// Of a workload, or else of the pipeline. `threads` is the most that it can get, if its work is closures.
 pub(super) fn load(
+    p: &Shared,
+    of: Option<WorkloadIndex>,
+    threads: Option<usize>,
+    now: Nanos,
+) -> Option<f64> {
+    measure(p, of, threads, now).map(|it| if p.counters.is_idle(now) { 0.0 } else { it })
+}
+
+fn measure(
     p: &Shared,
     of: Option<WorkloadIndex>,
     threads: Option<usize>,
@@ -26,7 +35,7 @@ pub(super) fn load(
     let places = of.map_or(0..plan.workloads.len(), |it| it.get()..it.get() + 1);
     let (mut all, mut tightest, mut is_known) = (Demand::default(), 0.0_f64, true);
     for workload in places.map(WorkloadIndex::new) {
-        let demand = p.counters.demand(workload, now);
+        let demand = p.counters.demand(workload, p.limits.running(Some(workload)) > 0, now);
         let Some(slots) = demand.slots else { continue };
         all = Demand {
             per_second: all.per_second + demand.per_second,

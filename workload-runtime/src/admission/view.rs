@@ -52,9 +52,21 @@ impl<'a> View<'a> {
             threads: threads.now,
             peak_threads: threads.peak,
             cost: p.limits.cost(of),
-            load: load(p, of, (threads.peak > 0).then(|| lane.most_threads_of(p.id.index)), now),
+            load: load(
+                p,
+                of,
+                self.is_mostly_closures(lane).then(|| lane.most_threads_of(p.id.index)),
+                now,
+            ),
             ..p.counters.counts(of)
         }
+    }
+
+    /// By the time for which slots have been held. Only then do its lane's threads bound what it can do.
+    pub(crate) fn is_mostly_closures(self, lane: &LaneThreads) -> bool {
+        let (index, slot_time) = (self.0.p.id.index, self.counters().slot_time());
+        lane.threads_of(index, None).peak > 0
+            && 2 * lane.thread_time_of(index).as_nanos() >= slot_time
     }
 
     /// What holds up the work that has waited longest, and whether that is a rate of a fleet.

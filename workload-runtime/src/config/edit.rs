@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use workload_options::Key;
 
 use super::print::heading;
-use super::{Item, Items, Plan};
+use super::{Item, Items, Origin, Plan};
 
 pub(crate) struct Edit<'a> {
     /// All of the item's kind.
@@ -44,12 +44,13 @@ impl<'a> Edit<'a> {
         self.values.push(NewValue { key, toml: toml.to_string(), reason: reason.into() });
     }
 
-    pub(crate) fn item(&self) -> &'a Item {
-        self.item
+    pub(crate) fn is_empty(&self) -> bool {
+        self.values.is_empty()
     }
 
-    pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
-        self.values.iter().map(|it| it.key)
+    /// Of the values that it replaces.
+    pub(crate) fn origins(&self) -> impl Iterator<Item = &Origin> {
+        self.values.iter().filter_map(|it| self.item.options.origin(it.key))
     }
 }
 

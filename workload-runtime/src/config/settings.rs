@@ -44,6 +44,10 @@ impl Settings {
         Self::default()
     }
 
+    pub(crate) fn has_origin(&self, origin: &Origin) -> bool {
+        self.entries.iter().flat_map(|it| &it.settings).any(|it| it.1 == *origin)
+    }
+
     /// Sets options of a lane.
     #[track_caller]
     pub fn lane(self, lane: Lane, set: impl FnOnce(LaneSettings) -> LaneSettings) -> Self {

@@ -604,6 +604,10 @@ impl LaneThreads {
         self.queued_closures
     }
 
+    pub(crate) fn thread_time_of(&self, pipeline: PipelineIndex) -> Duration {
+        self.quota.thread_time(pipeline, self.now)
+    }
+
     pub(crate) fn most_threads_of(&self, pipeline: PipelineIndex) -> usize {
         self.quota.most_threads(pipeline)
     }

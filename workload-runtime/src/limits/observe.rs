@@ -107,7 +107,7 @@ impl Limits {
         let (of_pipeline, of_partition) =
             (self.slots(None).limit, self.partition_limit(claim.partition));
         let at_once = match by {
-            Limit::LaneThreads(_) => of_pipeline.min(self.running(None)),
+            Limit::LaneThreads(_) => of_pipeline.min(self.running(None).max(1)),
             Limit::WorkloadSlots(_) | Limit::ElasticSlots(_) => of_pipeline,
             _ => return None,
         };

@@ -57,15 +57,25 @@ impl WorkloadManager {
     /// It tries them on a sample of each pipeline's calls, which takes some milliseconds for each.
     pub fn advice(&self) -> Advice {
         let (snapshot, live) = (self.snapshot(), self.catalog().live.load_full());
-        #[cfg(feature = "config")]
-        let file = self.catalog().layers.lock().source.clone();
         let profile = |id| view::profile(&self.scheduler, id);
-        Advice::new(&snapshot, &live.plan, profile, |edits, _warnings| {
-            #[cfg(feature = "config")]
-            if let Some(file) = file {
-                return file.edited(edits, _warnings);
-            }
-            edits.iter().map(Edit::to_string).collect()
+        Advice::new(&snapshot, &live.plan, profile, |edits, warnings| {
+            self.file_with(edits, warnings)
         })
+    }
+
+    fn file_with(&self, edits: &[Edit<'_>], warnings: &mut Vec<String>) -> String {
+        let layers = self.catalog().layers.lock();
+        let is_retuned = |edit: &Edit<'_>| {
+            edit.origins().any(|origin| layers.retuned.iter().any(|it| it.has_origin(origin)))
+        };
+        if edits.iter().any(is_retuned) {
+            warnings.push("what retune has set outranks the file; call undo_retuning, or the advice will not hold".into());
+        }
+        #[cfg(feature = "config")]
+        if let Some(file) = layers.source.clone() {
+            drop(layers);
+            return file.edited(edits, warnings);
+        }
+        edits.iter().map(Edit::to_string).collect()
     }
 }

@@ -279,13 +279,17 @@ impl Counters {
         self.routes.as_ref()
     }
 
-    pub(crate) fn demand(&self, of: WorkloadIndex, now: Nanos) -> Demand {
+    pub(crate) fn slot_time(&self) -> u128 {
+        self.workloads.iter().map(|it| u128::from(it.totals.slot_time)).sum()
+    }
+
+    pub(crate) fn demand(&self, of: WorkloadIndex, is_running: bool, now: Nanos) -> Demand {
         let WorkloadCounters { totals, mean_run: MeanRun(run), .. } = self.workloads[of];
-        let demand = self.marks.demand(of, totals, run, now);
-        match self.unfinished == 0 && now >= self.settled_from() {
-            true => Demand { per_second: 0.0, slots: demand.slots.map(|_| 0.0) },
-            false => demand,
-        }
+        self.marks.demand(of, totals, run, is_running, now)
+    }
+
+    pub(crate) fn is_idle(&self, now: Nanos) -> bool {
+        self.unfinished == 0 && now >= self.settled_from()
     }
 
     /// Until then, time alone changes its figures.

@@ -60,26 +60,25 @@ impl Marks {
         }
     }
 
-    /// `mean_run` stands in while nothing ends.
+    /// Work that `is_running` while none ends counts as taking all of that time.
     pub(super) fn demand(
         &self,
         of: WorkloadIndex,
         totals: Totals,
         mean_run: Nanos,
+        is_running: bool,
         now: Nanos,
     ) -> Demand {
         let old_enough = self.all.iter().filter(|(at, _)| now >= at + BETWEEN_MARKS);
-        let recent =
-            old_enough.clone().find(|(at, _)| now <= at + WINDOW.max(MARKS as Nanos * mean_run));
+        let recent = old_enough
+            .clone()
+            .find(|(at, _)| now <= at + WINDOW.max(mean_run.saturating_mul(MARKS as Nanos)));
         let (at, earlier) = recent.or(old_enough.last()).unwrap_or(&self.all[0]);
         let Totals { submitted, runs, slot_time } = earlier[of.get()];
-        let per_second =
-            (totals.submitted - submitted) as f64 / seconds(now.saturating_sub(*at).max(1));
-        let run = totals
-            .slot_time
-            .wrapping_sub(slot_time)
-            .checked_div(totals.runs - runs)
-            .unwrap_or(mean_run);
+        let length = now.saturating_sub(*at).max(1);
+        let per_second = (totals.submitted - submitted) as f64 / seconds(length);
+        let measured = totals.slot_time.wrapping_sub(slot_time).checked_div(totals.runs - runs);
+        let run = measured.unwrap_or(if is_running { mean_run.max(length) } else { mean_run });
         Demand { per_second, slots: (totals.runs > 0).then(|| per_second * seconds(run)) }
     }
 }

@@ -112,6 +112,7 @@ pub struct PipelineSnapshot {
     pub(crate) binding_limit: Option<Limit>,
     /// Whether that is a rate of a fleet.
     pub(crate) is_binding_shared: bool,
+    pub(crate) is_mostly_closures: bool,
     pub(crate) has_more_tenants: bool,
     pub(crate) has_more_partitions: bool,
 }

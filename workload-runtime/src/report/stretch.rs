@@ -19,6 +19,8 @@ const MORE: f64 = 8.0;
 const KEPT_UP: f64 = 0.8;
 /// It loses callers if over one in so many is refused or gives up.
 const LOSSY: u64 = 10;
+/// A caller that leaves sooner than this has not been kept waiting.
+const LEAST_PATIENCE: Nanos = 1_000_000;
 /// Throughput goes by this long, and by this many runs. So many callers that leave show their patience.
 const SPAN: Nanos = 800_000_000;
 const ENOUGH: u64 = 24;
@@ -115,10 +117,10 @@ impl Stretch {
     }
 
     pub(super) fn left(&mut self, arrived: Nanos, now: Nanos) {
-        if arrived >= self.calm_at {
+        if arrived >= self.calm_at && now >= arrived + LEAST_PATIENCE {
             self.note_arrival(arrived);
             (self.left, self.last_loss) = (self.left + 1, now);
-            self.left_after += seconds(now.saturating_sub(arrived));
+            self.left_after += seconds(now - arrived);
         }
     }
 

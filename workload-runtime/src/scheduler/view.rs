@@ -94,6 +94,7 @@ fn snapshot_of(
     let (admission, section) = guard.pipeline(id.index);
     admission.collect(section);
     let most_threads = section.lane().most_threads_of(id.index);
+    let is_mostly_closures = admission.view().is_mostly_closures(section.lane());
     let probe = Submission::unrelated(Target { pipeline: id, workload: WorkloadIndex::DIRECT });
     let overloaded =
         Newcomer::new(admission, section, &probe, Kind::Closure).finds_no_room(section);
@@ -153,6 +154,7 @@ fn snapshot_of(
     }
     PipelineSnapshot {
         most_threads,
+        is_mostly_closures,
         max_per_tenant: plan.max_per_tenant,
         observed: plan.is_observed,
         overloads: log.overloads(&scheduler.clock, now),

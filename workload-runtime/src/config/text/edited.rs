@@ -19,11 +19,9 @@ pub(super) fn edited(text: &str, edits: &[Edit<'_>], warnings: &mut Vec<String>)
         warnings.push("the fleet's url has a password, and is left out; put it back, or move it to WORKLOAD_FLEET_URL".into());
     }
     let without_password =
-        |line: &str| match line.split_once('#').filter(|(_, it)| it.contains("redis")) {
-            Some((before, comment)) if !before.contains(['"', '\'']) => {
-                format!("{before}#{}\n", hide_password(comment))
-            }
-            _ => format!("{line}\n"),
+        |line: &str| match line.split_once('#').filter(|it| it.1.contains("redis")) {
+            Some((before, comment)) => format!("{before}#{}\n", hide_password(comment)),
+            None => format!("{line}\n"),
         };
     document.to_string().lines().map(without_password).collect()
 }

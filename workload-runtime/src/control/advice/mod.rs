@@ -1,12 +1,13 @@
 //! Numbers from measurements, as a configuration file.
 //!
 //! `capacity` says what floods have shown, `numbers` chooses, `replay` tries the choice on ordinary traffic, and
-//! `proposal` puts the result into words.
+//! `proposal` puts the result into words. `subject` knows which options that takes.
 
 mod capacity;
 mod numbers;
 mod proposal;
 mod replay;
+mod subject;
 mod warnings;
 
 use std::fmt;

@@ -7,6 +7,12 @@ const ROOM: f64 = 2.0;
 /// A shorter `max_latency` would refuse work for a pause of the OS, and a longer one protects nothing.
 const LEAST_WAIT: f64 = 0.1;
 const LONGEST_WAIT: f64 = 60.0;
+/// Callers with little patience can lower the first to this.
+const LEAST_WAIT_IF_IMPATIENT: f64 = 0.05;
+/// Limits do not keep up if they make a queue of this many times the largest backlog that there has been, and so many
+/// more. That would go on growing, however little of it a sample shows.
+const FALLING_BEHIND: usize = 4;
+const BY_CHANCE: usize = 32;
 /// Where ordinary traffic would wait long, slots are raised by this factor, up to so many times.
 const STEP: f64 = 1.5;
 const STEPS: usize = 8;
@@ -46,7 +52,11 @@ pub(super) fn with_margin(needed: f64) -> usize {
 }
 
 impl Needs {
-    /// With what `try_out` says of them. If that is a refusal, it has found none that will do.
+    pub(super) fn is_met_by(&self, trial: Trial) -> bool {
+        trial.refused == 0 && trial.longest_queue <= FALLING_BEHIND * self.peak + BY_CHANCE
+    }
+
+    /// With what `try_out` says of them. They are the best that it has found, and may not meet the needs.
     pub(super) fn choose(&self, try_out: impl Fn(Numbers) -> Trial) -> (Numbers, Trial) {
         let numbers = match self.has_queue {
             true => self.with_queue(&try_out),
@@ -69,7 +79,7 @@ impl Needs {
         for _ in 0..STEPS {
             let (slots, trial) = best;
             let is_enough =
-                trial.refused == 0 && ROOM * trial.longest_wait <= self.least_wait(slots);
+                self.is_met_by(trial) && ROOM * trial.longest_wait <= self.least_wait(slots);
             if is_enough || slots >= self.most_slots {
                 break;
             }
@@ -106,6 +116,8 @@ impl Needs {
     fn least_wait(&self, slots: usize) -> f64 {
         let for_chance = ((24.0 / slots as f64).max(2.0) * self.run_time).max(LEAST_WAIT);
         let in_flood = self.throughput.map_or(self.run_time, |it| slots as f64 / it);
-        self.patience.map_or(for_chance, |it| for_chance.min((it / 2.0 - in_flood).max(it / 8.0)))
+        self.patience.map_or(for_chance, |it| {
+            for_chance.min((it / 2.0 - in_flood).max(it / 8.0).max(LEAST_WAIT_IF_IMPATIENT))
+        })
     }
 }

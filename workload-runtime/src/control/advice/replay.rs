@@ -14,6 +14,7 @@ use crate::config::{Lane, LanePlan, PipelineId, PipelinePlan, Target};
 use crate::index::PipelineIndex;
 use crate::report::Call;
 use crate::scheduler::{Parts, Scheduler, SchedulerHandle, Slot};
+use crate::waits;
 
 /// Calls are futures here, so no lane matters.
 const PIPELINE: PipelineId = PipelineId { lane: Lane::BestEffort, index: PipelineIndex::OWN_QUEUE };
@@ -29,7 +30,11 @@ pub(super) struct Trial {
 
 /// `calls` are in the order of their arrival.
 pub(super) fn replay(plan: PipelinePlan, calls: &[Call]) -> Trial {
-    let (mut replay, mut arrived) = (Replay::new(plan, calls), 0);
+    waits::unseen(|| run(Replay::new(plan, calls)))
+}
+
+fn run(mut replay: Replay<'_>) -> Trial {
+    let (calls, mut arrived) = (replay.calls, 0);
     loop {
         let arrival = calls.get(arrived).map(|it| it.arrived);
         let end = replay.running.peek().map(|Reverse((at, _))| *at);

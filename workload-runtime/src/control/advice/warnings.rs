@@ -49,8 +49,7 @@ pub(super) fn of_pipeline(
 }
 
 pub(super) fn of_edit(edit: &Edit<'_>) -> Vec<String> {
-    let variables =
-        edit.keys().filter_map(|key| edit.item().options.origin(key)).filter(|it| it.is_variable());
+    let variables = edit.origins().filter(|it| it.is_variable());
     variables
         .map(|it| format!("{it} outranks the file; remove it, or the advice will not hold"))
         .collect()
