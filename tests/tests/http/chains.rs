@@ -402,3 +402,12 @@ fn an_internal_layer_is_so_inside_another() {
         assert_eq!(fetch(&host, acme().internal(), "/seen"), ACME);
     }
 }
+
+#[test]
+fn the_advice_leaves_the_client_of_an_adaptive_service_alone() {
+    let builder =
+        WorkloadManager::builder().add_pipeline("p", |p| p).add_workload("w", |w| w.pipeline("p"));
+    let (host, manager) = (server(WorkloadLayer::internal), builder.build().unwrap());
+    fetch(&host, ClientLayer::new(manager.workload_named("w").unwrap()).internal(), "/seen");
+    assert!(manager.advice().to_string().contains(r#""p": It calls one of your own services"#));
+}

@@ -253,3 +253,12 @@ fn overload_and_load_fall_by_themselves_and_a_load_that_is_unknown_is_no_number(
     flush(&manager);
     assert!(read("pipeline_load").unwrap().is_nan());
 }
+
+#[test]
+fn a_workload_that_is_named_as_its_pipeline_has_its_own_limit() {
+    let builder = builder("namesake")
+        .add_workload("namesake", |it| it.pipeline("namesake").max_concurrent(1));
+    let (manager, _) = build(builder, "namesake");
+    flush(&manager);
+    assert_eq!(scrape("limit", "namesake", ""), Some(1.0));
+}

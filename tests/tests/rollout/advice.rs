@@ -156,7 +156,8 @@ fn it_proposes_nothing_where_its_best_numbers_refuse_ordinary_traffic() {
 
 #[test]
 fn it_leaves_a_pause_and_a_batch_alone() {
-    let cases: [(fn(PipelineSettings) -> PipelineSettings, _); 2] = [
+    type Set = fn(PipelineSettings) -> PipelineSettings;
+    let cases: [(Set, _); 2] = [
         (|p| p.max_concurrent(0), "It is paused"),
         (|p| p.when_full(WhenFull::Block), "wait for room"),
     ];
@@ -186,6 +187,17 @@ fn a_limit_for_each_partition_stays_what_it_is() {
 }
 
 #[test]
+fn a_flood_of_one_partition_sets_no_limit_for_all() {
+    let mut traffic = Traffic::new(with(|p| p), 6);
+    for (host, rate) in [("one", 50.0), ("other", 50.0), ("other", 400.0)] {
+        traffic.workload = Some(traffic.manager.workload::<PerHost>().with_partition(host));
+        traffic.offer(rate, 4);
+    }
+    let advice = traffic.manager.advice().to_string();
+    assert!(advice.contains("Its partitions") && !advice.contains(" = "), "{advice}");
+}
+
+#[test]
 fn a_closure_among_futures_does_not_bound_them_by_the_threads() {
     let builder =
         with(|p| p.max_concurrent(20).observe(true)).lane(Lane::BestEffort, |it| it.max_running(4));
@@ -201,9 +213,9 @@ fn a_closure_among_futures_does_not_bound_them_by_the_threads() {
 fn a_flood_of_callers_that_wait_is_remembered_after_its_queue_has_drained() {
     let mut pool = Traffic::new(with(|p| p.observe(true)), 6);
     pool.patience = 60_000;
-    [(60.0, 6), (400.0, 3), (60.0, 20)]
-        .into_iter()
-        .for_each(|(rate, seconds)| drop(pool.offer(rate, seconds)));
+    for (rate, seconds) in [(60.0, 6), (400.0, 3), (60.0, 20)] {
+        pool.offer(rate, seconds);
+    }
     assert!(pool.pipeline.stats().running < 10);
     assert!(pool.manager.advice().to_string().contains("more only got slower"));
 

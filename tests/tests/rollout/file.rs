@@ -30,7 +30,7 @@ fn in_force(manager: &WorkloadManager) -> toml::Table {
 
 #[test]
 fn saved_in_its_place_it_changes_only_what_it_proposes_however_the_file_was_written() {
-    let tables = "# Ours.\n[lane.WillBlock]\nwatchdog = '5s'\n\n[pipeline.p]\n# Wrong.\nmax_concurrent = 500\nkeys = ['k']\nobserve = true\n\n[pipeline.other]\nmax_concurrent = 7 # Right.";
+    let tables = "# Ours.\n[lane.WillBlock]\nwatchdog = '5s'\n\n[pipeline.p]\n# Wrong.\nmax_concurrent = 500 # Agreed.\nkeys = ['k']\nobserve = true\n\n[pipeline.other]\nmax_concurrent = 7 # Right.";
     let utf_16 = format!("\u{feff}{}", tables.replace('\n', "\r\n"));
     let utf_16 = Vec::from_iter(utf_16.encode_utf16().flat_map(u16::to_le_bytes));
     for (text, has_comments) in [
@@ -67,7 +67,9 @@ fn saved_in_its_place_it_changes_only_what_it_proposes_however_the_file_was_writ
         assert_eq!(in_force(&builder(&file).build().unwrap()), applied);
         assert!(
             !has_comments
-                || ["# Ours.", "# Wrong.", "# Right."].iter().all(|it| advice.contains(it)),
+                || ["# Ours.", "# Wrong.", "# Right.", "# Agreed. # advised in place of 500: "]
+                    .iter()
+                    .all(|it| advice.contains(it)),
             "{advice}"
         );
         assert_eq!(manager.advice().to_string().matches("# Proposed").count(), 1);
@@ -110,4 +112,14 @@ fn a_refused_file_stays_on_record_until_a_reload_succeeds_even_with_no_change() 
         }
         assert_eq!(manager.snapshot().failed_reload.is_none(), is_good);
     }
+}
+
+#[test]
+fn a_file_that_cannot_be_written_back_cannot_be_replaced_by_mistake() {
+    let (file, traffic) = observe(b"[pipeline.other]\nmax_cost = 18446744073709551615", |it| {
+        it.pipeline("p", |p| p.observe(true))
+    });
+    let advice = traffic.manager.advice().to_string();
+    fs::write(file.path(), &advice).unwrap();
+    assert!(advice.contains("max_concurrent = ") && traffic.manager.reload().is_err(), "{advice}");
 }

@@ -253,6 +253,10 @@ impl Counters {
         self.observed.waited(since, now);
     }
 
+    pub(crate) fn called_own_service(&mut self) {
+        self.profile.called_own_service();
+    }
+
     pub(crate) fn wanted_retry(&mut self, workload: WorkloadIndex, is_allowed: bool) {
         let own = &mut self.workloads[workload];
         *if is_allowed { &mut own.retries } else { &mut own.retries_denied } += 1;

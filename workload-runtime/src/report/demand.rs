@@ -69,11 +69,11 @@ impl Marks {
         is_running: bool,
         now: Nanos,
     ) -> Demand {
-        let old_enough = self.all.iter().filter(|(at, _)| now >= at + BETWEEN_MARKS);
+        let mut old_enough = self.all.iter().filter(|(at, _)| now >= at + BETWEEN_MARKS);
         let recent = old_enough
             .clone()
             .find(|(at, _)| now <= at + WINDOW.max(mean_run.saturating_mul(MARKS as Nanos)));
-        let (at, earlier) = recent.or(old_enough.last()).unwrap_or(&self.all[0]);
+        let (at, earlier) = recent.or(old_enough.next_back()).unwrap_or(&self.all[0]);
         let Totals { submitted, runs, slot_time } = earlier[of.get()];
         let length = now.saturating_sub(*at).max(1);
         let per_second = (totals.submitted - submitted) as f64 / seconds(length);

@@ -20,6 +20,7 @@ pub(crate) struct Profile {
     /// `Nanos::MAX` where no advice is given.
     shortest_kept: Nanos,
     kept_runs: u64,
+    has_called_own_service: bool,
     usual_backlog: f64,
     refusing_until: Nanos,
     stretch: Stretch,
@@ -33,6 +34,7 @@ impl Profile {
         Self {
             shortest_kept: if is_advised { BRIEF } else { Nanos::MAX },
             kept_runs: 0,
+            has_called_own_service: false,
             usual_backlog: 0.0,
             refusing_until: 0,
             stretch: Stretch::default(),
@@ -70,6 +72,10 @@ impl Profile {
         self.stretch.left(arrived, now);
     }
 
+    pub(super) fn called_own_service(&mut self) {
+        self.has_called_own_service = true;
+    }
+
     fn end_stretch(&mut self, now: Nanos) {
         if let Some(flood) = self.stretch.flood() {
             self.floods.truncate(MOST_FLOODS - 1);
@@ -94,6 +100,11 @@ impl Profile {
             .into_iter()
             .chain(self.floods.iter().copied())
             .filter(|it| it.throughput > 0.0)
+    }
+
+    /// One that finds its own limits, or refuses by the ranks of a chain.
+    pub(crate) fn has_called_own_service(&self) -> bool {
+        self.has_called_own_service
     }
 
     /// How many have not been too brief.

@@ -52,10 +52,9 @@ const PIPELINE_GAUGES: [Definition<PipelineSnapshot, usize>; 8] = [
 ];
 
 #[rustfmt::skip]
-const WORKLOAD_GAUGES: [Definition<WorkloadSnapshot, usize>; 7] = [
+const WORKLOAD_GAUGES: [Definition<WorkloadSnapshot, usize>; 6] = [
     ("workload_running", "The workload's slots in use.", |it| it.stats.running),
     ("workload_queued", "The workload's work in the queue.", |it| it.stats.queued),
-    ("workload_limit", "The workload's fixed or elastic limit.", |it| it.stats.limit),
     ("workload_threads", "Lane threads that the workload uses.", |it| it.stats.threads),
     ("workload_cost", "The cost of the workload's running work.", |it| it.stats.cost as usize),
     ("workload_open_breakers", "The open breakers of the workload and its partitions.", |it| it.open_breakers),
@@ -75,6 +74,9 @@ const SHARE_GAUGES: [Definition<Share, f64>; 3] = [
     ("workload_fleet_limit", "The limit of the whole fleet.", |it| it.limit),
 ];
 
+/// A workload that is named as its pipeline shares its series with the work submitted to that. Their limits do not add up,
+/// so this one is the workload's.
+const LIMIT: (&str, &str) = ("workload_limit", "The workload's fixed or elastic limit.");
 /// It is a ratio, so several managers give their mean. None does while its capacity is unknown.
 pub(super) const LOAD: (&str, &str) = ("workload_pipeline_load", "Demand over capacity.");
 
@@ -117,7 +119,7 @@ pub(super) fn descriptions() -> impl Iterator<Item = (Kind, &'static str, &'stat
         .chain(pipelines)
         .chain(workloads)
         .chain(fleets)
-        .chain([LOAD])
+        .chain([LIMIT, LOAD])
         .map(|it| (Kind::Gauge, it.0, it.1));
     gauges
         .chain(
@@ -165,6 +167,10 @@ impl<'a> Reading<'a> {
         for (index, workload) in pipeline.workloads.iter().enumerate() {
             let labels = with(labels, "workload", &workload.name);
             self.workload([place, index], &labels, workload);
+            self.gauges.insert(
+                Series { name: LIMIT.0, labels: labels.clone() },
+                workload.stats.limit as u128 * GAUGE_UNIT,
+            );
             let stats = &workload.stats;
             let would = [
                 ("wait", stats.would_wait),

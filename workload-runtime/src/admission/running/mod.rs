@@ -244,6 +244,9 @@ impl Running {
             let run = FinishedRun { started, ended: s.now, report };
             p.limits.learn(&request.claim(), *grant, &run, &mut s.effects);
         }
+        if !matches!(report.downstream, Downstream::Unknown | Downstream::Served) {
+            p.counters.called_own_service();
+        }
         if let Downstream::Served | Downstream::ServedAdaptively = report.downstream
             && let Some(call) = request.claim().outbound
         {

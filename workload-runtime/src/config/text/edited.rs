@@ -1,17 +1,24 @@
 //! A configuration file with new values in it. Its other settings, its comments and its order stay.
 
-use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
+use toml_edit::{DocumentMut, Item, RawString, Table, TableLike, Value};
 
 use crate::config::Spelling;
-use crate::config::edit::Edit;
+use crate::config::edit::{Edit, NewValue};
 use crate::config::value::hide_password;
 
+const OLD_VALUE: &str = "# advised in place of ";
 /// No manager opens a file that still has this for an address.
 const NO_URL: &str = "put the address back here, with its password";
 
 /// `text` has been accepted as a configuration. The result has no password of a store.
 pub(super) fn edited(text: &str, edits: &[Edit<'_>], warnings: &mut Vec<String>) -> String {
-    let mut document: DocumentMut = text.parse().expect("it has been read as TOML");
+    // A manager also takes numbers that are too large for TOML. The first line keeps this from replacing the file.
+    let Ok(mut document) = text.parse::<DocumentMut>() else {
+        let tables = String::from_iter(edits.iter().map(Edit::to_string));
+        return format!(
+            "Your file has a number that is too large to write back, so copy these values into it.\n{tables}"
+        );
+    };
     edits.iter().for_each(|edit| apply(edit, &mut document));
     let url = document.get_mut("fleet").and_then(|it| it.as_table_like_mut()?.get_mut("url"));
     if let Some(url) = url.filter(|it| it.as_str().is_some_and(|it| hide_password(it) != it)) {
@@ -62,11 +69,21 @@ fn set_values(edit: &Edit<'_>, table: &mut Item, may_add: bool) {
     let table = table.as_table_like_mut().expect("it has been read as a table");
     for new in &edit.values {
         let value: Value = new.toml.parse().expect("it is written as TOML");
-        let value = if takes_comments { value.decorated(" ", new.comment()) } else { value };
+        let old = table.get(new.key.name()).and_then(Item::as_value);
+        let comment = old.map_or_else(|| new.comment(), |old| comment_in_place_of(old, new));
+        let value = if takes_comments { value.decorated(" ", comment) } else { value };
         match table.get_mut(new.key.name()) {
             Some(old) => *old = value.into(),
             None if may_add => drop(table.insert(new.key.name(), value.into())),
             None => {}
         }
     }
+}
+
+/// It names the old value, and keeps what the user had written beside that.
+fn comment_in_place_of(old: &Value, new: &NewValue) -> String {
+    let written = old.decor().suffix().and_then(RawString::as_str).unwrap_or_default();
+    let own = written.split(OLD_VALUE).next().unwrap_or_default().trim_end();
+    let old = old.clone().decorated("", "").to_string().replace('\n', " ");
+    format!("{own} {OLD_VALUE}{old}: {}", new.reason)
 }

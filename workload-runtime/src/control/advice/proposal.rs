@@ -66,7 +66,7 @@ impl<'a> Advisor<'a> {
     /// The error says why it proposes nothing.
     fn propose(&mut self, profile: &Profile) -> Result<Vec<Edit<'a>>, String> {
         let (plan, calls_per_kept) = (self.subject.plan(), calls_per_kept(profile, self.seen));
-        self.reason_to_leave_alone(calls_per_kept).map_or(Ok(()), Err)?;
+        self.reason_to_leave_alone(profile).map_or(Ok(()), Err)?;
         let usual_run = mean_run(&self.calls);
         let capacity = Capacity::of(profile.floods(), usual_run, self.threads);
         let Slots { least, most, mut reason } = match capacity {
@@ -94,20 +94,22 @@ impl<'a> Advisor<'a> {
         Ok(self.subject.edits(numbers, reason))
     }
 
-    fn reason_to_leave_alone(&self, calls_per_kept: f64) -> Option<&'static str> {
+    fn reason_to_leave_alone(&self, profile: &Profile) -> Option<&'static str> {
         let plan = self.subject.plan();
         let has_rate =
             plan.quotas.rate.is_some() || plan.workloads.iter().any(|it| it.quotas.rate.is_some());
         [
             (plan.is_adaptive, "Its routes find their own limits."),
             (plan.fleet_items().next().is_some(), "Its limits are the fleet's."),
+            (profile.has_called_own_service(), "It calls one of your own services, which chooses what to refuse. Leave it plenty of slots."),
+            (self.seen.workloads.iter().map(|it| it.partitions).sum::<usize>() > 1, "Its partitions are not measured apart, and may each have another capacity."),
             (self.subject.is_paused() || self.threads == Some(0), "It is paused."),
             (
                 plan.when_full == WhenFull::Block,
                 "Its submitters wait for room, so a backlog is no overload.",
             ),
             (
-                has_rate && calls_per_kept > MOST_CALLS_PER_KEPT,
+                has_rate && calls_per_kept(profile, self.seen) > MOST_CALLS_PER_KEPT,
                 "Too many of its calls take under 10 µs for a sample to try its rates.",
             ),
         ]
@@ -172,7 +174,8 @@ impl<'a> Advisor<'a> {
                 reason: format!("the lane's threads were full at {served}"),
             }),
             Bottleneck::Backend => {
-                let reason = format!("{served} kept {at_once:.1} busy, and more only got slower");
+                let reason =
+                    format!("{served} need at most {at_once:.1}, and more only got slower");
                 Ok(Slots { least: with_margin(at_once), most, reason })
             }
         }
@@ -217,7 +220,7 @@ impl<'a> Advisor<'a> {
             ));
         }
         if self.seen.observed && self.subject.has_untried_limits() {
-            let note = "Its limits on tenants, partitions and costs, its breakers and its time-outs were not tried. See \
+            let note = "Its limits on tenants and costs, its breakers and its time-outs were not tried. See \
                         that would_refuse and would_time_out do not grow under them.";
             self.notes.push(note.into());
         }

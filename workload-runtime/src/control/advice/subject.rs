@@ -46,21 +46,19 @@ impl<'a> Subject<'a> {
             || plan.max_per_tenant.is_some()
             || plan.rate_per_tenant.is_some()
             || plan.workloads.iter().any(|it| is_untried(it.quotas) || it.breaker.is_some())
-            || self.seen.workloads.iter().any(|it| it.partitions > 0)
     }
 
     /// The owner's new `max_concurrent`, if it has one that must follow its pipeline's. One for each partition does not.
     fn slots_of_owner(&self, slots: usize) -> Option<usize> {
         let owner = self.owner.filter(|_| !self.keeps_slots)?;
         let is_partitioned =
-            matches!(owner.purpose, Purpose::ForWorkload { is_partitioned: true, .. })
-                || self.seen.workloads[owner.target.workload].partitions > 0;
+            matches!(owner.purpose, Purpose::ForWorkload { is_partitioned: true, .. });
         let workload = self.plan.workload(owner.target);
         let least = workload.elastic.as_ref().map_or(1, |it| it.min);
         (workload.max_concurrent.is_some() && !is_partitioned).then_some(slots.max(least))
     }
 
-    /// The pipeline with these numbers in force. A sample has no tenants, costs, partitions or failures, so the limits
+    /// The pipeline with these numbers in force. A sample has no tenants, costs or failures, so the limits
     /// that go by those are left out.
     pub(super) fn plan_with(&self, Numbers { slots, queue }: Numbers) -> PipelinePlan {
         let only_rate =
@@ -78,10 +76,9 @@ impl<'a> Subject<'a> {
             workload.max_concurrent = self.slots_of_owner(slots).or(workload.max_concurrent);
             workload.is_observed = false;
         }
-        for (workload, seen) in plan.workloads.iter_mut().zip(&self.seen.workloads) {
+        for workload in &mut plan.workloads {
             (workload.quotas, workload.elastic, workload.breaker) =
                 (only_rate(workload.quotas), None, None);
-            workload.is_observed |= seen.partitions > 0;
         }
         plan
     }
