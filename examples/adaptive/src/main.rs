@@ -1,4 +1,4 @@
-//! One line protects a whole service: `cargo run --release -p workload-adaptive`.
+//! One line protects a whole service: `cargo run --release -p workload-adaptive --example adaptive`.
 //!
 //! A shop with a dozen routes goes from half of its capacity to three times, and back. It does so
 //! with the one line, with a hand-made `Semaphore` on each bottleneck, and with no protection. The run
