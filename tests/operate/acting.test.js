@@ -39,8 +39,8 @@ test('long waits under observe are a warning, though no limit would refuse them'
   await calls;
 });
 
-test('the advice stays selected and in place under traffic, and its button copies the whole file', async () => {
-  await rig.start(`${TIGHT}# Ours.`);
+test('the advice stays selected and in place under traffic, and its button copies every setting and no comment', async () => {
+  await rig.start(`${TIGHT}# The password is hunter2.`);
   await rig.open();
   const advice = rig.section('Advice');
   await advice.locator('pre').scrollIntoViewIfNeeded();
@@ -58,7 +58,9 @@ test('the advice stays selected and in place under traffic, and its button copie
   await rig.page.context().grantPermissions(['clipboard-read']);
   await advice.getByRole('button', { name: 'Copy' }).click();
   await advice.getByRole('button', { name: 'Copied' }).waitFor();
-  assert.match(await rig.page.evaluate(() => navigator.clipboard.readText()), /^# Proposed[^]*max_queue_depth = 0\n# Ours\./);
+  assert.match(await rig.page.evaluate(() => navigator.clipboard.readText()), /^# Proposed[^]*max_queue_depth = 0\s*$/);
+  const json = await rig.page.evaluate(async () => (await fetch(`${location.pathname.replace(/\/$/, '')}/data.json`)).text());
+  assert.ok(json.includes('max_queue_depth = 0') && !json.includes('hunter2'));
 });
 
 test('the filter finds what serves a path, and an empty result names the filter', async () => {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use tempfile::NamedTempFile;
-use workload::{Builder, WorkloadManager};
+use workload::{Advice, Builder, WorkloadManager};
 
 use crate::traffic::Traffic;
 
@@ -33,7 +33,7 @@ fn saved_in_its_place_it_changes_only_what_it_proposes_however_the_file_was_writ
     let tables = "# Ours.\n[lane.WillBlock]\nwatchdog = '5s'\n\n[pipeline.p]\n# Wrong.\nmax_concurrent = 500 # Agreed.\nkeys = ['k']\nobserve = true\n\n[pipeline.other]\nmax_concurrent = 7 # Right.";
     let utf_16 = format!("\u{feff}{}", tables.replace('\n', "\r\n"));
     let utf_16 = Vec::from_iter(utf_16.encode_utf16().flat_map(u16::to_le_bytes));
-    for (text, has_comments) in [
+    let files = [
         (tables.as_bytes(), true),
         (&utf_16, true),
         (
@@ -44,10 +44,15 @@ fn saved_in_its_place_it_changes_only_what_it_proposes_however_the_file_was_writ
         (b"pipeline = { other = { max_concurrent = 7 } }", false),
         (b"[add_pipeline.p]\nobserve = true\n[pipeline.p]\nmax_latency = '9s'", false),
         (b"", false),
-    ] {
+    ];
+    let ways: [(fn(&Advice) -> String, _); 2] =
+        [(Advice::whole_file, true), (Advice::to_string, false)];
+    for ((text, has_comments), (write, keeps_comments)) in
+        files.into_iter().flat_map(|file| ways.map(|it| (file, it)))
+    {
         let (file, Traffic { manager, .. }) =
             observe(text, |it| it.pipeline("p", |p| p.observe(true)));
-        let (mut expected, advice) = (in_force(&manager), manager.advice().to_string());
+        let (mut expected, advice) = (in_force(&manager), write(&manager.advice()));
         fs::write(file.path(), &advice).unwrap();
         manager.reload().unwrap();
 
@@ -65,36 +70,54 @@ fn saved_in_its_place_it_changes_only_what_it_proposes_however_the_file_was_writ
         }
         assert_eq!(applied, expected, "{advice}");
         assert_eq!(in_force(&builder(&file).build().unwrap()), applied);
-        assert!(
-            !has_comments
-                || ["# Ours.", "# Wrong.", "# Right.", "# Agreed. # advised in place of 500: "]
-                    .iter()
-                    .all(|it| advice.contains(it)),
-            "{advice}"
-        );
-        assert_eq!(manager.advice().to_string().matches("# Proposed").count(), 1);
+        for comment in ["# Ours.", "# Wrong.", "# Right.", "# Agreed. # advised in place of 500: "]
+        {
+            assert_eq!(advice.contains(comment), has_comments && keeps_comments, "{advice}");
+        }
+        assert_eq!(manager.advice().whole_file().matches("# Proposed").count(), 1);
     }
 }
 
 #[test]
-fn it_shows_no_password_and_names_what_would_outrank_it() {
-    let text =
-        b"[fleet]\n# url = 'redis://:earlier@127.0.0.1:1'\nurl = 'redis://:secret@127.0.0.1:1'\nname = 'shop' # was redis://:earlier@127.0.0.1:2";
+fn only_the_whole_file_has_comments_and_the_address_of_the_store() {
+    let text = "# secret 1\n[fleet] # secret 2\nurl = 'redis://:secret@127.0.0.1:1'\nname = 'shop'#secret 3\n\
+                [pipeline.p]\nobserve = true # secret 4\nkeys = [ # secret 5\n  'a#b', # secret 6\n  # secret 7\n]\n# secret 8";
+    let (file, traffic) = observe(text.as_bytes(), |it| it);
+    let advice = traffic.manager.advice();
+    let shown = format!("{advice} {advice:?}");
+    assert!(!shown.contains("secret") && !shown.contains("127.0.0.1"), "{shown}");
+    assert!(shown.contains("keys = [\n  'a#b',\n]\n"), "{shown}");
+    assert_eq!(advice.whole_file().matches("secret").count(), 9);
+
+    // The store is not lost by mistake.
+    fs::write(file.path(), advice.to_string()).unwrap();
+    let refusal = traffic.manager.reload().unwrap_err().to_string();
+    assert!(refusal.contains("url"), "{refusal}");
+    fs::write(file.path(), advice.whole_file()).unwrap();
+    traffic.manager.reload().unwrap();
+}
+
+#[test]
+fn it_names_what_would_outrank_it() {
     let (_file, traffic) =
-        observe(text, |it| it.environment([("WORKLOAD_PIPELINE_P_OBSERVE", "true")]));
+        observe(b"", |it| it.environment([("WORKLOAD_PIPELINE_P_OBSERVE", "true")]));
     traffic
         .manager
         .retune(workload::Settings::new().pipeline("p", |p| p.max_concurrent(3)))
         .unwrap();
     let advice = traffic.manager.advice().to_string();
-    assert!(!advice.contains("secret") && !advice.contains("earlier"), "{advice}");
-    for warning in [
-        "url has a password",
-        "$WORKLOAD_PIPELINE_P_OBSERVE outranks the file",
-        "call undo_retuning",
-    ] {
+    for warning in ["$WORKLOAD_PIPELINE_P_OBSERVE outranks the file", "call undo_retuning"] {
         assert!(advice.contains(warning), "{advice}");
     }
+}
+
+#[test]
+fn it_does_not_warn_of_what_it_mends() {
+    let (_file, traffic) = observe(b"[pipeline.p]\nobserve = true", |it| it);
+    let advice = traffic.manager.advice();
+    let lacks_one =
+        |name| advice.warnings().any(|it| it.contains(&format!("{name:?} has no max_latency")));
+    assert_eq!([lacks_one("p"), lacks_one("other")], [false, true], "{advice}");
 }
 
 #[test]
@@ -119,7 +142,14 @@ fn a_file_that_cannot_be_written_back_cannot_be_replaced_by_mistake() {
     let (file, traffic) = observe(b"[pipeline.other]\nmax_cost = 18446744073709551615", |it| {
         it.pipeline("p", |p| p.observe(true))
     });
-    let advice = traffic.manager.advice().to_string();
-    fs::write(file.path(), &advice).unwrap();
-    assert!(advice.contains("max_concurrent = ") && traffic.manager.reload().is_err(), "{advice}");
+    let (before, advice) = (traffic.manager.effective_config(), traffic.manager.advice());
+    fs::write(file.path(), advice.to_string()).unwrap();
+    assert!(advice.to_string().contains("max_concurrent = "), "{advice}");
+    assert!(traffic.manager.reload().is_err());
+    fs::write(file.path(), advice.whole_file()).unwrap();
+    traffic.manager.reload().unwrap();
+    assert!(
+        before.contains("18446744073709551615")
+            && traffic.manager.effective_config().contains("18446744073709551615")
+    );
 }

@@ -5,10 +5,9 @@ use std::fmt::{self, Display};
 use workload_options::Key;
 
 use super::print::heading;
-use super::{Item, Items, Origin, Plan};
+use super::{Item, Items, Origin};
 
 pub(crate) struct Edit<'a> {
-    /// All of the item's kind.
     pub(super) items: &'a Items,
     pub(super) item: &'a Item,
     pub(super) label: &'a str,
@@ -21,23 +20,26 @@ pub(super) struct NewValue {
     pub(super) reason: String,
 }
 
-impl<'a> Edit<'a> {
-    pub(crate) fn of_pipeline(plan: &'a Plan, item: &'a Item) -> Self {
-        Self {
-            items: &plan.pipelines,
-            item,
-            label: &plan.pipeline(item.target).label,
-            values: Vec::new(),
-        }
-    }
+/// A configuration file with edits in it.
+#[derive(Clone)]
+pub(crate) struct EditedFile {
+    pub(crate) whole: String,
+    /// For pages and logs. It lacks where people keep secrets: their comments, and the address of a fleet's store.
+    pub(crate) shown: String,
+}
 
-    pub(crate) fn of_workload(plan: &'a Plan, item: &'a Item) -> Self {
-        Self {
-            items: &plan.workloads,
-            item,
-            label: &plan.workload(item.target).label,
-            values: Vec::new(),
-        }
+impl EditedFile {
+    /// Where there was no file.
+    pub(crate) fn of_edits(edits: &[Edit<'_>]) -> Self {
+        let tables = String::from_iter(edits.iter().map(Edit::to_string));
+        Self { whole: tables.clone(), shown: tables }
+    }
+}
+
+impl<'a> Edit<'a> {
+    /// `item` is one of `items`, which are all of its kind.
+    pub(crate) fn new(items: &'a Items, item: &'a Item, label: &'a str) -> Self {
+        Self { items, item, label, values: Vec::new() }
     }
 
     pub(crate) fn set(&mut self, key: Key, toml: impl Display, reason: impl Into<String>) {
@@ -46,6 +48,10 @@ impl<'a> Edit<'a> {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.values.is_empty()
+    }
+
+    pub(crate) fn sets(&self, key: Key) -> bool {
+        self.values.iter().any(|it| it.key == key)
     }
 
     /// Of the values that it replaces.

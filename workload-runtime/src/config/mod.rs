@@ -19,7 +19,7 @@ mod value;
 
 pub(crate) use callback::ThreadHook;
 pub(crate) use diff::differences;
-pub(crate) use edit::Edit;
+pub(crate) use edit::{Edit, EditedFile};
 pub(crate) use items::{Item, Items, PipelineId, Spelling, Target};
 pub use kinds::{InvocationType, Lane, QueueDiscipline, WhenFull};
 pub(crate) use options::{Options, option};

@@ -8,21 +8,26 @@ use std::sync::Arc;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Origin {
     Code(&'static str, u32),
-    /// Already in words: a file and line, or the name of a variable.
+    /// Already in words, such as a file and line.
     Text(Arc<str>),
+    /// An environment variable, by its name.
+    #[cfg(feature = "config")]
+    Variable(Arc<str>),
 }
 
 impl Origin {
-    /// Control characters are escaped, so that an origin stays on its line.
     #[cfg(feature = "config")]
     pub(crate) fn text(text: &str) -> Self {
-        let escape =
-            |it: char| if it.is_control() { it.escape_debug().collect() } else { it.to_string() };
-        Self::Text(text.chars().map(escape).collect::<String>().into())
+        Self::Text(on_one_line(text))
+    }
+
+    #[cfg(feature = "config")]
+    pub(crate) fn variable(name: &str) -> Self {
+        Self::Variable(on_one_line(name))
     }
 
     pub(crate) fn is_variable(&self) -> bool {
-        matches!(self, Self::Text(text) if text.starts_with('$'))
+        !matches!(self, Self::Code(..) | Self::Text(_))
     }
 
     #[track_caller]
@@ -32,11 +37,20 @@ impl Origin {
     }
 }
 
+#[cfg(feature = "config")]
+fn on_one_line(text: &str) -> Arc<str> {
+    let escape =
+        |it: char| if it.is_control() { it.escape_debug().collect() } else { it.to_string() };
+    text.chars().map(escape).collect::<String>().into()
+}
+
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Code(file, line) => write!(f, "{file}:{line}"),
             Self::Text(text) => f.write_str(text),
+            #[cfg(feature = "config")]
+            Self::Variable(name) => write!(f, "${name}"),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::WorkloadManager;
-use crate::config::{Edit, Pattern};
+use crate::config::{Edit, EditedFile, Pattern};
 use crate::control::advice::Advice;
 use crate::index::WorkloadIndex;
 use crate::report::snapshot::{MappingSnapshot, Snapshot};
@@ -63,7 +63,7 @@ impl WorkloadManager {
         })
     }
 
-    fn file_with(&self, edits: &[Edit<'_>], warnings: &mut Vec<String>) -> String {
+    fn file_with(&self, edits: &[Edit<'_>], warnings: &mut Vec<String>) -> EditedFile {
         let layers = self.catalog().layers.lock();
         let is_retuned = |edit: &Edit<'_>| {
             edit.origins().any(|origin| layers.retuned.iter().any(|it| it.has_origin(origin)))
@@ -76,6 +76,6 @@ impl WorkloadManager {
             drop(layers);
             return file.edited(edits, warnings);
         }
-        edits.iter().map(Edit::to_string).collect()
+        EditedFile::of_edits(edits)
     }
 }

@@ -113,8 +113,12 @@ pub struct PipelineSnapshot {
     /// Whether that is a rate of a fleet.
     pub(crate) is_binding_shared: bool,
     pub(crate) is_mostly_closures: bool,
-    pub(crate) has_more_tenants: bool,
-    pub(crate) has_more_partitions: bool,
+    /// Whether some tenants have been left out of their list.
+    #[doc(hidden)]
+    pub has_more_tenants: bool,
+    /// The same for partitions.
+    #[doc(hidden)]
+    pub has_more_partitions: bool,
 }
 
 /// A workload.
@@ -288,12 +292,6 @@ impl PipelineSnapshot {
     /// The limit that holds up the work that has waited longest.
     pub fn binding_limit(&self) -> Option<Limit> {
         self.binding_limit
-    }
-
-    /// Whether tenants, and whether partitions, have been left out of those lists.
-    #[doc(hidden)]
-    pub fn has_more_callers(&self) -> [bool; 2] {
-        [self.has_more_tenants, self.has_more_partitions]
     }
 
     /// The binding limit in words.

@@ -108,7 +108,6 @@ fn lane(lane: &LaneSnapshot) -> Value {
 }
 
 fn pipeline(lane: &str, pipeline: &PipelineSnapshot) -> Value {
-    let [more_tenants, more_partitions] = pipeline.has_more_callers();
     json!({
         "name": pipeline.name,
         "description": pipeline.description,
@@ -127,8 +126,8 @@ fn pipeline(lane: &str, pipeline: &PipelineSnapshot) -> Value {
         "observed_overloads": list(&pipeline.observed_overloads, observed_overload),
         "routes": list(&pipeline.routes, route_counts),
         "last_end": pipeline.last_end.map(unix),
-        "more_tenants": more_tenants,
-        "more_partitions": more_partitions,
+        "more_tenants": pipeline.has_more_tenants,
+        "more_partitions": pipeline.has_more_partitions,
         "tenants": list(&pipeline.tenants, caller),
         "partitions": list(&pipeline.partitions, caller),
         "stats": stats(&pipeline.stats, &pipeline.workloads),

@@ -1,6 +1,6 @@
 //! A live, read-only page about a manager, as an axum router.
 //!
-//! The page shows names, routes, tenants, partitions and the configuration file to whoever can reach it, so put it behind your own
+//! The page shows names, routes, tenants, partitions and settings to whoever can reach it, so put it behind your own
 //! authentication. It loads nothing from any other origin, and costs nothing while nobody looks.
 //!
 //! # `data.json`

@@ -1,36 +1,57 @@
-//! A configuration file with new values in it. Its other settings, its comments and its order stay.
+//! A configuration file with new values in it. Its other settings and its order stay.
 
 use toml_edit::{DocumentMut, Item, RawString, Table, TableLike, Value};
+use toml_parser::Source;
+use toml_parser::lexer::TokenKind;
 
 use crate::config::Spelling;
-use crate::config::edit::{Edit, NewValue};
-use crate::config::value::hide_password;
+use crate::config::edit::{Edit, EditedFile, NewValue};
 
 const OLD_VALUE: &str = "# advised in place of ";
-/// No manager opens a file that still has this for an address.
-const NO_URL: &str = "put the address back here, with its password";
+/// It stands in a list, which even a manager that does not use the address refuses.
+const NO_URL: &str = "left out: put the address back here";
 
-/// `text` has been accepted as a configuration. The result has no password of a store.
-pub(super) fn edited(text: &str, edits: &[Edit<'_>], warnings: &mut Vec<String>) -> String {
-    // A manager also takes numbers that are too large for TOML. The first line keeps this from replacing the file.
-    let Ok(mut document) = text.parse::<DocumentMut>() else {
-        let tables = String::from_iter(edits.iter().map(Edit::to_string));
-        return format!(
-            "Your file has a number that is too large to write back, so copy these values into it.\n{tables}"
-        );
-    };
-    edits.iter().for_each(|edit| apply(edit, &mut document));
-    let url = document.get_mut("fleet").and_then(|it| it.as_table_like_mut()?.get_mut("url"));
-    if let Some(url) = url.filter(|it| it.as_str().is_some_and(|it| hide_password(it) != it)) {
-        *url = NO_URL.into();
-        warnings.push("the fleet's url has a password, and is left out; put it back, or move it to WORKLOAD_FLEET_URL".into());
-    }
-    let without_password =
-        |line: &str| match line.split_once('#').filter(|it| it.1.contains("redis")) {
-            Some((before, comment)) => format!("{before}#{}\n", hide_password(comment)),
-            None => format!("{line}\n"),
+/// `text` has been accepted as a configuration.
+pub(super) fn edited(text: &str, edits: &[Edit<'_>], warnings: &mut Vec<String>) -> EditedFile {
+    let documents = [text, &without_comments(text)].map(str::parse::<DocumentMut>);
+    // A manager also takes numbers that are too large for TOML.
+    let [Ok(mut whole), Ok(mut shown)] = documents else {
+        let why =
+            "Your file has a number that is too large to write back, so copy the values into it";
+        warnings.push(why.to_lowercase());
+        let tables = EditedFile::of_edits(edits).shown;
+        let comments = String::from_iter(tables.lines().map(|it| format!("# {it}\n")));
+        // The first line keeps what is shown from replacing the file.
+        return EditedFile {
+            whole: format!("{text}\n{comments}"),
+            shown: format!("{why}.\n{tables}"),
         };
-    document.to_string().lines().map(without_password).collect()
+    };
+    if let Some(url) = shown.get_mut("fleet").and_then(|it| it.as_table_like_mut()?.get_mut("url"))
+    {
+        *url = Value::from_iter([NO_URL]).into();
+    }
+    for edit in edits {
+        apply(edit, &mut whole);
+        apply(edit, &mut shown);
+    }
+    EditedFile { whole: whole.to_string(), shown: shown.to_string() }
+}
+
+/// A line that has nothing else goes too.
+fn without_comments(text: &str) -> String {
+    let (mut kept, mut is_line_dropped) = (String::new(), false);
+    for token in Source::new(text).lex() {
+        match token.kind() {
+            TokenKind::Comment => {
+                kept.truncate(kept.trim_end_matches([' ', '\t']).len());
+                is_line_dropped = kept.is_empty() || kept.ends_with('\n');
+            }
+            TokenKind::Newline if std::mem::take(&mut is_line_dropped) => {}
+            _ => kept += &text[token.span().start()..token.span().end()],
+        }
+    }
+    kept
 }
 
 fn apply(edit: &Edit<'_>, document: &mut DocumentMut) {

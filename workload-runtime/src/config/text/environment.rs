@@ -78,7 +78,7 @@ impl Environment {
 }
 
 fn origin(name: &str) -> Origin {
-    Origin::text(&format!("${PREFIX}{name}"))
+    Origin::variable(&format!("{PREFIX}{name}"))
 }
 
 fn whole_names() -> impl Iterator<Item = &'static str> {

@@ -11,7 +11,7 @@ use toml::de::DeValue;
 use super::node::{Node, Value};
 use super::{depth, schema};
 use crate::config::value::hide_password;
-use crate::config::{Edit, Origin, Problem, Settings};
+use crate::config::{Edit, EditedFile, Origin, Problem, Settings};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -71,8 +71,7 @@ impl File {
         Ok(schema::read(lines.node(document), problems))
     }
 
-    /// Its text with these edits in it. What cannot be shown is left out, with a warning.
-    pub(crate) fn edited(&self, edits: &[Edit<'_>], warnings: &mut Vec<String>) -> String {
+    pub(crate) fn edited(&self, edits: &[Edit<'_>], warnings: &mut Vec<String>) -> EditedFile {
         super::edited::edited(&self.text, edits, warnings)
     }
 

@@ -30,8 +30,8 @@ impl Capacity {
         self.routes.iter().map(work).sum::<f64>() / self.work_per_second
     }
 
-    fn has(&self, route: RouteKey) -> bool {
-        self.routes.iter().any(|it| it.0 == route)
+    fn shares_a_route(&self, other: &Self) -> bool {
+        self.routes.iter().any(|own| other.routes.iter().any(|it| it.0 == own.0))
     }
 
     fn is_limited(&self, routes: &Routes) -> bool {
@@ -48,7 +48,7 @@ pub(super) struct Capacities {
 
 impl Capacities {
     pub fn keep(&mut self, new: Capacity) {
-        self.all.retain(|old| !old.routes.iter().any(|it| new.has(it.0)));
+        self.all.retain(|old| !old.shares_a_route(&new));
         self.all.truncate(MOST_KEPT - 1);
         self.all.insert(0, new);
     }
@@ -74,8 +74,7 @@ impl Capacities {
 
     /// `present` are those that limits are measuring, which outrank what is remembered of their routes.
     pub fn load(&self, present: &[Capacity], routes: &Routes, now: f64) -> Option<f64> {
-        let is_outranked =
-            |old: &&Capacity| present.iter().any(|new| old.routes.iter().any(|it| new.has(it.0)));
+        let is_outranked = |old: &&Capacity| present.iter().any(|new| old.shares_a_route(new));
         let all = present.iter().chain(self.all.iter().filter(|it| !is_outranked(it)));
         all.map(|it| it.load(routes, now)).reduce(f64::max)
     }

@@ -12,20 +12,26 @@ mod warnings;
 
 use std::fmt;
 
-use crate::config::{Edit, PipelineId, Plan};
+use workload_options::Key;
+
+use crate::config::{Edit, EditedFile, PipelineId, Plan};
 use crate::report::Profile;
 use crate::report::snapshot::Snapshot;
 
-/// What a manager proposes. As text it is the manager's configuration file with the proposed values in it, each with
-/// its reason. What it has to say of each pipeline, and the warnings, come first as comments. The wording may change.
-#[derive(Clone, Debug)]
+/// What a manager proposes. As text it is the settings of the manager's configuration file, with the proposed values in
+/// them, each with its reason. What it has to say of each pipeline, and the warnings, come first as comments. The wording
+/// may change.
+///
+/// That text is for pages and logs, so it lacks the file's own comments and a fleet's `url`. [`Advice::whole_file`] has them.
+#[derive(Clone)]
 pub struct Advice {
     notes: Vec<String>,
     warnings: Vec<String>,
-    file: String,
+    file: EditedFile,
 }
 
 const TITLE: &str = "# Proposed from what this process has measured.";
+const LEFT_OUT: &str = "# Any comments of your file are left out. Advice::whole_file keeps them.";
 const NOTE: &str = "# Advice: ";
 const WARNING: &str = "# Warning: ";
 
@@ -35,7 +41,7 @@ impl Advice {
         snapshot: &Snapshot,
         plan: &Plan,
         profile: impl Fn(PipelineId) -> Profile,
-        write: impl FnOnce(&[Edit<'_>], &mut Vec<String>) -> String,
+        write: impl FnOnce(&[Edit<'_>], &mut Vec<String>) -> EditedFile,
     ) -> Self {
         let (mut edits, mut notes, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         for item in plan.pipelines.iter() {
@@ -47,17 +53,16 @@ impl Advice {
             let profile = profile(item.target.pipeline);
             let proposal = proposal::of(item, plan, pipeline, &profile);
             notes.extend(proposal.notes.iter().map(|it| format!("{:?}: {it}", pipeline.name)));
-            warnings.extend(warnings::of_pipeline(plan.pipeline(item.target), pipeline, &profile));
+            let limits = plan.pipeline(item.target);
+            warnings.extend(warnings::of_threads(limits, pipeline));
+            if !proposal.edits.iter().any(|it| it.sets(Key::MaxLatency)) {
+                warnings.extend(warnings::of_queue(limits, pipeline, &profile));
+            }
             warnings.extend(proposal.edits.iter().flat_map(warnings::of_edit));
             edits.extend(proposal.edits);
         }
         warnings.extend(warnings::of_routing(snapshot, plan));
         let file = write(&edits, &mut warnings);
-        // The file may be advice that was taken earlier.
-        let is_stale = |line: &&str| {
-            line.trim().is_empty() || [TITLE, NOTE, WARNING].iter().any(|it| line.starts_with(it))
-        };
-        let file = file.split_inclusive('\n').skip_while(is_stale).collect();
         Self { notes, warnings, file }
     }
 
@@ -65,13 +70,34 @@ impl Advice {
     pub fn warnings(&self) -> impl ExactSizeIterator<Item = &str> {
         self.warnings.iter().map(String::as_str)
     }
+
+    /// The configuration file as it was last loaded, with the proposed values in it. Write it over that file, and reload.
+    ///
+    /// It has all that the file has, comments and passwords too, so keep it out of logs.
+    pub fn whole_file(&self) -> String {
+        // The file may be advice that was taken earlier.
+        let is_stale = |line: &&str| {
+            line.trim().is_empty()
+                || [TITLE, LEFT_OUT, NOTE, WARNING].iter().any(|it| line.starts_with(it))
+        };
+        let file = String::from_iter(self.file.whole.split_inclusive('\n').skip_while(is_stale));
+        format!("{TITLE}\n{}\n{file}", self.remarks())
+    }
+
+    fn remarks(&self) -> String {
+        let warnings = self.warnings().map(|it| format!("{WARNING}{it}\n"));
+        warnings.chain(self.notes.iter().map(|it| format!("{NOTE}{it}\n"))).collect()
+    }
+}
+
+impl fmt::Debug for Advice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Advice").field(&self.to_string()).finish()
+    }
 }
 
 impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{TITLE}")?;
-        self.warnings().try_for_each(|warning| writeln!(f, "{WARNING}{warning}"))?;
-        self.notes.iter().try_for_each(|note| writeln!(f, "{NOTE}{note}"))?;
-        write!(f, "\n{}", self.file)
+        write!(f, "{TITLE}\n{LEFT_OUT}\n{}\n{}", self.remarks(), self.file.shown.trim_start())
     }
 }

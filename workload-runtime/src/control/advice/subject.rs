@@ -88,7 +88,7 @@ impl<'a> Subject<'a> {
         Numbers { slots, queue }: Numbers,
         why_slots: String,
     ) -> Vec<Edit<'a>> {
-        let mut of_pipeline = Edit::of_pipeline(self.plan, self.item);
+        let mut of_pipeline = Edit::new(&self.plan.pipelines, self.item, &self.plan().label);
         if !self.keeps_slots {
             of_pipeline.set(Key::MaxConcurrent, slots, why_slots);
         }
@@ -104,11 +104,12 @@ impl<'a> Subject<'a> {
             of_pipeline.set(Key::Observe, false, "these numbers are meant to be enforced");
         }
         let of_owner = self.owner.map(|owner| {
-            let mut edit = Edit::of_workload(self.plan, owner);
+            let workload = self.plan.workload(owner.target);
+            let mut edit = Edit::new(&self.plan.workloads, owner, &workload.label);
             if let Some(slots) = self.slots_of_owner(slots) {
                 edit.set(Key::MaxConcurrent, slots, "as in its pipeline");
             }
-            if self.plan.workload(owner.target).is_observed {
+            if workload.is_observed {
                 edit.set(Key::Observe, false, "as in its pipeline");
             }
             edit

@@ -8,44 +8,49 @@ use crate::report::snapshot::{PipelineSnapshot, Snapshot};
 /// How many unused routes are named.
 const MOST_NAMED: usize = 10;
 
-pub(super) fn of_pipeline(
+/// How many of its calls can run at once.
+fn usable_slots(plan: &PipelinePlan, pipeline: &PipelineSnapshot) -> usize {
+    let runs_closures =
+        pipeline.stats.peak_threads > 0 || plan.workloads.iter().any(|it| it.form == Form::Closure);
+    if runs_closures { plan.max_concurrent.min(pipeline.most_threads) } else { plan.max_concurrent }
+}
+
+pub(super) fn of_threads(plan: &PipelinePlan, pipeline: &PipelineSnapshot) -> Option<String> {
+    let slots = usable_slots(plan, pipeline);
+    (slots < plan.max_concurrent).then(|| {
+        format!(
+            "pipeline {:?} has max_concurrent = {}, but its lane gives it at most {slots} threads; \
+             lower the one, or raise the lane's max_running",
+            pipeline.name, plan.max_concurrent
+        )
+    })
+}
+
+pub(super) fn of_queue(
     plan: &PipelinePlan,
     pipeline: &PipelineSnapshot,
     profile: &Profile,
-) -> Vec<String> {
-    let PipelineSnapshot { name, stats, max_queue_depth: depth, most_threads, .. } = pipeline;
-    let runs_closures =
-        stats.peak_threads > 0 || plan.workloads.iter().any(|it| it.form == Form::Closure);
-    let slots =
-        if runs_closures { plan.max_concurrent.min(*most_threads) } else { plan.max_concurrent };
-    let mut warnings = Vec::new();
-    if slots < plan.max_concurrent {
-        warnings.push(format!(
-            "pipeline {name:?} has max_concurrent = {}, but its lane gives it at most {slots} threads; \
-             lower the one, or raise the lane's max_running",
-            plan.max_concurrent
-        ));
-    }
+) -> Option<String> {
+    let PipelineSnapshot { name, max_queue_depth: depth, .. } = pipeline;
     let calls = profile.ordinary().calls();
     match pipeline.max_latency {
-        _ if *depth == 0 || plan.is_adaptive => {}
-        None if plan.when_full != WhenFull::Block => warnings.push(format!(
+        _ if *depth == 0 || plan.is_adaptive => None,
+        None if plan.when_full != WhenFull::Block => Some(format!(
             "pipeline {name:?} has no max_latency, so its work can wait until nobody wants it; set one"
         )),
         Some(wait) if calls.len() >= 20 => {
-            let by_slots = calls_per_kept(profile, pipeline) * slots as f64 / mean_run(&calls).unwrap_or(0.0);
+            let slots = usable_slots(plan, pipeline) as f64;
+            let by_slots =
+                calls_per_kept(profile, pipeline) * slots / mean_run(&calls).unwrap_or(0.0);
             let pace = by_slots.min(most_per_second(plan, pipeline));
             let usable = (pace * wait.as_secs_f64()).ceil();
-            if *depth as f64 > 2.0 * usable {
-                warnings.push(format!(
-                    "pipeline {name:?} has max_queue_depth = {depth}, but only about {usable} of those can start \
-                     within its max_latency of {wait:?}; the rest wait only to expire"
-                ));
-            }
+            (*depth as f64 > 2.0 * usable).then(|| format!(
+                "pipeline {name:?} has max_queue_depth = {depth}, but only about {usable} of those can start \
+                 within its max_latency of {wait:?}; the rest wait only to expire"
+            ))
         }
-        _ => {}
+        _ => None,
     }
-    warnings
 }
 
 pub(super) fn of_edit(edit: &Edit<'_>) -> Vec<String> {
