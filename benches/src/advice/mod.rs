@@ -92,3 +92,27 @@ pub fn applied(seed: u64) -> Report {
         measures,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cheap_calls_that_queue_behind_a_load_test_do_not_hide_the_size_of_the_pool() {
+        for size in [8, 12, 20, 32] {
+            let pool = Pool { size, shape: Shape::Constant, is_remote: false };
+            let ordinary =
+                Callers { arrivals: steady(8.0 * size as f64), time: 0.05, patience: PATIENT };
+            let arrivals = Arrivals::Closed { clients: 5 * size };
+            let service = Service::new(pool, [numbers(1, 1.0, true)], 1);
+            service.offer(&[ordinary], 5.0);
+            service.offer(&[ordinary, Callers { arrivals, time: 0.5, ..ordinary }], 10.0);
+
+            let advice = service.manager.advice().to_string();
+            let file: toml::Table = advice.parse().unwrap();
+            let slots = file.get("add_pipeline").and_then(|it| it["p"].get("max_concurrent"));
+            let slots = slots.and_then(toml::Value::as_integer).unwrap_or(0) as usize;
+            assert!((size..3 * size).contains(&slots), "{size}: {advice}");
+        }
+    }
+}

@@ -28,8 +28,9 @@ const ENOUGH: u64 = 24;
 /// as many as are worked on at once.
 const FIRST_CALLS: usize = 12;
 const FIRST_ROUNDS: f64 = 1.3;
-/// Ends are counted over so many of their run times.
-const COUNTED_RUNS: f64 = 5.5;
+/// Ends are counted over so many of their run times, and the lower pace holds. The short count is noisy, and the long one
+/// can take in cheaper calls that had queued behind the first.
+const COUNTED_RUNS: [f64; 2] = [2.5, 5.5];
 
 /// What a flood has shown. Times are in seconds.
 #[derive(Clone, Copy, Debug)]
@@ -201,10 +202,12 @@ impl Stretch {
         for (count, call) in (1..).zip(calls) {
             sum += seconds(call.run());
             let run = sum / count as f64;
-            let window = (COUNTED_RUNS * run).min(last_end);
-            // None ends for the first half of a run, on average.
-            let at_once =
-                ends.partition_point(|it| *it <= window) as f64 / (window / run - 0.5).max(1.0);
+            let [short, long] = COUNTED_RUNS.map(|runs| {
+                let window = (runs * run).min(last_end);
+                // None ends for the first half of a run, on average.
+                ends.partition_point(|it| *it <= window) as f64 / (window / run - 0.5).max(1.0)
+            });
+            let at_once = short.min(long);
             found = Some((run, at_once));
             if count >= FIRST_CALLS && count as f64 >= FIRST_ROUNDS * at_once {
                 break;
