@@ -23,6 +23,9 @@ test('an observed overload is a warning, then a dated record, and the note goes 
     await rig.open();
     await expectHeadline('1 of 3 pipelines unprotected');
     assert.match(await rig.card('Partners').innerText(), /Under observe[^]*would have been refused/);
+    await filterBy('guest');
+    assert.match(await rig.card('Partners').locator('.why').innerText(), /Only observed/);
+    await filterBy('');
   });
   await expectHeadline('No pipeline is overloaded');
   assert.match(await rig.section('Recent overloads').innerText(), /Partners\s+\d\d:\d\d:\d\d for .* ago\s+Only observed: \d+ would/);
@@ -59,8 +62,10 @@ test('the advice stays selected and in place under traffic, and its button copie
   await advice.getByRole('button', { name: 'Copy' }).click();
   await advice.getByRole('button', { name: 'Copied' }).waitFor();
   assert.match(await rig.page.evaluate(() => navigator.clipboard.readText()), /^# Proposed[^]*max_queue_depth = 0\s*$/);
-  const json = await rig.page.evaluate(async () => (await fetch(`${location.pathname.replace(/\/$/, '')}/data.json`)).text());
+  const json = await rig.service.get('/admin/workload/data.json');
   assert.ok(json.includes('max_queue_depth = 0') && !json.includes('hunter2'));
+  rig.reload(`${TIGHT}timeout = "77s"`);
+  await advice.getByText('timeout = "77s"').waitFor();
 });
 
 test('the filter finds what serves a path, and an empty result names the filter', async () => {
@@ -81,6 +86,41 @@ test('the filter finds what serves a path, and an empty result names the filter'
       assert.ok(empties.length >= 4 && empties.every((it) => it.includes(path)), String(empties));
     }
   });
+});
+
+test('the filter breaks ties between routes as the router does', async () => {
+  await rig.start(`
+    [pipeline.Database]
+    routes = ["GET /a", "/b/c"]
+    [pipeline.Passwords]
+    routes = ["/a", "=/b/c", "POST /a/b"]`);
+  await rig.open();
+  const cases = { 'HEAD /a': 'Database', 'PUT /a': 'Passwords', '/b/c': 'Passwords', '/b/c/d': 'Database', '/a/b': 'Database,Passwords' };
+  for (const [path, expected] of Object.entries(cases)) {
+    await filterBy(`${path}?query`);
+    assert.equal(String((await rig.page.locator('.pipeline h3').allInnerTexts()).sort()), expected, path);
+  }
+});
+
+test('its first reading tells stuck work from slow work, blames no small tenant, and loses no warning', async () => {
+  await rig.start('');
+  const reading = JSON.parse(await rig.service.get('/admin/workload/data.json'));
+  const { now } = reading.process;
+  const named = (name) => reading.pipelines.find((it) => it.name === name);
+  for (const [name, ago] of [['Database', 30], ['Partners', 2]]) {
+    Object.assign(named(name), { last_end: now - ago, longest_waiting: [{ name, tenant: null, elapsed: 20 }] }).stats.queued = 1;
+  }
+  const tenants = [{ name: 'small', calls: 0, slot_time: 0, refused: 1 }];
+  named('Passwords').overloads =
+    [{ began: now - 20, ended: now - 10, ongoing: false, refusals: [['queue_full', 900]], tenants, partitions: [], limit_changes: [] }];
+  const warnings = Array.from({ length: 30 }, (_, number) => `number ${number}`);
+  reading.advice = { warnings, file: warnings.map((it) => `# Warning: ${it}`).join('\n') };
+  await rig.page.route(/data\.json/, (route) => route.fulfill({ json: reading }));
+  await rig.open();
+  const states = await Promise.all(['Database', 'Partners'].map((it) => rig.card(it).locator('.state').innerText()));
+  assert.deepEqual(states, ['Stuck', 'Queueing']);
+  assert.doesNotMatch(await rig.section('Recent overloads').innerText(), /small/);
+  assert.equal((await rig.section('Advice').innerText()).match(/number \d+/g).length, 30);
 });
 
 test('a refused file is a notice at the top until a reload succeeds, even with the same values', async () => {

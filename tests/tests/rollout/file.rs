@@ -98,6 +98,33 @@ fn only_the_whole_file_has_comments_and_the_address_of_the_store() {
 }
 
 #[test]
+fn advice_that_is_taken_again_keeps_comments_that_look_like_its_own() {
+    let (file, Traffic { manager, .. }) =
+        observe(b"# Warning: generated.\n[pipeline.p]\nmax_concurrent = 500\n", |it| {
+            it.pipeline("p", |p| p.observe(true))
+        });
+    let first = manager.advice().whole_file();
+    let is_advised = |line: &&str| line.starts_with("max_concurrent");
+    let line = first.lines().find(is_advised).unwrap();
+    fs::write(file.path(), first.replace(line, &format!("{line} # Agreed."))).unwrap();
+    manager.reload().unwrap();
+    let second = manager.advice().whole_file();
+    for once in ["# Warning: generated.", "# Agreed.", "# Proposed", "# Advice: \"p\": Tried"] {
+        assert_eq!(second.matches(once).count(), 1, "{once} in {second}");
+    }
+}
+
+#[test]
+fn after_a_refused_reload_it_warns_and_the_record_has_no_comment() {
+    let (file, Traffic { manager, .. }) = observe(b"", |it| it);
+    fs::write(file.path(), "[pipeline.p]\nmax_concurrent = many # secret").unwrap();
+    manager.reload().unwrap_err();
+    let record = manager.snapshot().failed_reload.unwrap().details.concat();
+    assert!(record.contains("= many") && !record.contains("secret"), "{record}");
+    assert!(manager.advice().warnings().any(|it| it.contains("lacks its latest edits")));
+}
+
+#[test]
 fn it_names_what_would_outrank_it() {
     let (_file, traffic) =
         observe(b"", |it| it.environment([("WORKLOAD_PIPELINE_P_OBSERVE", "true")]));

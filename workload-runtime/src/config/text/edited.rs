@@ -104,7 +104,9 @@ fn set_values(edit: &Edit<'_>, table: &mut Item, may_add: bool) {
 /// It names the old value, and keeps what the user had written beside that.
 fn comment_in_place_of(old: &Value, new: &NewValue) -> String {
     let written = old.decor().suffix().and_then(RawString::as_str).unwrap_or_default();
-    let own = written.split(OLD_VALUE).next().unwrap_or_default().trim_end();
+    let (before, advised) = written.split_once(OLD_VALUE).unwrap_or((written, ""));
+    let after = advised.split_once('#').map(|(_, it)| format!(" #{}", it.trim_end()));
+    let own = format!("{}{}", before.trim_end(), after.unwrap_or_default());
     let old = old.clone().decorated("", "").to_string().replace('\n', " ");
     format!("{own} {OLD_VALUE}{old}: {}", new.reason)
 }

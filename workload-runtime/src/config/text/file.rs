@@ -107,7 +107,9 @@ fn explain(text: &str, at: usize, error: &toml::de::Error) -> String {
     } else {
         error.message()
     };
-    let line: String = hide_password(&format!("{before}{after}")).chars().take(60).collect();
+    // The dashboard shows this, and a comment may hold a secret.
+    let line = hide_password(&format!("{before}{after}"));
+    let line: String = line.chars().take_while(|it| *it != '#').take(60).collect();
     format!("{why} (in {line:?})")
 }
 

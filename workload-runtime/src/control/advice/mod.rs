@@ -62,6 +62,9 @@ impl Advice {
             edits.extend(proposal.edits);
         }
         warnings.extend(warnings::of_routing(snapshot, plan));
+        if snapshot.failed_reload.is_some() {
+            warnings.insert(0, "the file was refused at the last reload, so this lacks its latest edits; mend it first".into());
+        }
         let file = write(&edits, &mut warnings);
         Self { notes, warnings, file }
     }
@@ -75,12 +78,13 @@ impl Advice {
     ///
     /// It has all that the file has, comments and passwords too, so keep it out of logs.
     pub fn whole_file(&self) -> String {
-        // The file may be advice that was taken earlier.
-        let is_stale = |line: &&str| {
-            line.trim().is_empty()
-                || [TITLE, LEFT_OUT, NOTE, WARNING].iter().any(|it| line.starts_with(it))
-        };
-        let file = String::from_iter(self.file.whole.split_inclusive('\n').skip_while(is_stale));
+        // The file may be advice that was taken earlier, whose remarks end at an empty line.
+        let (text, is_remark) = (&self.file.whole, |line: &&str| {
+            [TITLE, LEFT_OUT, NOTE, WARNING].iter().any(|it| line.starts_with(it))
+        });
+        let lines =
+            text.split_inclusive('\n').skip_while(|it| text.starts_with(TITLE) && is_remark(it));
+        let file = String::from_iter(lines.skip_while(|it| it.trim().is_empty()));
         format!("{TITLE}\n{}\n{file}", self.remarks())
     }
 

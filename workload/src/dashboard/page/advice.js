@@ -10,7 +10,10 @@ class AdvicePanel {
     copy.addEventListener('click', () => {
       getSelection().selectAllChildren(section.querySelector('pre'));
       // Unlike the clipboard's API, this works on a page without TLS.
-      copy.textContent = document.execCommand('copy') ? 'Copied' : 'Selected';
+      const isCopied = document.execCommand('copy');
+      copy.textContent = isCopied ? 'Copied' : 'Selected';
+      // A selection keeps newer advice from being shown.
+      if (isCopied) getSelection().removeAllRanges();
       setTimeout(() => (copy.textContent = 'Copy'), 2000);
     });
   }
@@ -30,8 +33,10 @@ class AdvicePanel {
   /** @param {Reading['advice']} advice */
   show({ file, warnings }) {
     if (this.#isSelected) return;
-    const proposal = file.split('\n').filter((line) => !line.startsWith('# Warning: ')).join('\n');
-    const items = warnings.slice(0, 2 * MOST_ROWS).map((text) => html('li', html('bdi', text)));
+    // Any more stay in the text.
+    const listed = warnings.slice(0, 2 * MOST_ROWS);
+    const proposal = file.split('\n').filter((line) => !listed.some((it) => line === `# Warning: ${it}`)).join('\n');
+    const items = listed.map((text) => html('li', html('bdi', text)));
     patch(this.#section.querySelector('.panel'), html('div.panel', html('ul', items), html('pre', proposal)));
     this.#section.hidden = false;
   }

@@ -109,6 +109,6 @@ function pipelineCard(pipeline) {
     pipeline.limited_routes.length > 0 && table(['Limited route', '#Running'],
       pipeline.limited_routes.map((it) => [html('code', named(it.name)), outOf(it.running, it.limit)])),
     html('div.notes', notes(pipeline)),
-    isInTrouble(pipeline) && html('p.why', why(pipeline)),
+    pipeline.why && html('p.why', pipeline.why),
   );
 }

@@ -3,6 +3,7 @@
 /** @param {Point[][]} stretches */
 const peak = (stretches) => Math.max(0, ...stretches.flat().map(([, value]) => value));
 
+/** @param {Attributes} attributes @param {...Child} shapes */
 function stretched(attributes, ...shapes) {
   return svg('svg', { viewBox: '0 0 100 100', preserveAspectRatio: 'none', ...attributes }, shapes);
 }
@@ -28,6 +29,7 @@ function chart(stretches, { ceiling = [], floor, format }) {
   );
 }
 
+/** @param {number} value @param {number} most */
 function meter(value, most) {
   const isFull = value >= most;
   const width = isFull ? 100 : (100 * value) / most;

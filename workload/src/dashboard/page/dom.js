@@ -1,23 +1,25 @@
 // Building and updating the page. A string only ever becomes a text node or an attribute's value.
 
+/** @param {Element} element @param {Attributes} attributes @param {Child[]} children */
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   element.append(...children.flat(Infinity).filter((child) => child !== false && child != null));
   return element;
 }
 
-/** `html('p.note', 'text')` is a paragraph of the class `note`. */
+/** `html('p.note', 'text')` is a paragraph of the class `note`. @param {string} selector @param {...Child} children */
 function html(selector, ...children) {
   const [tag, ...classes] = selector.split('.');
   const attributes = classes.length ? { class: classes.join(' ') } : {};
   return fill(document.createElement(tag), attributes, children);
 }
 
+/** @param {string} tag @param {Attributes} attributes @param {...Child} children */
 function svg(tag, attributes, ...children) {
   return fill(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes, children);
 }
 
-/** Makes `shown` equal to `wanted` in place, so that selections and scroll positions survive. */
+/** Makes `shown` equal to `wanted` in place, so that selections and scroll positions survive. @param {Node} shown @param {Node} wanted */
 function patch(shown, wanted) {
   if (shown.nodeName !== wanted.nodeName) return shown.replaceWith(wanted);
   if (shown.nodeType === Node.TEXT_NODE) {

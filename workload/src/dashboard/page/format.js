@@ -64,4 +64,4 @@ function observedSigns({ would_refuse: refused, longest_wait: wait }) {
 }
 
 /** What an empty list says. @param {Reading} reading @param {string} text */
-const nothing = ({ filter }, text) => (filter ? `${text} under the filter “${filter}”.` : `${text}.`);
+const nothing = ({ filter }, text) => (filter ? `Nothing listed here matches the filter “${filter}”.` : `${text}.`);

@@ -59,9 +59,10 @@ async function poll() {
   } catch (error) {
     const text = error instanceof SignedOut ? 'Sign in again, then reload' : `No answer (${error.message}); retrying`;
     if (!isFrozen) report('lost', text);
+  } finally {
+    setTimeout(poll, 1000);
   }
   if (isFrozen) show();
-  setTimeout(poll, 1000);
 }
 
 pause.addEventListener('click', () => {

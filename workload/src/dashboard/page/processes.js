@@ -11,7 +11,7 @@ class Process {
   /** @type {Map<string, Timeline>} */
   #timelines = new Map();
 
-  /** Gives each pipeline its `timeline` and `state`. @param {Reading} reading @param {number} now */
+  /** Gives each pipeline its `timeline`, `state` and `why`. @param {Reading} reading @param {number} now */
   hear(reading, now) {
     const known = this.#timelines;
     [this.reading, this.heardAt, this.#timelines] = [reading, now, new Map()];
@@ -22,6 +22,7 @@ class Process {
       pipeline.timeline = known.get(key) ?? new Timeline();
       pipeline.timeline.add(reading.process.uptime, pipeline);
       pipeline.state = pipeline.timeline.state(pipeline, isPaused(pipeline, reading), reading.process.now);
+      pipeline.why = isInTrouble(pipeline) ? why(pipeline) : null;
       this.#timelines.set(key, pipeline.timeline);
     }
   }
@@ -33,6 +34,21 @@ class Process {
 
 /** @param {Pipeline} pipeline */
 const isInTrouble = ({ state }) => ['overloaded', 'stuck', 'unprotected'].includes(state);
+
+/** What its trouble is. @param {Pipeline} pipeline */
+function why(pipeline) {
+  const { state, timeline, overloads: [latest], longest_waiting: [oldest], binding_limit: limit } = pipeline;
+  if (state === 'unprotected') {
+    const wouldRefuse = timeline.rate((it) => it.would_refuse);
+    return observedSigns(pipeline.observed_overloads[0]) + (wouldRefuse > 0 ? `. It would refuse ${rate(wouldRefuse)}` : '');
+  }
+  if (state === 'stuck') return `Work has waited for ${duration(oldest?.elapsed)}${limit ? `: ${limit}` : ''}`;
+  if (!latest?.ongoing) return 'No room for new work';
+  const rates = latest.refusals.map(([outcome]) => [outcome, timeline.rate((it) => it.outcomes[outcome])]);
+  const present = rates.filter(([, perSecond]) => perSecond > 0).sort((a, b) => b[1] - a[1]);
+  const reasons = present.map(([outcome, perSecond]) => `${REFUSALS[outcome]} (${rate(perSecond)})`);
+  return `Refusing: ${reasons.join(', ') || reasonsOf(latest)}`;
+}
 
 /** A fleet's share is none while it is not needed. @param {Pipeline} pipeline @param {Reading} reading */
 function isPaused(pipeline, { lanes }) {

@@ -1,20 +1,5 @@
 // The headline: whether anything is wrong, and what.
 
-/** @param {Pipeline} pipeline */
-function why(pipeline) {
-  const { state, timeline, overloads: [latest], longest_waiting: [oldest], binding_limit: limit } = pipeline;
-  if (state === 'unprotected') {
-    const wouldRefuse = timeline.rate((it) => it.would_refuse);
-    return observedSigns(pipeline.observed_overloads[0]) + (wouldRefuse > 0 ? `. It would refuse ${rate(wouldRefuse)}` : '');
-  }
-  if (state === 'stuck') return `Work has waited for ${duration(oldest?.elapsed)}${limit ? `: ${limit}` : ''}`;
-  if (!latest?.ongoing) return 'No room for new work';
-  const rates = latest.refusals.map(([outcome]) => [outcome, timeline.rate((it) => it.outcomes[outcome])]);
-  const present = rates.filter(([, perSecond]) => perSecond > 0).sort((a, b) => b[1] - a[1]);
-  const reasons = present.map(([outcome, perSecond]) => `${REFUSALS[outcome]} (${rate(perSecond)})`);
-  return `Refusing: ${reasons.join(', ') || reasonsOf(latest)}`;
-}
-
 /** @param {Pipeline} pipeline @returns {Stats[]} */
 const statsOfItems = ({ stats, workloads }) => [stats, ...workloads.map((it) => it.stats)];
 
@@ -37,7 +22,7 @@ function verdict({ pipelines, lanes }) {
 /** @param {Reading} reading */
 function details({ pipelines, process }) {
   const line = (pipeline, text) => html('p', named(pipeline.name), ' ', text);
-  const troubled = pipelines.filter(isInTrouble).map((it) => line(it, why(it)));
+  const troubled = pipelines.filter(isInTrouble).map((it) => line(it, it.why));
   const [last] = pipelines.filter((it) => it.overloads.length).sort((a, b) => b.overloads[0].ended - a.overloads[0].ended);
   const ago = (overload) => `${duration(Math.round(process.now - overload.ended))} ago`;
   return [

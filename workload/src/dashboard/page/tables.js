@@ -1,6 +1,8 @@
 // The lists below the cards.
 
 const MOST_ROWS = 8;
+/** A caller with less than this part of an overload's refusals is not blamed for it. */
+const LARGE_PART = 1 / 8;
 
 /**
  * @param {string} title @param {string[]} headings @param {unknown[][]} rows
@@ -38,7 +40,8 @@ function overloadTable(reading) {
   const both = (it) => [...it.overloads, ...it.observed_overloads];
   const refused = (it) => {
     const [worst] = [...it.tenants, ...it.partitions];
-    return [reasonsOf(it), worst && ['; most of all ', named(worst.name)], limitChanges(it)];
+    const isLarge = worst?.refused >= total(it.refusals, ([, number]) => number) * LARGE_PART;
+    return [reasonsOf(it), isLarge && ['; most of all ', named(worst.name)], limitChanges(it)];
   };
   const rows = gathered(reading.pipelines, both, (a, b) => b.ended - a.ended).map((it) => {
     const end = it.ongoing ? 'going on' : `ended ${duration(Math.round(reading.process.now - it.ended))} ago`;

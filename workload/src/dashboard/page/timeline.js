@@ -95,12 +95,14 @@ class Timeline {
   state({ overloaded, observed_overloads: [observed], last_end: lastEnd, stats }, isPaused, now) {
     const recent = this.#stretches.at(-1).slice(-2);
     const { oldestWait } = recent.at(-1);
-    const isStill = oldestWait > RECENT && this.rate((it) => it.wait_time.count) === 0;
+    const hasJustEnded = lastEnd !== null && now - lastEnd < RECENT;
+    // The rate is unknown at first, and where replicas take turns to answer.
+    const isStill = oldestWait > RECENT && !hasJustEnded && !(this.rate((it) => it.wait_time.count) > 0);
     if (overloaded) return 'overloaded';
     if (oldestWait !== null && (isPaused || isStill)) return 'stuck';
     if (isPaused) return 'paused';
     if (observed?.ongoing) return 'unprotected';
     if (recent.every((it) => it.stats.queued > 0)) return 'queueing';
-    return stats.running > 0 || (lastEnd !== null && now - lastEnd < RECENT) ? 'healthy' : 'idle';
+    return stats.running > 0 || hasJustEnded ? 'healthy' : 'idle';
   }
 }

@@ -28,7 +28,13 @@
 /**
  * @typedef {object} Pipeline
  * @property {string} name
+ * @property {string} description
  * @property {string} lane
+ * @property {string} queue
+ * @property {number} max_queue_depth
+ * @property {?number} max_latency
+ * @property {string[]} limits
+ * @property {{name: string, running: number, limit: number}[]} limited_routes
  * @property {boolean} overloaded Whether it has just refused work, or has no room for more.
  * @property {boolean} observed
  * @property {number} most_threads
@@ -47,6 +53,7 @@
  * @property {Work[]} longest_waiting
  * @property {Timeline} timeline Added by the page.
  * @property {State} state Added by the page.
+ * @property {?string} why Added by the page, if it is in trouble.
  */
 
 /**
@@ -64,3 +71,5 @@
  */
 
 /** @typedef {[ago: number, value: number]} Point */
+/** @typedef {Record<string, string | number | boolean>} Attributes */
+/** @typedef {Node | string | false | null | undefined | Child[]} Child */
