@@ -45,11 +45,10 @@ fn saved_in_its_place_it_changes_only_what_it_proposes_however_the_file_was_writ
         (b"[add_pipeline.p]\nobserve = true\n[pipeline.p]\nmax_latency = '9s'", false),
         (b"", false),
     ];
-    let ways: [(fn(&Advice) -> String, _); 2] =
-        [(Advice::whole_file, true), (Advice::to_string, false)];
-    for ((text, has_comments), (write, keeps_comments)) in
-        files.into_iter().flat_map(|file| ways.map(|it| (file, it)))
+    for ((text, has_comments), is_whole) in
+        files.into_iter().flat_map(|it| [(it, true), (it, false)])
     {
+        let write = if is_whole { Advice::whole_file } else { Advice::to_string };
         let (file, Traffic { manager, .. }) =
             observe(text, |it| it.pipeline("p", |p| p.observe(true)));
         let (mut expected, advice) = (in_force(&manager), write(&manager.advice()));
@@ -72,7 +71,7 @@ fn saved_in_its_place_it_changes_only_what_it_proposes_however_the_file_was_writ
         assert_eq!(in_force(&builder(&file).build().unwrap()), applied);
         for comment in ["# Ours.", "# Wrong.", "# Right.", "# Agreed. # advised in place of 500: "]
         {
-            assert_eq!(advice.contains(comment), has_comments && keeps_comments, "{advice}");
+            assert_eq!(advice.contains(comment), has_comments && is_whole, "{advice}");
         }
         assert_eq!(manager.advice().whole_file().matches("# Proposed").count(), 1);
     }
