@@ -34,6 +34,11 @@ use crate::task::Task;
 pub use crate::task::{Ambient, Carried};
 pub use crate::waits::has_waited;
 
+/// Tells the advice that this workload is a client in a chain, whether or not its hosts ever refuse.
+pub fn note_client_in_chain(crate::Workload(address): &crate::Workload) {
+    address.scheduler.in_pipeline(address.target.pipeline, |it, _| it.called_own_service());
+}
+
 /// Submits the body of an annotated function. `judge` says what is wrong with a result, if anything.
 #[inline]
 pub fn spawn<T: Send + 'static>(

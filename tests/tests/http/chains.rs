@@ -404,10 +404,13 @@ fn an_internal_layer_is_so_inside_another() {
 }
 
 #[test]
-fn the_advice_leaves_the_client_of_an_adaptive_service_alone() {
+fn the_advice_leaves_a_client_in_a_chain_alone_though_its_host_has_never_refused() {
     let builder =
         WorkloadManager::builder().add_pipeline("p", |p| p).add_workload("w", |w| w.pipeline("p"));
-    let (host, manager) = (server(WorkloadLayer::internal), builder.build().unwrap());
+    let manager = builder.build().unwrap();
+    let not_adaptive =
+        WorkloadLayer::with_manager(&WorkloadManager::builder().build().unwrap()).internal();
+    let host = server(|_| not_adaptive);
     fetch(&host, ClientLayer::new(manager.workload_named("w").unwrap()).internal(), "/seen");
     assert!(manager.advice().to_string().contains(r#""p": It calls one of your own services"#));
 }

@@ -391,6 +391,10 @@ impl Admission {
         self.p.limits.earn_retry(partition, s.now);
     }
 
+    pub(crate) fn called_own_service(&mut self) {
+        self.p.counters.called_own_service();
+    }
+
     /// Says whether a call may be repeated, with so much time left for that.
     pub(crate) fn spend_retry(
         &mut self,

@@ -13,6 +13,7 @@ use std::sync::Arc;
 pub use self::tower::{ClientFuture, ClientService};
 use chain::Hosts;
 use workload_runtime::Workload;
+use workload_runtime::private::note_client_in_chain;
 
 /// Runs each call in a slot of a workload, until the head of its response has come.
 ///
@@ -66,6 +67,7 @@ impl ClientLayer {
     /// The hosts need a [`WorkloadLayer`](crate::http::WorkloadLayer::internal) that is `internal` too.
     pub fn internal(self) -> Self {
         crate::http::chain::note_internal_client();
+        note_client_in_chain(&self.workload);
         Self { hosts: Some(Arc::default()), ..self }
     }
 }
