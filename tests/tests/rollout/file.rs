@@ -105,9 +105,14 @@ fn advice_that_is_taken_again_keeps_comments_that_look_like_its_own() {
     let first = manager.advice().whole_file();
     let is_advised = |line: &&str| line.starts_with("max_concurrent");
     let line = first.lines().find(is_advised).unwrap();
-    fs::write(file.path(), first.replace(line, &format!("{line} # Agreed."))).unwrap();
+    fs::write(
+        file.path(),
+        first.replace(line, "max_concurrent = 99 # advised in place of 500: why # Agreed."),
+    )
+    .unwrap();
     manager.reload().unwrap();
     let second = manager.advice().whole_file();
+    assert_eq!(second.matches("room for bursts").count(), 1, "{second}");
     for once in ["# Warning: generated.", "# Agreed.", "# Proposed", "# Advice: \"p\": Tried"] {
         assert_eq!(second.matches(once).count(), 1, "{once} in {second}");
     }

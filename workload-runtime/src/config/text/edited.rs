@@ -91,6 +91,9 @@ fn set_values(edit: &Edit<'_>, table: &mut Item, may_add: bool) {
     for new in &edit.values {
         let value: Value = new.toml.parse().expect("it is written as TOML");
         let old = table.get(new.key.name()).and_then(Item::as_value);
+        if old.is_some_and(|it| as_written(it) == new.toml) {
+            continue;
+        }
         let comment = old.map_or_else(|| new.comment(), |old| comment_in_place_of(old, new));
         let value = if takes_comments { value.decorated(" ", comment) } else { value };
         match table.get_mut(new.key.name()) {
@@ -107,6 +110,9 @@ fn comment_in_place_of(old: &Value, new: &NewValue) -> String {
     let (before, advised) = written.split_once(OLD_VALUE).unwrap_or((written, ""));
     let after = advised.split_once('#').map(|(_, it)| format!(" #{}", it.trim_end()));
     let own = format!("{}{}", before.trim_end(), after.unwrap_or_default());
-    let old = old.clone().decorated("", "").to_string().replace('\n', " ");
-    format!("{own} {OLD_VALUE}{old}: {}", new.reason)
+    format!("{own} {OLD_VALUE}{}: {}", as_written(old), new.reason)
+}
+
+fn as_written(value: &Value) -> String {
+    value.clone().decorated("", "").to_string().replace('\n', " ")
 }
