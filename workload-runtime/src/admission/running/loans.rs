@@ -101,7 +101,8 @@ pub(crate) struct Loans {
     /// The oldest of each group that is a candidate, with the news that it must pass on.
     candidates: BTreeMap<GroupMember, Option<Wait>>,
     parked: BTreeMap<Wait, BTreeSet<GroupMember>>,
-    awaited: BTreeMap<EntryKey, Awaited>,
+    /// Boxed, since the map moves its values about at each change.
+    awaited: BTreeMap<EntryKey, Box<Awaited>>,
     groups: BTreeMap<GroupKey, BTreeSet<GroupMember>>,
     by_link: BTreeSet<(LinkId, EntryKey)>,
     /// When time will have made room where groups are parked.
@@ -185,7 +186,8 @@ impl Loans {
             }
         }
         self.by_link.extend(links.iter().map(|link| (*link, key)));
-        self.awaited.insert(key, Awaited { waiters, links, group, parked_under: SmallVec::new() });
+        let awaited = Awaited { waiters, links, group, parked_under: SmallVec::new() };
+        self.awaited.insert(key, Box::new(awaited));
     }
 
     /// Forgets who waits for an entry, and returns that.
@@ -195,7 +197,7 @@ impl Loans {
             return None;
         }
         self.withdraw((seq, key));
-        let Awaited { waiters, links, group, .. } = self.awaited.remove(&key)?;
+        let Awaited { waiters, links, group, .. } = *self.awaited.remove(&key)?;
         links.into_iter().for_each(|link| _ = self.by_link.remove(&(link, key)));
         if let Some(group) = group
             && let Some(members) = self.groups.get_mut(&group)
