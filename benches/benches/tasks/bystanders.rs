@@ -81,13 +81,13 @@ pub fn all() {
         "Waiters expire: another pipeline's longest call",
         "waiters",
         [100, MANY],
-        |it| expiry(it).0,
+        |it| settled_expiry(it).0,
     );
     small_and_large(
         "Waiters expire: another lane's expiry is late by",
         "waiters",
         [100, MANY],
-        |it| expiry(it).1,
+        |it| settled_expiry(it).1,
     );
     small_and_large(
         "An expiry under a watchdog, after a burst",
@@ -142,6 +142,12 @@ fn dropping(unrelated: usize) -> f64 {
         (began.elapsed(), end).0
     };
     per_task((0..REQUESTS).map(time_one).sum(), REQUESTS)
+}
+
+/// glibc takes milliseconds to merge what a large round has freed, and does so in the next round.
+fn settled_expiry(count: usize) -> (f64, f64) {
+    expiry(1);
+    expiry(count)
 }
 
 fn expiry(count: usize) -> (f64, f64) {
