@@ -183,6 +183,7 @@ impl Queue {
     }
 
     /// Roughly how many starts would precede the newcomer's.
+    #[inline]
     pub fn ahead_of(&self, newcomer: &Item) -> usize {
         match &self.0 {
             Discipline::Fifo(queue) => queue.len(),

@@ -150,8 +150,8 @@ impl OverloadLog {
         self.period(now).used.add([tenant, partition], time);
     }
 
+    #[inline]
     pub(super) fn refused(&mut self, reason: Reason, caller: Caller<'_>, now: Nanos) {
-        self.period(now).refused.add([caller.tenant, caller.partition], 1);
         if self.overloads.front().is_none_or(|last| now - last.ended >= CALM) {
             self.overloads.truncate(MOST_OVERLOADS - 1);
             let earlier_changes = std::mem::take(&mut self.changes);
@@ -164,7 +164,10 @@ impl OverloadLog {
         let episode = &mut self.overloads[0];
         episode.ended = now;
         episode.counts[reason as usize] += 1;
-        episode.refused.add([caller.tenant, caller.partition], 1);
+        if caller.tenant.or(caller.partition).is_some() {
+            episode.refused.add([caller.tenant, caller.partition], 1);
+            self.period(now).refused.add([caller.tenant, caller.partition], 1);
+        }
     }
 
     pub(super) fn limit_changed(&mut self, change: AdaptiveChange, now: Nanos) {

@@ -164,6 +164,7 @@ impl Waiting {
     }
 
     /// About how many starts would precede this work's.
+    #[inline]
     fn ahead_of(&self, request: &Request) -> usize {
         self.queue.ahead_of(&item(&self.workloads, None, request)) + self.ranked
     }
