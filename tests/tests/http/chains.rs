@@ -405,12 +405,14 @@ fn an_internal_layer_is_so_inside_another() {
 
 #[test]
 fn the_advice_leaves_a_client_in_a_chain_alone_though_its_host_has_never_refused() {
-    let builder =
-        WorkloadManager::builder().add_pipeline("p", |p| p).add_workload("w", |w| w.pipeline("p"));
-    let manager = builder.build().unwrap();
     let not_adaptive =
         WorkloadLayer::with_manager(&WorkloadManager::builder().build().unwrap()).internal();
-    let host = server(|_| not_adaptive);
-    fetch(&host, ClientLayer::new(manager.workload_named("w").unwrap()).internal(), "/seen");
-    assert!(manager.advice().to_string().contains(r#""p": It calls one of your own services"#));
+    for host in [server(WorkloadLayer::internal), server(|_| not_adaptive)] {
+        let builder = WorkloadManager::builder()
+            .add_pipeline("p", |p| p)
+            .add_workload("w", |w| w.pipeline("p"));
+        let manager = builder.build().unwrap();
+        fetch(&host, ClientLayer::new(manager.workload_named("w").unwrap()).internal(), "/seen");
+        assert!(manager.advice().to_string().contains(r#""p": It calls one of your own services"#));
+    }
 }
