@@ -78,12 +78,12 @@ impl Advice {
     ///
     /// It has all that the file has, comments and passwords too, so keep it out of logs.
     pub fn whole_file(&self) -> String {
-        // The file may be advice that was taken earlier, whose remarks end at an empty line.
-        let (text, is_remark) = (&self.file.whole, |line: &&str| {
-            [TITLE, LEFT_OUT, NOTE, WARNING].iter().any(|it| line.starts_with(it))
-        });
-        let lines =
-            text.split_inclusive('\n').skip_while(|it| text.starts_with(TITLE) && is_remark(it));
+        let text = &self.file.whole;
+        // The remarks of earlier advice end at an empty line.
+        let is_earlier_advice = text.starts_with(TITLE);
+        let is_remark =
+            |line: &str| [TITLE, LEFT_OUT, NOTE, WARNING].iter().any(|it| line.starts_with(it));
+        let lines = text.split_inclusive('\n').skip_while(|it| is_earlier_advice && is_remark(it));
         let file = String::from_iter(lines.skip_while(|it| it.trim().is_empty()));
         format!("{TITLE}\n{}\n{file}", self.remarks())
     }
